@@ -1,0 +1,29 @@
+//! Times calls through each interface. `cargo bench` runs every table; `cargo bench -- WORD` those
+//! with WORD in their name.
+
+#[path = "../tests/e2e/support/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "shared with the tests, which use the rest")]
+mod support;
+
+mod command_line;
+mod deadlines;
+mod floor;
+mod library;
+mod mcp;
+mod timing;
+
+fn main() {
+    let tables: [(&str, fn()); _] = [
+        ("library", library::run),
+        ("mcp", mcp::run),
+        ("command line", command_line::run),
+        ("deadlines", deadlines::run),
+    ];
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    for (name, run) in tables {
+        if wanted.is_empty() || wanted.iter().any(|word| name.contains(word)) {
+            println!("\n## {name}\n");
+            run();
+        }
+    }
+}

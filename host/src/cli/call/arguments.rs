@@ -1,0 +1,66 @@
+//! A call's arguments, from the words of a command line.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use bytesize::ByteSize;
+use serde_json::{Map, Value};
+
+/// Every value of a `key=value` is a string here. Dispatch reads it as what the schema asks for.
+pub fn read(words: &[String], limit: u64) -> Result<Value> {
+    match words {
+        [word] if word == "-" => return parse_object(&read_text("-", limit)?),
+        [word] if word.trim_start().starts_with(['{', '[']) => return parse_object(word),
+        _ => {}
+    }
+    let mut arguments = Map::new();
+    for word in words {
+        let Some((key, rest)) =
+            word.find(['=', '@']).filter(|&at| at > 0).map(|at| word.split_at(at))
+        else {
+            bail!(
+                "`{word}` is not key=value or key@FILE. To pass JSON, quote the whole object as one word"
+            );
+        };
+        let value = match rest.split_at(1) {
+            ("@", path) => read_text(path, limit)?,
+            (_, value) => value.to_owned(),
+        };
+        ensure!(
+            arguments.insert(key.to_owned(), value.into()).is_none(),
+            "`{key}` is given twice. For a list, write {key}='[\"a\", \"b\"]'"
+        );
+    }
+    Ok(arguments.into())
+}
+
+fn parse_object(json: &str) -> Result<Value> {
+    let object = serde_json::from_str::<Map<_, _>>(json);
+    object.map(Value::Object).map_err(|error| anyhow!(r#"they are not a JSON object: {error}. Write them like '{{"key": "value"}}', or as key=value"#))
+}
+
+fn read_text(path: &str, limit: u64) -> Result<String> {
+    let (name, source): (_, Box<dyn Read>) = match path {
+        "-" => ("standard input", Box::new(io::stdin())),
+        _ => (path, Box::new(File::open(path).with_context(|| format!("cannot open {path}"))?)),
+    };
+    let mut bytes = Vec::new();
+    source
+        .take(limit.saturating_add(1))
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read {name}"))?;
+    ensure!(
+        bytes.len() as u64 <= limit,
+        "{name} is larger than {}. To allow more, raise `limits.output` in the config",
+        ByteSize(limit)
+    );
+    let mut text = String::from_utf8(bytes)
+        .map_err(|_| anyhow!("{name} is not UTF-8 text. Save it as UTF-8"))?;
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    Ok(text)
+}

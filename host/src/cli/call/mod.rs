@@ -1,0 +1,156 @@
+//! `toolcrib call`
+
+mod arguments;
+mod reply;
+
+use std::{io, time::Duration};
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use clap::Args;
+use reply::{Reply, Usage};
+
+use super::{Exit, Project, project, terminal};
+use crate::{
+    CallContext, ErrorKind, LoadError,
+    config::{self, CallLimits},
+    tool::{Body, Content, Event, Outcome, Output},
+};
+
+const EXAMPLES: &str = r#"Examples:
+  toolcrib call text.search pattern='\d+' text@notes.txt
+  toolcrib call json.query '{"filter": ".[0]", "json": "[1, 2]"}'
+  echo '{"text": "two words"}' | toolcrib call text.stats -"#;
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Call {
+    /// The tool's key, such as text.stats
+    tool: String,
+    /// One JSON object, or - to read it from standard input; or any number of key=value, key@FILE
+    /// for a file's text, and key@- for standard input
+    arguments: Vec<String>,
+    /// Print the result, the error and the usage as JSON
+    #[arg(long)]
+    json: bool,
+    /// The most work that the call may do, at about one unit for each instruction
+    #[arg(long, value_name = "N", value_parser = config::parse_fuel)]
+    fuel: Option<u64>,
+    /// The longest that it may take, such as 500ms
+    #[arg(long, value_name = "TIME", value_parser = config::parse_duration)]
+    timeout: Option<Duration>,
+    /// The most memory that it may use, such as 64MiB
+    #[arg(long, value_name = "SIZE", value_parser = config::parse_size)]
+    memory: Option<u64>,
+    /// Also show the plugin's logs, and what the call used
+    #[arg(short, long)]
+    verbose: bool,
+}
+
+impl Call {
+    pub async fn run(self, project: &Project) -> Result<Exit> {
+        let mut config = project.config()?;
+        // There is one call, so a pool for more would only cost time.
+        config.limits.concurrency = 1;
+        let arguments = arguments::read(&self.arguments, config.largest_output())
+            .with_context(|| format!("cannot read the arguments for `{}`", self.tool))?;
+
+        let overrides = CallLimits {
+            fuel: self.fuel,
+            timeout: self.timeout,
+            memory: self.memory,
+            ..CallLimits::default()
+        };
+        let host =
+            project::load(project.builder(config).override_limits(overrides).only_for(&self.tool))
+                .await;
+        let host = host.inspect_err(|error| self.report_misbehaviour(error))?;
+
+        let context = if self.verbose {
+            CallContext::default().with_observer(show_event)
+        } else {
+            CallContext::default()
+        };
+        let outcome = host.call_with(&self.tool, arguments, &context).await;
+        if self.verbose {
+            show_report(&outcome);
+        }
+        let printed = match &outcome.result {
+            _ if self.json => terminal::print_json(&Reply::from(&outcome)),
+            Ok(output) => print_output(output),
+            Err(error) => {
+                terminal::error(error);
+                if let Some(flag) = flag_for(error.kind()) {
+                    terminal::note("note", format_args!("{flag} sets this limit for one call"));
+                }
+                Ok(())
+            }
+        };
+        if outcome.result.is_err() {
+            return Ok(Exit::Failed);
+        }
+        printed?;
+        Ok(Exit::Done)
+    }
+
+    /// A guest that misbehaves while it is loaded has a `kind`, as it would in a call.
+    fn report_misbehaviour(&self, error: &LoadError) {
+        let failure = error
+            .problems
+            .iter()
+            .find_map(|problem| Some((problem.failure_kind()?, problem.to_string())));
+        if let (true, Some((kind, message))) = (self.json, failure) {
+            // The load error follows on standard error in any case.
+            _ = terminal::print_json(&Reply::error(kind, message, Usage::default()));
+        }
+    }
+}
+
+fn flag_for(kind: ErrorKind) -> Option<&'static str> {
+    match kind {
+        ErrorKind::OutOfFuel => Some("--fuel"),
+        ErrorKind::Timeout => Some("--timeout"),
+        ErrorKind::OutOfMemory => Some("--memory"),
+        _ => None,
+    }
+}
+
+fn print_output(output: &Output) -> io::Result<()> {
+    for content in &output.content {
+        let (what, size) = match content {
+            Content::Text { text } | Content::Resource { body: Body::Text(text), .. } => {
+                terminal::print_result(text)?;
+                continue;
+            }
+            Content::Image { mime_type, data } | Content::Audio { mime_type, data } => {
+                (mime_type, data.len())
+            }
+            Content::Resource { uri, body: Body::Blob(data), .. } => (uri, data.len()),
+        };
+        terminal::print_result(&format!("[{what}, {}; --json prints it]", ByteSize(size as u64)))?;
+    }
+    Ok(())
+}
+
+fn show_event(event: Event) {
+    match event {
+        Event::Log { level, message } => terminal::note(format_args!("plugin {level}"), message),
+        Event::Progress { done, total, message } => {
+            let total = total.map(|total| format!("/{total}")).unwrap_or_default();
+            terminal::note(
+                "progress",
+                format_args!("{done}{total} {}", message.unwrap_or_default()),
+            );
+        }
+    }
+}
+
+fn show_report(Outcome { report, elapsed, .. }: &Outcome) {
+    if !report.console.is_empty() {
+        terminal::note("plugin output", &report.console);
+    }
+    terminal::note(
+        "used",
+        format_args!("{} fuel, {elapsed:.1?}, {}", report.fuel, ByteSize(report.memory)),
+    );
+}

@@ -1,0 +1,118 @@
+//! The command line: arguments in, text or JSON out.
+
+mod build;
+mod call;
+mod list;
+mod project;
+mod serve;
+mod show;
+mod terminal;
+mod validate;
+
+use std::{io, process::ExitCode};
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use project::Project;
+
+use crate::LoadError;
+
+const EXAMPLES: &str = "\
+Examples:
+  toolcrib build sample-plugins
+  toolcrib list
+  toolcrib call text.stats text@README.md
+  toolcrib serve
+
+Exit status: 0 done, 1 the call failed, 2 a usage, config or load error.";
+
+/// Gives AI agents tools without trusting the tools.
+///
+/// Put a WebAssembly plugin in plugins/, and call its tools from here or from any MCP client,
+/// under limits on fuel, time and memory.
+#[derive(Parser)]
+#[command(name = "toolcrib", version, after_help = EXAMPLES, styles = terminal::HELP_STYLES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    project: Project,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the tools
+    List(list::List),
+    /// Show a tool's description, arguments and limits
+    Show(show::Show),
+    /// Call a tool
+    Call(call::Call),
+    /// Show what each plugin brings, and every problem
+    Validate(validate::Validate),
+    /// Serve the tools to an MCP client, on standard input and output
+    Serve,
+    /// Build Rust plugins into the plugin folder
+    Build(build::Build),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
+}
+
+/// How a command ended, as its exit status.
+#[derive(Clone, Copy)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    Refused = 2,
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    let exit = run(Cli::parse()).unwrap_or_else(|error| {
+        // A reader such as `head` has all that it wants.
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        {
+            return Exit::Done;
+        }
+        match error.downcast_ref::<LoadError>() {
+            Some(error) => terminal::problems(&error.problems),
+            None => terminal::error(format_args!("{error:#}")),
+        }
+        Exit::Refused
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn run(Cli { command, project }: Cli) -> Result<Exit> {
+    let is_parallel = matches!(command, Command::Serve)
+        && std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
+    let mut runtime = if is_parallel {
+        tokio::runtime::Builder::new_multi_thread()
+    } else {
+        tokio::runtime::Builder::new_current_thread()
+    };
+    let runtime = runtime.enable_all().build()?;
+    let exit = runtime.block_on(async {
+        match command {
+            Command::List(list) => list.run(&project).await,
+            Command::Show(show) => show.run(&project).await,
+            Command::Call(call) => call.run(&project).await,
+            Command::Validate(validate) => validate.run(&project).await,
+            Command::Serve => serve::run(&project).await,
+            Command::Build(build) => build.run(&project).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "toolcrib", &mut script);
+                terminal::print_result(&String::from_utf8_lossy(&script))?;
+                Ok(Exit::Done)
+            }
+        }
+    });
+    // A read of standard input may still be waiting, and cannot be cancelled.
+    runtime.shutdown_background();
+    exit
+}

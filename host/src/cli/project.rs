@@ -1,0 +1,58 @@
+//! The options that every command has: which config, and which plugins.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::{Args, ValueHint};
+use etcetera::BaseStrategy;
+
+use super::terminal;
+use crate::{Config, Host, LoadError, config::FILE_NAME, registry::Builder};
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Project {
+    /// The plugin folder [default: plugins, beside the config]
+    #[arg(long, global = true, value_hint = ValueHint::DirPath)]
+    dir: Option<PathBuf>,
+    /// The config [default: toolcrib.toml, if it is here]
+    #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    config: Option<PathBuf>,
+    /// Use your own config and its plugins, wherever you are
+    #[arg(long, global = true, conflicts_with = "config")]
+    global: bool,
+}
+
+impl Project {
+    pub fn config(&self) -> Result<Config> {
+        let config = match &self.config {
+            Some(path) => Config::read(path),
+            None if self.global => {
+                let home = etcetera::choose_base_strategy()
+                    .context("cannot find your own config. Set HOME, or use --config")?;
+                Config::read_or_empty(home.config_dir().join("toolcrib").join(FILE_NAME))
+            }
+            None => Config::read_or_empty(Path::new(FILE_NAME)),
+        };
+        Ok(config.map_err(LoadError::from)?)
+    }
+
+    pub fn plugin_dir(&self, config: &Config) -> PathBuf {
+        self.dir.clone().unwrap_or_else(|| config.plugin_dir())
+    }
+
+    pub fn builder(&self, config: Config) -> Builder {
+        let builder = Host::builder().config(config).on_compile(terminal::compile_spinner());
+        match &self.dir {
+            Some(dir) => builder.plugin_dir(dir),
+            None => builder.default_plugin_dir(),
+        }
+    }
+}
+
+/// Loads a host, and shows its warnings.
+pub async fn load(builder: Builder) -> Result<Host, LoadError> {
+    let host = builder.load().await?;
+    terminal::problems(&host.snapshot().warnings);
+    Ok(host)
+}

@@ -1,0 +1,144 @@
+//! The `limits` tables, and the units that they share with the command line.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::{Deserialize, Deserializer, de::Error};
+
+use crate::tool::Limits;
+
+const MAX_CONCURRENCY: usize = 10_000;
+
+/// Changes to the limits of a call. What is `None` stays as it was.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CallLimits {
+    /// See [`Limits::fuel`].
+    #[serde(deserialize_with = "fuel")]
+    pub fuel: Option<u64>,
+    /// See [`Limits::timeout`].
+    #[serde(deserialize_with = "duration")]
+    pub timeout: Option<Duration>,
+    /// See [`Limits::memory`].
+    #[serde(deserialize_with = "size")]
+    pub memory: Option<u64>,
+    /// See [`Limits::output`].
+    #[serde(deserialize_with = "size")]
+    pub output: Option<u64>,
+}
+
+impl CallLimits {
+    /// `base`, with these changes.
+    pub fn over(self, base: Limits) -> Limits {
+        Limits {
+            fuel: self.fuel.unwrap_or(base.fuel),
+            timeout: self.timeout.unwrap_or(base.timeout),
+            memory: self.memory.unwrap_or(base.memory),
+            output: self.output.unwrap_or(base.output),
+        }
+    }
+}
+
+/// The `[limits]` table.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(from = "Table")]
+#[non_exhaustive]
+pub struct HostLimits {
+    /// The limits of each call.
+    pub call: Limits,
+    /// How many calls run at once.
+    pub concurrency: usize,
+    /// How many more may wait.
+    pub queue: usize,
+}
+
+impl Default for HostLimits {
+    fn default() -> Self {
+        Table::default().into()
+    }
+}
+
+/// Repeats the keys of [`CallLimits`], because `flatten` loses the line of an error.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Table {
+    #[serde(deserialize_with = "fuel")]
+    fuel: Option<u64>,
+    #[serde(deserialize_with = "duration")]
+    timeout: Option<Duration>,
+    #[serde(deserialize_with = "size")]
+    memory: Option<u64>,
+    #[serde(deserialize_with = "size")]
+    output: Option<u64>,
+    #[serde(deserialize_with = "concurrency")]
+    concurrency: Option<usize>,
+    queue: Option<usize>,
+}
+
+impl From<Table> for HostLimits {
+    fn from(Table { fuel, timeout, memory, output, concurrency, queue }: Table) -> Self {
+        Self {
+            call: CallLimits { fuel, timeout, memory, output }.over(Limits::default()),
+            concurrency: concurrency.unwrap_or(64),
+            queue: queue.unwrap_or(1024),
+        }
+    }
+}
+
+pub fn parse_fuel(text: &str) -> Result<u64, String> {
+    let fuel = text.replace('_', "").parse().ok().filter(|&fuel| fuel > 0);
+    fuel.ok_or_else(|| {
+        format!(
+            "`{text}` is not an amount of fuel. Write a whole number above zero, such as 1_000_000"
+        )
+    })
+}
+
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero());
+    duration.ok_or_else(|| {
+        format!(
+            r#"`{text}` is not a time above zero with a unit. Write it like "500ms", "30s" or "2m""#
+        )
+    })
+}
+
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let size = text.parse::<ByteSize>().ok().map(|size| size.0).filter(|&size| size > 0);
+    size.ok_or_else(|| {
+        format!(r#"`{text}` is not a size above zero. Write it like "512KiB" or "64MiB""#)
+    })
+}
+
+fn fuel<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    with_unit(deserializer, parse_fuel)
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    with_unit(deserializer, parse_duration)
+}
+
+fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    with_unit(deserializer, parse_size)
+}
+
+fn concurrency<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
+    with_unit(deserializer, |text| {
+        let count = text.parse().ok().filter(|count| (1..=MAX_CONCURRENCY).contains(count));
+        count.ok_or_else(|| format!("`{text}` is not a number from 1 to {MAX_CONCURRENCY}"))
+    })
+}
+
+/// Gives `parse` a value's text, whether or not it was written in quotes.
+fn with_unit<'de, D: Deserializer<'de>, T>(
+    deserializer: D,
+    parse: fn(&str) -> Result<T, String>,
+) -> Result<Option<T>, D::Error> {
+    let text = match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(text) => text,
+        toml::Value::Float(number) => number.to_string(),
+        other => other.to_string(),
+    };
+    parse(&text).map(Some).map_err(D::Error::custom)
+}

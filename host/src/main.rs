@@ -1,0 +1,5 @@
+//! The `toolcrib` binary.
+
+fn main() -> std::process::ExitCode {
+    toolcrib::cli::main()
+}

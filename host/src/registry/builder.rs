@@ -1,0 +1,135 @@
+//! What to load, and how.
+
+use std::{any::Any, path::PathBuf, sync::Arc};
+
+use etcetera::BaseStrategy;
+
+use super::{Host, LoadError, resolve::resolve};
+use crate::{
+    config::{CallLimits, Config},
+    sandbox::CompileHook,
+};
+
+/// Collects what a [`Host`] is to load. Nothing is read until [`load`](Self::load).
+#[derive(Clone)]
+#[must_use]
+pub struct Builder {
+    pub(super) config: Config,
+    pub(super) folder: Option<Folder>,
+    pub(super) paths: Vec<PathBuf>,
+    pub(super) components: Vec<(String, Arc<[u8]>)>,
+    pub(super) cache: Option<PathBuf>,
+    pub(super) overrides: CallLimits,
+    pub(super) scope: Scope,
+    pub(super) on_compile: Option<CompileHook>,
+}
+
+#[derive(Clone)]
+pub(super) enum Folder {
+    /// `plugins` beside the config, which need not exist yet.
+    Default,
+    Named(PathBuf),
+}
+
+/// How much of what is found gets loaded.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Scope {
+    All,
+    /// The plugins that may have a tool of this name.
+    OwnersOf(String),
+    /// The given paths, to be checked apart from the rest of what the config speaks of.
+    PathsAlone,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        let moved =
+            std::env::var_os("TOOLCRIB_CACHE").filter(|path| !path.is_empty()).map(PathBuf::from);
+        Self {
+            config: Config::default(),
+            folder: None,
+            paths: Vec::new(),
+            components: Vec::new(),
+            cache: moved.or_else(|| {
+                Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("toolcrib"))
+            }),
+            overrides: CallLimits::default(),
+            scope: Scope::All,
+            on_compile: None,
+        }
+    }
+}
+
+impl Builder {
+    /// Sets the limits and the plugins' options.
+    pub fn config(self, config: Config) -> Self {
+        Self { config, ..self }
+    }
+
+    /// Loads every plugin in `folder`, which must exist.
+    pub fn plugin_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { folder: Some(Folder::Named(folder.into())), ..self }
+    }
+
+    /// Loads every plugin in `plugins` beside the config, as the command line does.
+    pub fn default_plugin_dir(self) -> Self {
+        Self { folder: Some(Folder::Default), ..self }
+    }
+
+    /// Loads the plugin at `path`.
+    pub fn plugin(mut self, path: impl Into<PathBuf>) -> Self {
+        self.paths.push(path.into());
+        self
+    }
+
+    /// Loads the bytes of a component as the plugin `name`.
+    pub fn component(mut self, name: impl Into<String>, bytes: impl Into<Arc<[u8]>>) -> Self {
+        self.components.push((name.into(), bytes.into()));
+        self
+    }
+
+    /// Keeps compiled code under `folder`, not in `TOOLCRIB_CACHE` or the user's cache folder.
+    pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache: Some(folder.into()), ..self }
+    }
+
+    /// Keeps compiled code in memory only.
+    pub fn no_cache(self) -> Self {
+        Self { cache: None, ..self }
+    }
+
+    /// Changes every plugin's limits, whatever the config says.
+    pub fn override_limits(self, overrides: CallLimits) -> Self {
+        Self { overrides, ..self }
+    }
+
+    /// Loads only the plugins that may have `tool`, for a host that will call nothing else.
+    pub fn only_for(self, tool: impl Into<String>) -> Self {
+        Self { scope: Scope::OwnersOf(tool.into()), ..self }
+    }
+
+    /// Loads `paths` and nothing else, to check them. The config may speak of other plugins.
+    pub fn only_paths(self, paths: Vec<PathBuf>) -> Self {
+        Self { paths, folder: None, components: Vec::new(), scope: Scope::PathsAlone, ..self }
+    }
+
+    /// Calls `hook` with a plugin's name when it starts to compile, which can take seconds. What
+    /// the hook returns is dropped when the compile ends.
+    pub fn on_compile<T: Any>(self, hook: impl Fn(&str) -> T + Send + Sync + 'static) -> Self {
+        Self { on_compile: Some(Arc::new(move |name| Box::new(hook(name)))), ..self }
+    }
+
+    /// Loads the plugins, or finds every reason why not.
+    ///
+    /// This and every call need a Tokio runtime with timers on.
+    pub async fn load(self) -> Result<Host, LoadError> {
+        let mut snapshot = resolve(&self).await?;
+        if let Scope::OwnersOf(tool) = &self.scope
+            && snapshot.index.get(tool).is_err()
+        {
+            // The suggestion for a wrong name needs all the right ones.
+            snapshot = resolve(&Self { scope: Scope::All, ..self }).await?;
+        }
+        Ok(Host { snapshot: Arc::new(snapshot) })
+    }
+}

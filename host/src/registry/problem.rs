@@ -1,0 +1,165 @@
+//! What a load has to tell the user.
+
+use std::{fmt, io, path::PathBuf};
+
+use serde::Serialize;
+
+use super::{CacheError, ComponentError, PluginInfo};
+use crate::{
+    config::{Config, ConfigError},
+    tool::{Collision, ErrorKind, Suggestion, ToolkitError},
+};
+
+const HOW_TO_START: &str =
+    "To start, put a plugin's .wasm file there, or build one into it with `toolcrib build DIR`";
+
+/// Whether a problem stops the load.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// It does.
+    Error,
+    /// It does not.
+    Warning,
+}
+
+/// One thing that is wrong, and where.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Problem {
+    /// Whether it stops the load.
+    pub severity: Severity,
+    /// The plugin that it concerns.
+    pub plugin: Option<String>,
+    /// The file or folder at fault.
+    pub file: Option<PathBuf>,
+    /// The line in that file.
+    pub line: Option<usize>,
+    /// What is wrong.
+    pub cause: Cause,
+}
+
+/// What is wrong, and what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The config cannot be read.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// A component cannot be loaded.
+    #[error(transparent)]
+    Component(#[from] ComponentError),
+    /// The cache cannot be used.
+    #[error(transparent)]
+    Cache(#[from] CacheError),
+    /// An option for a plugin's tools cannot be applied.
+    #[error(transparent)]
+    Toolkit(#[from] ToolkitError),
+    /// Two tools have one name.
+    #[error(transparent)]
+    Collision(#[from] Collision),
+    /// The plugin folder is not there.
+    #[error("this plugin folder does not exist. {HOW_TO_START}")]
+    NoFolder,
+    /// The plugin folder holds no plugin.
+    #[error("this folder holds no plugins. {HOW_TO_START}")]
+    EmptyFolder,
+    /// The plugin folder cannot be listed.
+    #[error("cannot list this plugin folder: {0}. Check that it is a folder that you may read")]
+    UnreadableFolder(io::Error),
+    /// Something in the plugin folder is no plugin.
+    #[error("this is not a .wasm file, so it is not loaded")]
+    Stray,
+    /// A plugin's name cannot be part of a key.
+    #[error("a plugin's name has to be text, with no control characters. Rename it")]
+    BadName,
+    /// Another plugin, from this place, has the same name.
+    #[error("this plugin has the same name as {0}. Rename or remove one of them")]
+    NameTaken(String),
+    /// The config has a table for a plugin that is not there.
+    #[error("there is no plugin `{0}` for this table to apply to. {1}")]
+    NoSuchPlugin(String, Suggestion),
+}
+
+impl Problem {
+    pub(super) fn error(cause: impl Into<Cause>) -> Self {
+        Self {
+            severity: Severity::Error,
+            plugin: None,
+            file: None,
+            line: None,
+            cause: cause.into(),
+        }
+    }
+
+    pub(super) fn warning(cause: impl Into<Cause>) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(cause) }
+    }
+
+    pub(super) fn of(self, plugin: &str) -> Self {
+        Self { plugin: Some(plugin.to_owned()), ..self }
+    }
+
+    pub(super) fn at(self, file: Option<impl Into<PathBuf>>) -> Self {
+        Self { file: file.map(Into::into), ..self }
+    }
+
+    /// Points at `keys` in the config's table for `plugin`.
+    pub(super) fn in_table(self, config: &Config, plugin: &str, keys: &[&str]) -> Self {
+        let line = config.line_of(&[&["plugin", plugin], keys].concat());
+        Self { line, ..self.of(plugin).at(config.path()) }
+    }
+
+    /// How the guest failed, if the problem is that it misbehaved while it was being loaded.
+    pub fn failure_kind(&self) -> Option<ErrorKind> {
+        match &self.cause {
+            Cause::Component(ComponentError::Describe { failure, .. }) => Some(failure.kind()),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.file, self.line, &self.plugin) {
+            (Some(file), Some(line), _) => write!(f, "{}:{line}: ", file.display())?,
+            (Some(file), None, _) => write!(f, "{}: ", file.display())?,
+            (None, _, Some(plugin)) => write!(f, "plugin `{plugin}`: ")?,
+            (None, _, None) => {}
+        }
+        self.cause.fmt(f)
+    }
+}
+
+/// A load that failed, with every problem that it found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct LoadError {
+    /// The errors and the warnings. At least one is an error.
+    pub problems: Vec<Problem>,
+    /// The plugins that would have loaded.
+    pub plugins: Vec<PluginInfo>,
+}
+
+impl From<ConfigError> for LoadError {
+    fn from(error: ConfigError) -> Self {
+        let (file, line) = error.location();
+        let file = file.map(PathBuf::from);
+        Problem { file, line, ..Problem::error(error) }.into()
+    }
+}
+
+impl From<Problem> for LoadError {
+    fn from(problem: Problem) -> Self {
+        Self { problems: vec![problem], plugins: Vec::new() }
+    }
+}
+
+impl fmt::Display for LoadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let errors = self.problems.iter().filter(|problem| problem.severity == Severity::Error);
+        f.write_str(&errors.map(Problem::to_string).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl std::error::Error for LoadError {}

@@ -1,0 +1,55 @@
+//! The code generated from `wit/`, and the conversion of a guest's answer to our own types.
+
+use serde_json::value::RawValue;
+
+pub use self::{exports::toolcrib::plugin::toolkit, toolcrib::plugin::host};
+use crate::tool::{Body, Content, Failure, Output};
+
+wasmtime::component::bindgen!({
+    path: "../wit",
+    world: "plugin",
+    exports: { default: async },
+});
+
+pub const INTERFACE: &str = "toolcrib:plugin/toolkit";
+pub const VERSION: &str = "0.1.0";
+
+impl TryFrom<toolkit::Output> for Output {
+    type Error = Failure;
+
+    fn try_from(output: toolkit::Output) -> Result<Self, Failure> {
+        let structured = output.structured.map(checked_json).transpose();
+        Ok(Self {
+            content: output.content.into_iter().map(Content::from).collect(),
+            structured: structured.map_err(|error| {
+                Failure::Failed(format!("its structured output is not JSON: {error}"))
+            })?,
+        })
+    }
+}
+
+fn checked_json(mut text: String) -> serde_json::Result<Box<RawValue>> {
+    // In valid JSON a line break is white space, and it would split a message of one line.
+    if text.contains(['\n', '\r']) {
+        text = serde_json::from_str::<&RawValue>(&text)?.get().replace(['\n', '\r'], " ");
+    }
+    RawValue::from_string(text)
+}
+
+impl From<toolkit::Block> for Content {
+    fn from(block: toolkit::Block) -> Self {
+        use toolkit::{Block, Document, Media};
+        match block {
+            Block::Text(text) => Self::Text { text },
+            Block::Image(Media { mime_type, data }) => Self::Image { mime_type, data },
+            Block::Audio(Media { mime_type, data }) => Self::Audio { mime_type, data },
+            Block::Resource(Document { uri, mime_type, body }) => {
+                let body = match body {
+                    toolkit::Body::Text(text) => Body::Text(text),
+                    toolkit::Body::Blob(data) => Body::Blob(data),
+                };
+                Self::Resource { uri, mime_type, body }
+            }
+        }
+    }
+}

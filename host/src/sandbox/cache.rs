@@ -1,0 +1,193 @@
+//! Compiled code and manifests on disk, keyed by a component's content and the engine.
+//!
+//! An entry is two files. `KEY.json` starts with its own checksum and holds that of `KEY.cwasm`,
+//! so damage to either, or halves written by different processes, read as a miss.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use blake3::Hash;
+use serde::{Deserialize, Serialize};
+
+use super::manifest::Manifest;
+
+/// Raise this when [`Record`] changes, or a check that a cached manifest has passed.
+const FORMAT: u32 = 1;
+const MAX_BYTES: u64 = 2 << 30;
+
+/// A cache that cannot be used. Plugins still load, but are compiled each time.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot keep compiled plugins in {}: {cause}. They are compiled at each start until TOOLCRIB_CACHE names a private folder that you can write to", folder.display())]
+pub struct CacheError {
+    folder: PathBuf,
+    cause: io::Error,
+}
+
+pub struct Cache {
+    folder: PathBuf,
+    engine: [u8; 32],
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record<M> {
+    code: String,
+    manifest: M,
+}
+
+impl Cache {
+    pub fn open(parent: &Path, engine: u64) -> Result<Self, CacheError> {
+        let folder = parent.join("compiled");
+        let engine =
+            blake3::hash(format!("{FORMAT} {} {engine}", env!("CARGO_PKG_VERSION")).as_bytes());
+        let cache = Self { folder, engine: engine.into() };
+        create_private(&cache.folder).map_err(|cause| cache.error(cause))?;
+        Ok(cache)
+    }
+
+    pub fn manifest(&self, component: &Hash) -> Option<Manifest> {
+        self.record(component).map(|record| record.manifest)
+    }
+
+    /// The file of a component's compiled code, if every byte of it is as it was written.
+    pub fn verified_code(&self, component: &Hash) -> Option<PathBuf> {
+        let record = self.record::<serde::de::IgnoredAny>(component)?;
+        let [record_path, path] = self.paths(component);
+        let digest = blake3::Hasher::new().update_reader(File::open(&path).ok()?).ok()?.finalize();
+        for used in [&record_path, &path] {
+            // Only the order of eviction depends on this.
+            _ = File::open(used).and_then(|file| file.set_modified(SystemTime::now()));
+        }
+        (digest.to_hex().as_str() == record.code).then_some(path)
+    }
+
+    pub fn store(
+        &self,
+        component: &Hash,
+        manifest: &Manifest,
+        code: &[u8],
+    ) -> Result<(), CacheError> {
+        let [record_path, code_path] = self.paths(component);
+        let write = || {
+            let record =
+                serde_json::to_vec(&Record { code: blake3::hash(code).to_string(), manifest })?;
+            self.replace(&code_path, code)?;
+            self.replace(
+                &record_path,
+                &[self.checksum(component, &record).as_bytes(), &record].concat(),
+            )
+        };
+        write().map_err(|cause| self.error(cause))
+    }
+
+    /// Removes the files that were used longest ago, until the rest are within the bound.
+    pub fn trim(&self) {
+        trim(&self.folder, MAX_BYTES);
+    }
+
+    fn record<M: for<'de> Deserialize<'de>>(&self, component: &Hash) -> Option<Record<M>> {
+        let [path, _] = self.paths(component);
+        let bytes = fs::read(path).ok()?;
+        let (checksum, json) = bytes.split_at_checked(blake3::OUT_LEN * 2)?;
+        (self.checksum(component, json).as_bytes() == checksum)
+            .then(|| serde_json::from_slice(json).ok())?
+    }
+
+    fn checksum(&self, component: &Hash, bytes: &[u8]) -> String {
+        blake3::Hasher::new_keyed(&self.engine)
+            .update(component.as_bytes())
+            .update(bytes)
+            .finalize()
+            .to_string()
+    }
+
+    fn paths(&self, component: &Hash) -> [PathBuf; 2] {
+        let key = self.checksum(component, b"");
+        ["json", "cwasm"].map(|extension| self.folder.join(format!("{key}.{extension}")))
+    }
+
+    fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+        file.write_all(bytes)?;
+        file.persist(path)?;
+        Ok(())
+    }
+
+    fn error(&self, cause: io::Error) -> CacheError {
+        CacheError { folder: self.folder.clone(), cause }
+    }
+}
+
+/// Whoever can write to the folder can run native code as this user.
+fn create_private(folder: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        let metadata = fs::metadata(folder)?;
+        if metadata.uid() != rustix::process::geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
+            return Err(io::Error::other("other users can write to it"));
+        }
+        Ok(())
+    }
+    #[cfg(not(unix))]
+    DirBuilder::new().recursive(true).create(folder)
+}
+
+/// Other processes may be doing the same, so a file that cannot be read or removed is passed over.
+fn trim(folder: &Path, max_bytes: u64) {
+    let describe = |entry: fs::DirEntry| {
+        let metadata = entry.metadata().ok()?;
+        Some((metadata.modified().ok()?, metadata.len(), entry.path()))
+    };
+    let mut files: Vec<_> =
+        fs::read_dir(folder).into_iter().flatten().flatten().filter_map(describe).collect();
+    files.sort();
+    let mut total = 0;
+    for (_, size, path) in files.into_iter().rev() {
+        total += size;
+        if total > max_bytes {
+            _ = fs::remove_file(path);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn trimming_keeps_what_was_used_last() {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, age) in [("old", 30), ("new", 10), ("middle", 20)] {
+            let file = File::create(folder.path().join(name)).unwrap();
+            file.set_len(100).unwrap();
+            file.set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
+        }
+        trim(folder.path(), 250);
+        assert_eq!(
+            ["old", "middle", "new"].map(|name| folder.path().join(name).exists()),
+            [false, true, true]
+        );
+    }
+
+    #[test]
+    fn another_engine_misses() {
+        let folder = tempfile::tempdir().unwrap();
+        let [ours, theirs] = [1, 2].map(|engine| Cache::open(folder.path(), engine).unwrap());
+        let manifest = serde_json::from_str(
+            r#"{"version": "1", "description": "", "tools": [], "stateful": false}"#,
+        );
+        let component = blake3::hash(b"component");
+        ours.store(&component, &manifest.unwrap(), b"code").unwrap();
+        assert!(ours.manifest(&component).is_some() && ours.verified_code(&component).is_some());
+        assert!(
+            theirs.manifest(&component).is_none() && theirs.verified_code(&component).is_none()
+        );
+    }
+}

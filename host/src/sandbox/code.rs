@@ -1,0 +1,90 @@
+//! From a component's bytes to native code that is linked to the host. All of this blocks.
+
+use std::path::PathBuf;
+
+use blake3::Hash;
+use wasmtime::component::Component;
+
+use super::{
+    ComponentError, Sandbox, Source,
+    bindings::{INTERFACE, PluginPre},
+    engine::Runtime,
+    instance::Linked,
+};
+
+/// Native code that this process compiled, or found in the cache with the right digest.
+pub struct Code(Place);
+
+enum Place {
+    Memory(Vec<u8>),
+    Cache(PathBuf),
+}
+
+impl Code {
+    /// Compiles the component at `source`, which must still have this `digest`.
+    pub fn compile(
+        sandbox: &Sandbox,
+        name: &str,
+        source: &Source,
+        digest: &Hash,
+    ) -> Result<Self, ComponentError> {
+        let bytes = source.read()?;
+        if blake3::hash(&bytes) != *digest {
+            return Err(ComponentError::Changed);
+        }
+        let _progress = sandbox.on_compile.as_ref().map(|hook| hook(name));
+        match sandbox.engines.plain().engine.precompile_component(&bytes) {
+            Ok(code) => Ok(Self(Place::Memory(code))),
+            Err(error) => Err(ComponentError::Invalid(error.root_cause().to_string())),
+        }
+    }
+
+    pub fn cached(sandbox: &Sandbox, digest: &Hash) -> Option<Self> {
+        sandbox.cache.as_ref()?.verified_code(digest).map(|path| Self(Place::Cache(path)))
+    }
+
+    /// The code, if it is not in the cache.
+    pub fn in_memory(&self) -> Option<&[u8]> {
+        match &self.0 {
+            Place::Memory(code) => Some(code),
+            Place::Cache(_) => None,
+        }
+    }
+
+    /// Fails on a pooling runtime whose slots are too small for the component.
+    pub fn link(&self, runtime: &Runtime) -> Result<Linked, ComponentError> {
+        let component =
+            self.map(runtime).map_err(|error| ComponentError::Invalid(format!("{error:#}")))?;
+        let ty = component.component_type();
+        let version = ty
+            .exports(&runtime.engine)
+            .find_map(|(name, _)| name.strip_prefix(INTERFACE)?.strip_prefix('@'));
+        match version {
+            None => return Err(ComponentError::NoToolkit),
+            Some(version) if !is_compatible(version) => {
+                return Err(ComponentError::WrongVersion(version.to_owned()));
+            }
+            Some(_) => {}
+        }
+        let linked = runtime.linker()?.instantiate_pre(&component);
+        let linked = linked.map_err(|error| ComponentError::MissingImport(error.to_string()))?;
+        PluginPre::new(linked).map_err(|error| ComponentError::WrongTypes(format!("{error:#}")))
+    }
+
+    #[expect(unsafe_code, reason = "wasmtime runs whatever native code it is given")]
+    fn map(&self, runtime: &Runtime) -> wasmtime::Result<Component> {
+        match &self.0 {
+            // SAFETY: these bytes are what `precompile_component` returned in this process.
+            Place::Memory(code) => unsafe { Component::deserialize(&runtime.engine, code) },
+            // SAFETY: the file has the digest of such bytes, and lies in a folder that only this
+            // user can write to, where files are replaced whole and never changed in place.
+            Place::Cache(path) => unsafe { Component::deserialize_file(&runtime.engine, path) },
+        }
+    }
+}
+
+/// Before 1.0, only the last number of a version may differ.
+fn is_compatible(version: &str) -> bool {
+    let series = |version: &str| version.rsplit_once('.').map(|(series, _)| series.to_owned());
+    series(version) == series(super::bindings::VERSION)
+}

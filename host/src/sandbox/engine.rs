@@ -1,0 +1,121 @@
+//! The wasmtime engines, and what they offer guests.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::OnceLock,
+};
+
+use wasmtime::{
+    Config, Enabled, Engine, PoolingAllocationConfig,
+    component::{HasSelf, Linker},
+};
+
+use super::{ComponentError, bindings::host, state::State};
+
+/// Resetting this much by hand is faster than handing the pages back and faulting them in again.
+const KEEP_RESIDENT: usize = 2 << 20;
+/// What a pool slot has room for. A Rust guest has 3 core instances, and a Python one 14.
+const CORE_INSTANCES_PER_SLOT: u32 = 64;
+const TABLES_PER_SLOT: u32 = 4;
+const TABLE_ELEMENTS: usize = 1 << 20;
+
+/// Two engines that run the same compiled code.
+///
+/// The pool serves only instances that live for one call, and has a slot for every call that can
+/// run, so it is never exhausted. All else uses the plain allocator.
+pub struct Engines {
+    plain: Runtime,
+    pooled: OnceLock<Option<Runtime>>,
+    slots: u32,
+}
+
+/// An engine, and its imports.
+pub struct Runtime {
+    pub engine: Engine,
+    linker: OnceLock<Result<Linker<State>, String>>,
+}
+
+impl Engines {
+    pub fn new(slots: usize) -> Result<Self, ComponentError> {
+        let plain = Runtime::new(&config())
+            .map_err(|error| ComponentError::Engine(format!("{error:#}")))?;
+        Ok(Self { plain, pooled: OnceLock::new(), slots: u32::try_from(slots).unwrap_or(u32::MAX) })
+    }
+
+    pub fn plain(&self) -> &Runtime {
+        &self.plain
+    }
+
+    /// The pooling engine, unless the system refuses the address space for it.
+    pub fn pooled(&self) -> Option<&Runtime> {
+        let create = || Runtime::new(config().allocation_strategy(pool(self.slots))).ok();
+        self.pooled.get_or_init(|| if has_address_space() { create() } else { None }).as_ref()
+    }
+
+    /// Differs between engines whose compiled code differs.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.plain.engine.precompile_compatibility_hash().hash(&mut hasher);
+        hasher.finish()
+    }
+}
+
+impl Runtime {
+    fn new(config: &Config) -> wasmtime::Result<Self> {
+        Ok(Self { engine: Engine::new(config)?, linker: OnceLock::new() })
+    }
+
+    pub fn linker(&self) -> Result<&Linker<State>, ComponentError> {
+        let linker =
+            self.linker.get_or_init(|| link(&self.engine).map_err(|error| format!("{error:#}")));
+        linker.as_ref().map_err(|message| ComponentError::Engine(message.clone()))
+    }
+}
+
+fn config() -> Config {
+    let mut config = Config::new();
+    // Fuel's yields carry the timeout too, which spares guests the cost of epoch checks.
+    config.consume_fuel(true);
+    // Only WASI 0.3 needs it, and it doubles the cost of a fresh instance.
+    config.concurrency_support(false);
+    if !has_address_space() {
+        // Check bounds in code, where 4 GiB cannot be reserved for each memory.
+        config
+            .memory_reservation(0)
+            .memory_guard_size(64 << 10)
+            .memory_reservation_for_growth(16 << 20);
+    }
+    config
+}
+
+fn pool(slots: u32) -> PoolingAllocationConfig {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(slots)
+        .total_stacks(slots)
+        .max_memories_per_component(1)
+        .total_memories(slots)
+        .max_core_instances_per_component(CORE_INSTANCES_PER_SLOT)
+        .total_core_instances(slots.saturating_mul(CORE_INSTANCES_PER_SLOT))
+        .max_tables_per_component(TABLES_PER_SLOT)
+        .total_tables(slots.saturating_mul(TABLES_PER_SLOT))
+        .table_elements(TABLE_ELEMENTS)
+        .linear_memory_keep_resident(KEEP_RESIDENT)
+        .table_keep_resident(KEEP_RESIDENT)
+        .pagemap_scan(Enabled::Auto);
+    pool
+}
+
+fn has_address_space() -> bool {
+    #[cfg(unix)]
+    if rustix::process::getrlimit(rustix::process::Resource::As).current.is_some() {
+        return false;
+    }
+    cfg!(target_pointer_width = "64")
+}
+
+fn link(engine: &Engine) -> wasmtime::Result<Linker<State>> {
+    let mut linker = Linker::new(engine);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    host::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;
+    Ok(linker)
+}

@@ -1,0 +1,84 @@
+//! Why a component cannot be loaded.
+
+use std::io;
+
+use bytesize::ByteSize;
+
+use super::{
+    bindings::{INTERFACE, VERSION},
+    source::MAX_BYTES,
+};
+use crate::tool::{Failure, SchemaError};
+
+const REBUILD: &str = "Build it with toolcrib-sdk and `toolcrib build`";
+
+/// Why a component cannot be loaded. Each message gives the cause and the cure.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ComponentError {
+    /// The file cannot be read.
+    #[error("cannot read this file: {0}. Check that it exists and that you may read it")]
+    Unreadable(io::Error),
+    /// The file has no bytes.
+    #[error("this file is empty. Copy or build the plugin again")]
+    Empty,
+    /// The file has this many bytes, which is past the limit.
+    #[error("this file is {}, and a component may be at most {}. Build it for release, without debug information", ByteSize(*.0), ByteSize(MAX_BYTES))]
+    TooLarge(u64),
+    /// The file is something else.
+    #[error(
+        "this is not a WebAssembly binary. Download or build the plugin again, or take the file out of the plugin folder"
+    )]
+    NotWasm,
+    /// The file is Wasm, but no component.
+    #[error(
+        "this is a core WebAssembly module, not a component. Build it for the target wasm32-wasip2, as `toolcrib build` does"
+    )]
+    CoreModule,
+    /// The component does not compile.
+    #[error(
+        "this component is cut off, damaged or uses a feature that Toolcrib lacks: {0}. Copy or build the plugin again"
+    )]
+    Invalid(String),
+    /// The component exports no toolkit.
+    #[error("this component does not export `{INTERFACE}`. {REBUILD}")]
+    NoToolkit,
+    /// The component exports this version of the toolkit interface.
+    #[error(
+        "this was built for version {0} of the plugin interface, and this Toolcrib runs {VERSION}. Build it with the matching toolcrib-sdk, or use the Toolcrib that it was built for"
+    )]
+    WrongVersion(String),
+    /// The component's exports have the right name and the wrong types.
+    #[error("this component's `{INTERFACE}` is not the one that Toolcrib defines: {0}. {REBUILD}")]
+    WrongTypes(String),
+    /// The component imports something that the host lacks.
+    #[error(
+        "this component needs something that Toolcrib does not offer: {0}. A plugin may import only WASI 0.2 and `toolcrib:plugin/host`, so build it without the rest"
+    )]
+    MissingImport(String),
+    /// The guest misbehaved before it had described itself.
+    #[error("{}: while starting up and describing itself, the plugin {failure}{}", failure.kind(), failure.cure(plugin))]
+    Describe {
+        /// The plugin's name.
+        plugin: String,
+        /// What happened.
+        failure: Failure,
+    },
+    /// The guest's description breaks a rule.
+    #[error("{0}. The plugin's author has to correct this")]
+    BadManifest(String),
+    /// One of the guest's schemas is refused.
+    #[error("the {of} {cause}. The plugin's author has to correct this")]
+    BadSchema {
+        /// Which schema.
+        of: String,
+        /// What is wrong with it.
+        cause: SchemaError,
+    },
+    /// The file is no longer the one that was loaded.
+    #[error("this file changed while it was in use. Load it again")]
+    Changed,
+    /// WebAssembly cannot run here at all.
+    #[error("cannot run WebAssembly on this system: {0}")]
+    Engine(String),
+}

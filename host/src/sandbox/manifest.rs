@@ -1,0 +1,107 @@
+//! What a component says about itself, checked.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{ComponentError, bindings::toolkit};
+use crate::tool::{Effect, Schema, SchemaError, names::shorten};
+
+const MAX_TOOLS: usize = 1000;
+const MAX_NAME: usize = 128;
+const MAX_DESCRIPTION: usize = 16 << 10;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Manifest {
+    pub version: String,
+    pub description: String,
+    pub tools: Vec<Declared>,
+    pub stateful: bool,
+}
+
+/// A tool as its plugin declares it, before the grants and the config have their say.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Declared {
+    pub name: String,
+    pub description: String,
+    pub input: Schema,
+    pub output: Option<Schema>,
+    pub effect: Option<Effect>,
+    pub idempotent: bool,
+    pub auto_inherit: bool,
+}
+
+impl TryFrom<toolkit::Manifest> for Manifest {
+    type Error = ComponentError;
+
+    fn try_from(manifest: toolkit::Manifest) -> Result<Self, ComponentError> {
+        let toolkit::Manifest { version, description, tools, stateful, .. } = manifest;
+        if !(1..=MAX_TOOLS).contains(&tools.len()) {
+            return refuse(format!(
+                "the plugin has {} tools, and may have 1 to {MAX_TOOLS}",
+                tools.len()
+            ));
+        }
+        let tools: Vec<Declared> =
+            tools.into_iter().map(Declared::try_from).collect::<Result<_, _>>()?;
+        let mut names = HashSet::new();
+        if let Some(twin) = tools.iter().find(|tool| !names.insert(&tool.name)) {
+            return refuse(format!("the plugin has two tools named `{}`", twin.name));
+        }
+        Ok(Self {
+            version: shorten(version, MAX_NAME),
+            description: shorten(description, MAX_DESCRIPTION),
+            tools,
+            stateful,
+        })
+    }
+}
+
+impl TryFrom<toolkit::Tool> for Declared {
+    type Error = ComponentError;
+
+    fn try_from(tool: toolkit::Tool) -> Result<Self, ComponentError> {
+        let toolkit::Tool {
+            name,
+            description,
+            input_schema,
+            output_schema,
+            effect,
+            idempotent,
+            auto_inherit,
+        } = tool;
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+        if !(1..=MAX_NAME).contains(&name.len()) || !name.chars().all(is_allowed) {
+            let name = shorten(name, MAX_NAME);
+            return refuse(format!(
+                "the tool name {name:?} is not 1 to {MAX_NAME} ASCII letters, digits, `_`, `-` and `.`"
+            ));
+        }
+        if description.len() > MAX_DESCRIPTION {
+            return refuse(format!(
+                "the description of `{name}` is longer than {MAX_DESCRIPTION} bytes"
+            ));
+        }
+        let bad_schema = |side: &str, cause: SchemaError| ComponentError::BadSchema {
+            of: format!("{side} schema of `{name}`"),
+            cause,
+        };
+        let input = Schema::for_input(&input_schema).map_err(|cause| bad_schema("input", cause))?;
+        let output = output_schema
+            .as_deref()
+            .map(Schema::new)
+            .transpose()
+            .map_err(|cause| bad_schema("output", cause))?;
+        let effect = effect.map(|effect| match effect {
+            toolkit::Effect::Read => Effect::Read,
+            toolkit::Effect::Write => Effect::Write,
+            toolkit::Effect::Update => Effect::Update,
+            toolkit::Effect::Destructive => Effect::Destructive,
+        });
+        Ok(Self { name, description, input, output, effect, idempotent, auto_inherit })
+    }
+}
+
+fn refuse<T>(problem: String) -> Result<T, ComponentError> {
+    Err(ComponentError::BadManifest(problem))
+}

@@ -1,0 +1,56 @@
+//! Runs WebAssembly components. No other module names a wasmtime type.
+//!
+//! Work is done in the earliest of three phases that can do it: once for the host (`engine`), once
+//! for each component (`load`, `code`), and once for each call (`instance`).
+
+mod bindings;
+mod cache;
+mod callers;
+mod code;
+mod console;
+mod engine;
+mod error;
+mod fault;
+mod instance;
+mod load;
+mod manifest;
+mod meter;
+mod provider;
+mod source;
+mod state;
+
+use std::{any::Any, path::PathBuf, sync::Arc};
+
+use cache::Cache;
+pub use cache::CacheError;
+use engine::Engines;
+pub use error::ComponentError;
+pub(crate) use load::Component;
+pub(crate) use provider::Terms;
+pub(crate) use source::Source;
+
+use crate::tool::Slots;
+
+/// Is told that the named component is being compiled. What it returns is dropped when that ends.
+pub(crate) type CompileHook = Arc<dyn Fn(&str) -> Box<dyn Any> + Send + Sync>;
+
+/// What all the components of one host share.
+pub(crate) struct Sandbox {
+    engines: Engines,
+    cache: Option<Cache>,
+    slots: Slots,
+    on_compile: Option<CompileHook>,
+}
+
+impl Sandbox {
+    /// A sandbox with no cache. Its pool holds as many instances as `slots` lets run.
+    pub fn new(slots: Slots, on_compile: Option<CompileHook>) -> Result<Self, ComponentError> {
+        Ok(Self { engines: Engines::new(slots.concurrency())?, cache: None, slots, on_compile })
+    }
+
+    /// Keeps compiled code under `folder`.
+    pub fn open_cache(&mut self, folder: PathBuf) -> Result<(), CacheError> {
+        self.cache = Some(Cache::open(&folder, self.engines.fingerprint())?);
+        Ok(())
+    }
+}

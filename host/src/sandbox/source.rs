@@ -1,0 +1,58 @@
+//! Where a component's bytes are. They are read when needed, and not kept.
+
+use std::{
+    borrow::Cow,
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::ComponentError;
+
+pub const MAX_BYTES: u64 = 128 << 20;
+const MAGIC: &[u8] = b"\0asm";
+const CORE_MODULE: &[u8] = b"\0asm\x01\0\0\0";
+
+#[derive(Debug, Clone)]
+pub enum Source {
+    File(PathBuf),
+    Bytes(Arc<[u8]>),
+}
+
+impl Source {
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::File(path) => Some(path),
+            Self::Bytes(_) => None,
+        }
+    }
+
+    /// The bytes, if they look like a component.
+    pub(super) fn read(&self) -> Result<Cow<'_, [u8]>, ComponentError> {
+        let bytes = match self {
+            Self::Bytes(bytes) => Cow::Borrowed(&**bytes),
+            Self::File(path) => {
+                let metadata = fs::metadata(path).map_err(ComponentError::Unreadable)?;
+                if !metadata.is_file() {
+                    return Err(ComponentError::NotWasm);
+                }
+                check_size(metadata.len())?;
+                Cow::Owned(fs::read(path).map_err(ComponentError::Unreadable)?)
+            }
+        };
+        check_size(bytes.len() as u64)?;
+        match &*bytes {
+            start if start.starts_with(CORE_MODULE) => Err(ComponentError::CoreModule),
+            start if start.starts_with(MAGIC) || MAGIC.starts_with(start) => Ok(bytes),
+            _ => Err(ComponentError::NotWasm),
+        }
+    }
+}
+
+fn check_size(size: u64) -> Result<(), ComponentError> {
+    match size {
+        0 => Err(ComponentError::Empty),
+        1..=MAX_BYTES => Ok(()),
+        _ => Err(ComponentError::TooLarge(size)),
+    }
+}

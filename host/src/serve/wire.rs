@@ -1,0 +1,66 @@
+//! Our tools and results, in MCP's types.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, Tool, ToolAnnotations};
+use serde_json::Value;
+
+use crate::tool::{Body, CallError, Content, Effect, Entry, Output};
+
+pub fn tool(entry: &Entry) -> Tool {
+    let definition = entry.definition();
+    let mut tool = Tool::new(
+        entry.wire_name().to_owned(),
+        definition.description.clone(),
+        definition.input.json().clone(),
+    );
+    // The 2025 revisions allow only an object as structured output. Other JSON travels as text.
+    let output = definition.output.as_ref().filter(|schema| schema.is_for_an_object());
+    tool.output_schema = output.map(|schema| schema.json().clone());
+    tool.annotations = Some(
+        ToolAnnotations::new()
+            .read_only(definition.effect == Effect::Read)
+            .destructive(definition.effect >= Effect::Update)
+            .idempotent(definition.idempotent),
+    );
+    tool
+}
+
+pub fn result(result: Result<Output, CallError>) -> CallToolResult {
+    let failure = |message: String| CallToolResult::error(vec![ContentBlock::text(message)]);
+    let output = match result {
+        Ok(output) => output,
+        Err(error) => return failure(error.to_string()),
+    };
+    let object = output.structured.filter(|json| json.get().starts_with('{'));
+    match object.map(|json| serde_json::from_str::<Value>(json.get())).transpose() {
+        Ok(structured) => {
+            let mut result =
+                CallToolResult::success(output.content.into_iter().map(block).collect());
+            result.structured_content = structured;
+            result
+        }
+        Err(error) => failure(format!("the tool's structured output cannot be sent: {error}")),
+    }
+}
+
+fn block(content: Content) -> ContentBlock {
+    match content {
+        Content::Text { text } => ContentBlock::text(text),
+        Content::Image { mime_type, data } => {
+            ContentBlock::image(BASE64_STANDARD.encode(data), mime_type)
+        }
+        Content::Audio { mime_type, data } => {
+            ContentBlock::audio(BASE64_STANDARD.encode(data), mime_type)
+        }
+        Content::Resource { uri, mime_type, body } => {
+            let contents = match body {
+                Body::Text(text) => ResourceContents::text(text, uri),
+                Body::Blob(data) => ResourceContents::blob(BASE64_STANDARD.encode(data), uri),
+            };
+            ContentBlock::resource(match mime_type {
+                Some(mime_type) => contents.with_mime_type(mime_type),
+                None => contents,
+            })
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! What a tool says about itself.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Schema;
+
+/// What a call may do to the world, ordered from the mildest to the gravest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Effect {
+    /// Changes nothing.
+    Read,
+    /// Creates things.
+    Write,
+    /// Changes things that exist.
+    Update,
+    /// Removes things, or changes them for good.
+    Destructive,
+}
+
+impl fmt::Display for Effect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A tool as a caller sees it.
+#[derive(Debug, Clone)]
+pub struct Definition {
+    /// Its name within its plugin.
+    pub name: String,
+    /// What it does, written for a model.
+    pub description: String,
+    /// What its arguments must fit.
+    pub input: Schema,
+    /// What its structured output fits, if it has any.
+    pub output: Option<Schema>,
+    /// The gravest thing that a call may do.
+    pub effect: Effect,
+    /// Whether repeating a call changes nothing more.
+    pub idempotent: bool,
+    /// Whether an agent that lists no tools may be given this one.
+    pub auto_inherit: bool,
+}

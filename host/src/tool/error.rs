@@ -1,0 +1,171 @@
+//! Why a call failed, and what to do about it.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use bytesize::ByteSize;
+use humantime::format_duration;
+use serde::Serialize;
+
+use super::names::{Suggestion, config_table};
+
+/// The class of a failure, as `call --json` spells it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// No tool has the name.
+    UnknownTool,
+    /// The arguments do not fit the schema, or the tool refused them.
+    InvalidArguments,
+    /// The tool reported a failure.
+    ToolFailed,
+    /// The call, or something that it tried, was not allowed.
+    Denied,
+    /// The guest did too much work.
+    OutOfFuel,
+    /// The call took too long.
+    Timeout,
+    /// The guest took too much memory, or too many handles.
+    OutOfMemory,
+    /// The result is past the output limit.
+    OutputTooLarge,
+    /// The guest crashed.
+    Trap,
+    /// The caller gave up.
+    Cancelled,
+    /// There was no room to run the call.
+    Busy,
+}
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What went wrong in a call. It reads as the rest of a sentence that starts with the tool's name.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Failure {
+    /// No tool has the name.
+    #[error("is not a tool. {0}")]
+    UnknownTool(Suggestion),
+    /// What is wrong with the arguments.
+    #[error("got invalid arguments: {0}")]
+    InvalidArguments(String),
+    /// The arguments are past this many bytes.
+    #[error("got arguments larger than its limit of {}", ByteSize(*.0))]
+    ArgumentsTooLarge(u64),
+    /// The tool's own words.
+    #[error("failed: {0}")]
+    Failed(String),
+    /// What was refused.
+    #[error("was denied: {0}")]
+    Denied(String),
+    /// The guest burned this much fuel.
+    #[error("ran out of fuel at its limit of {0}")]
+    OutOfFuel(u64),
+    /// The tool's own timeout passed.
+    #[error("was stopped at its time limit of {}", format_duration(*.0))]
+    Timeout(Duration),
+    /// The deadline in the call's context passed.
+    #[error("was stopped at its caller's deadline")]
+    DeadlinePassed,
+    /// The guest asked for more than this many bytes.
+    #[error("ran out of memory at its limit of {}", ByteSize(*.0))]
+    OutOfMemory(u64),
+    /// The guest held this many streams, files and the like.
+    #[error(
+        "ran out of handles: it held {0} at once. The plugin has to drop those it is done with"
+    )]
+    OutOfHandles(usize),
+    /// The result is past this many bytes.
+    #[error("returned more than its output limit of {}", ByteSize(*.0))]
+    OutputTooLarge(u64),
+    /// How the guest crashed.
+    #[error("crashed: {0}")]
+    Trap(String),
+    /// The caller gave up.
+    #[error("was cancelled")]
+    Cancelled,
+    /// Too many calls were running and waiting.
+    #[error(
+        "was not started, because too many calls are under way. Try again later, or raise `concurrency` or `queue` under [limits] in the config"
+    )]
+    Busy,
+    /// A plugin that keeps state has an instance for this many callers.
+    #[error(
+        "was not started, because its plugin already keeps state for {0} other callers. Try again later"
+    )]
+    TooManyCallers(usize),
+}
+
+impl Failure {
+    /// The class of this failure.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::UnknownTool(_) => ErrorKind::UnknownTool,
+            Self::InvalidArguments(_) | Self::ArgumentsTooLarge(_) => ErrorKind::InvalidArguments,
+            Self::Failed(_) => ErrorKind::ToolFailed,
+            Self::Denied(_) => ErrorKind::Denied,
+            Self::OutOfFuel(_) => ErrorKind::OutOfFuel,
+            Self::Timeout(_) | Self::DeadlinePassed => ErrorKind::Timeout,
+            Self::OutOfMemory(_) | Self::OutOfHandles(_) => ErrorKind::OutOfMemory,
+            Self::OutputTooLarge(_) => ErrorKind::OutputTooLarge,
+            Self::Trap(_) => ErrorKind::Trap,
+            Self::Cancelled => ErrorKind::Cancelled,
+            Self::Busy | Self::TooManyCallers(_) => ErrorKind::Busy,
+        }
+    }
+
+    /// A sentence that names the key which changes the limit, if this failure is a plugin's limit.
+    pub(crate) fn cure(&self, plugin: &str) -> String {
+        let key = match self {
+            Self::OutOfFuel(_) => "fuel",
+            Self::Timeout(_) => "timeout",
+            Self::OutOfMemory(_) => "memory",
+            Self::ArgumentsTooLarge(_) | Self::OutputTooLarge(_) => "output",
+            _ => return String::new(),
+        };
+        format!(
+            ". To allow more, raise `limits.{key}` under {} in the config.",
+            config_table(plugin)
+        )
+    }
+}
+
+/// A call that failed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CallError {
+    /// The tool's key, or the name that matched none.
+    pub tool: String,
+    /// The tool's plugin.
+    pub plugin: Option<Arc<str>>,
+    /// What went wrong.
+    pub failure: Failure,
+    /// Whether the caller's instance of a plugin that keeps state was dropped.
+    pub state_lost: bool,
+}
+
+impl CallError {
+    /// The class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        self.failure.kind()
+    }
+}
+
+impl fmt::Display for CallError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` {}", self.tool, self.failure)?;
+        if let Some(plugin) = &self.plugin {
+            f.write_str(&self.failure.cure(plugin))?;
+        }
+        if self.state_lost {
+            f.write_str("\nThe plugin's state is lost: the next call starts afresh.")?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for CallError {}

@@ -1,0 +1,124 @@
+//! Every tool, by key.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::{
+    CallError, Definition, Failure, Limits, Tool,
+    names::{Suggestion, shorten, wire_name},
+};
+
+const MAX_ECHOED_NAME: usize = 200;
+
+/// A tool under its key.
+#[derive(Debug, Clone)]
+pub struct Entry {
+    key: String,
+    wire_name: String,
+    plugin: Arc<str>,
+    pub(super) tool: Tool,
+}
+
+impl Entry {
+    pub(super) fn new(key: String, plugin: Arc<str>, tool: Tool) -> Self {
+        Self { wire_name: wire_name(&key), key, plugin, tool }
+    }
+
+    /// Its name in the index, such as `text.stats`.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// Its name in MCP and in model APIs, such as `text__stats`.
+    pub fn wire_name(&self) -> &str {
+        &self.wire_name
+    }
+
+    /// The plugin that it comes from.
+    pub fn plugin(&self) -> &str {
+        &self.plugin
+    }
+
+    /// Its description, schemas and effect.
+    pub fn definition(&self) -> &Definition {
+        &self.tool.definition
+    }
+
+    /// What a call to it may use.
+    pub fn limits(&self) -> &Limits {
+        self.tool.provider.limits()
+    }
+
+    pub(super) fn error(&self, failure: Failure, state_lost: bool) -> CallError {
+        CallError { tool: self.key.clone(), plugin: Some(self.plugin.clone()), failure, state_lost }
+    }
+
+    fn origin(&self) -> String {
+        format!("`{}` of plugin `{}`", self.definition().name, self.plugin)
+    }
+}
+
+/// Two tools that a caller could not tell apart.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "{first} and {second} would both be called `{name}`. Give one of them another name with `rename` or `prefix`, or drop it with `except`"
+)]
+#[non_exhaustive]
+pub struct Collision {
+    /// The key or wire name that they share.
+    pub name: String,
+    /// The plugin of the second.
+    pub plugin: String,
+    first: String,
+    second: String,
+}
+
+/// An immutable set of tools, each found by its key or its wire name.
+#[derive(Debug, Default)]
+pub struct Index {
+    entries: Vec<Entry>,
+    positions: HashMap<String, usize>,
+}
+
+impl Index {
+    /// Indexes `entries`, unless any two share a name.
+    pub fn new(entries: impl IntoIterator<Item = Entry>) -> Result<Self, Vec<Collision>> {
+        let mut entries: Vec<_> = entries.into_iter().collect();
+        entries.sort_by(|a, b| a.key.cmp(&b.key));
+        let mut positions = HashMap::with_capacity(entries.len() * 2);
+        let mut collisions = Vec::new();
+        for (position, entry) in entries.iter().enumerate() {
+            for name in [&entry.key, &entry.wire_name] {
+                let first = *positions.entry(name.clone()).or_insert(position);
+                if first != position {
+                    collisions.push(Collision {
+                        name: name.clone(),
+                        plugin: entry.plugin().to_owned(),
+                        first: entries[first].origin(),
+                        second: entry.origin(),
+                    });
+                    break;
+                }
+            }
+        }
+        if collisions.is_empty() { Ok(Self { entries, positions }) } else { Err(collisions) }
+    }
+
+    /// The tool with this key or wire name.
+    pub fn get(&self, name: &str) -> Result<&Entry, CallError> {
+        self.positions.get(name).map(|&position| &self.entries[position]).ok_or_else(|| {
+            let tool = shorten(name.to_owned(), MAX_ECHOED_NAME);
+            let suggestion = Suggestion::new(&tool, self.entries.iter().map(Entry::key));
+            CallError {
+                tool,
+                plugin: None,
+                failure: Failure::UnknownTool(suggestion),
+                state_lost: false,
+            }
+        })
+    }
+
+    /// Every tool, in the order of the keys.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+}

@@ -1,0 +1,28 @@
+//! What one call may use.
+
+use std::time::Duration;
+
+/// What one call may use. None of them can be switched off.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Units of work: about one for each Wasm instruction, or byte filled or copied.
+    pub fuel: u64,
+    /// Time from the start of the guest.
+    pub timeout: Duration,
+    /// Bytes in all of an instance's memories and tables.
+    pub memory: u64,
+    /// Bytes in the result. The arguments may be as large.
+    pub output: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            fuel: 20_000_000_000,
+            timeout: Duration::from_secs(30),
+            memory: 256 << 20,
+            output: 4 << 20,
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! JSON Schemas, which come from guests and are checked outside the sandbox.
+
+mod bounds;
+mod checker;
+
+use std::sync::{Arc, OnceLock};
+
+pub(super) use checker::Checker;
+use jsonschema::{PatternOptions, ValidationError, ValidationOptions, Validator};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::{Map, Value};
+
+const MAX_BYTES: usize = 64 << 10;
+const MAX_PATTERN_BYTES: usize = 1 << 20;
+/// Keywords whose value is data, and keywords whose value is a map from names.
+const DATA: [&str; 2] = ["const", "enum"];
+const BY_NAME: [&str; 7] = [
+    "properties",
+    "patternProperties",
+    "$defs",
+    "definitions",
+    "dependencies",
+    "dependentSchemas",
+    "dependentRequired",
+];
+
+/// A JSON Schema that is known to be valid, self-contained and cheap to check against.
+#[derive(Debug, Clone)]
+pub struct Schema {
+    json: Arc<Map<String, Value>>,
+    /// Built at first use, since most tools of a host are never called.
+    checker: Arc<OnceLock<Result<Checker, SchemaError>>>,
+}
+
+/// Why a schema was refused. It reads as the rest of a sentence about the schema.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SchemaError {
+    /// It is not a JSON object.
+    #[error("is not a JSON object: {0}")]
+    NotJson(String),
+    /// It is past a limit.
+    #[error("has more than {0} {1}")]
+    TooLarge(usize, &'static str),
+    /// It describes arguments, but not as an object.
+    #[error(r#"does not have "type": "object""#)]
+    NotForAnObject,
+    /// It refers to something that it does not hold.
+    #[error(
+        "refers to `{0}`, but may refer only to its own parts, by a path such as `#/$defs/name`"
+    )]
+    BadReference(String),
+    /// It uses this keyword, which changes where references lead.
+    #[error("uses `{0}`, which Toolcrib does not support")]
+    Unsupported(&'static str),
+    /// It breaks the rules of JSON Schema, or has a pattern that needs backtracking.
+    #[error("is not valid: {0}")]
+    Invalid(String),
+}
+
+impl Schema {
+    /// Reads and checks a schema.
+    pub fn new(text: &str) -> Result<Self, SchemaError> {
+        if text.len() > MAX_BYTES {
+            return Err(SchemaError::TooLarge(MAX_BYTES, "bytes"));
+        }
+        let json: Map<_, _> =
+            serde_json::from_str(text).map_err(|error| SchemaError::NotJson(error.to_string()))?;
+        let schema = Self::unchecked(json);
+        let value = schema.to_value();
+        bounds::check(&value)?;
+        // As it was written first, so that an error points into the author's text.
+        compile(options(), &value)?;
+        Checker::new(value)?;
+        Ok(schema)
+    }
+
+    /// Reads and checks the schema of a tool's arguments.
+    pub fn for_input(text: &str) -> Result<Self, SchemaError> {
+        Some(Self::new(text)?).filter(Self::is_for_an_object).ok_or(SchemaError::NotForAnObject)
+    }
+
+    /// The schema itself.
+    pub fn json(&self) -> &Arc<Map<String, Value>> {
+        &self.json
+    }
+
+    /// Whether its `type` is `object`.
+    pub fn is_for_an_object(&self) -> bool {
+        self.json.get("type").is_some_and(|ty| ty == "object")
+    }
+
+    /// The name and schema of each of its `properties`.
+    pub fn properties(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let properties = self.json.get("properties").and_then(Value::as_object);
+        properties.into_iter().flatten().map(|(name, schema)| (name.as_str(), schema))
+    }
+
+    pub(super) fn checker(&self) -> Result<&Checker, &SchemaError> {
+        self.checker.get_or_init(|| Checker::new(self.to_value())).as_ref()
+    }
+
+    pub(crate) fn to_value(&self) -> Value {
+        Value::Object((*self.json).clone())
+    }
+
+    fn unchecked(json: Map<String, Value>) -> Self {
+        Self { json: Arc::new(json), checker: Arc::default() }
+    }
+}
+
+fn compile(options: ValidationOptions, schema: &Value) -> Result<Validator, SchemaError> {
+    let explain = |error: ValidationError| format!("at `#{}`, {error}", error.instance_path());
+    options.build(schema).map_err(explain).map_err(SchemaError::Invalid)
+}
+
+fn options() -> ValidationOptions<'static> {
+    let linear_time = PatternOptions::regex().size_limit(MAX_PATTERN_BYTES);
+    jsonschema::options().offline().with_pattern_options(linear_time).should_validate_formats(false)
+}
+
+impl Serialize for Schema {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.json.serialize(serializer)
+    }
+}
+
+/// Skips the checks of [`Schema::new`], so it is only for reading back a schema that passed them.
+impl<'de> Deserialize<'de> for Schema {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Map::deserialize(deserializer).map(Self::unchecked)
+    }
+}

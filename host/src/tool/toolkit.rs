@@ -1,0 +1,129 @@
+//! Which of a provider's tools are offered, and under which keys.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::Deserialize;
+
+use super::{Entry, Tool, names::Suggestion};
+
+/// Chooses and names tools. Every name in it is a local name, matched exactly.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    /// Keeps just these. An empty list keeps none.
+    pub only: Option<Vec<String>>,
+    /// Then drops these.
+    pub except: Vec<String>,
+    /// Gives tools whole keys, with no prefix.
+    pub rename: BTreeMap<String, String>,
+    /// Goes before every other tool's name. The default is the plugin's name and a dot.
+    pub prefix: Option<String>,
+}
+
+impl Options {
+    /// Options that keep just `names`.
+    pub fn only(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { only: Some(names.into_iter().map(Into::into).collect()), ..Self::default() }
+    }
+
+    /// Options that drop `names`.
+    pub fn except(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { except: names.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    pub(crate) fn prefix_for(&self, plugin: &str) -> String {
+        self.prefix.clone().unwrap_or_else(|| format!("{plugin}."))
+    }
+
+    fn keeps(&self, name: &String) -> bool {
+        self.only.as_ref().is_none_or(|only| only.contains(name)) && !self.except.contains(name)
+    }
+}
+
+/// An option that cannot be applied.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ToolkitError {
+    /// A name matches no tool.
+    #[error("`{option}` names `{name}`, which is not one of this plugin's tools. {suggestion}")]
+    UnknownTool {
+        /// The option that holds the name.
+        option: &'static str,
+        /// The name.
+        name: String,
+        /// What may have been meant.
+        suggestion: Suggestion,
+    },
+    /// A key that nobody could type.
+    #[error("`{option}` makes the key {key:?}. A key is not empty, and has no control characters")]
+    BadKey {
+        /// The option that made the key.
+        option: &'static str,
+        /// The key.
+        key: String,
+    },
+}
+
+impl ToolkitError {
+    /// The option at fault.
+    pub fn option(&self) -> &'static str {
+        let (Self::UnknownTool { option, .. } | Self::BadKey { option, .. }) = self;
+        option
+    }
+
+    /// An error for each of `names` that is none of `tools`.
+    pub(crate) fn for_unknown<'a>(
+        option: &'static str,
+        names: impl IntoIterator<Item = &'a String>,
+        tools: &[Tool],
+    ) -> Vec<Self> {
+        let known = || tools.iter().map(|tool| tool.definition.name.as_str());
+        let unknown = names.into_iter().filter(|name| !known().any(|known| known == *name));
+        unknown
+            .map(|name| Self::UnknownTool {
+                option,
+                name: name.clone(),
+                suggestion: Suggestion::new(name, known()),
+            })
+            .collect()
+    }
+}
+
+/// Tools with their keys.
+#[derive(Debug, Clone, Default)]
+pub struct Toolkit {
+    /// The tools that are offered.
+    pub entries: Vec<Entry>,
+    /// The local names of those that the options left out.
+    pub left_out: Vec<String>,
+}
+
+impl Toolkit {
+    /// Applies `only`, `except`, `rename` and `prefix`, in that order, to a plugin's tools.
+    pub fn new(plugin: &str, tools: &[Tool], options: &Options) -> Result<Self, Vec<ToolkitError>> {
+        let mut errors = ToolkitError::for_unknown("only", options.only.iter().flatten(), tools);
+        errors.extend(ToolkitError::for_unknown("except", &options.except, tools));
+        errors.extend(ToolkitError::for_unknown("rename", options.rename.keys(), tools));
+
+        let prefix = options.prefix_for(plugin);
+        let plugin = Arc::<str>::from(plugin);
+        let mut toolkit = Self::default();
+        for tool in tools {
+            let name = &tool.definition.name;
+            if !options.keeps(name) {
+                toolkit.left_out.push(name.clone());
+                continue;
+            }
+            let (option, key) = match options.rename.get(name) {
+                Some(key) => ("rename", key.clone()),
+                None => ("prefix", format!("{prefix}{name}")),
+            };
+            if key.is_empty() || key.contains(char::is_control) {
+                errors.push(ToolkitError::BadKey { option, key });
+            } else {
+                toolkit.entries.push(Entry::new(key, plugin.clone(), tool.clone()));
+            }
+        }
+        if errors.is_empty() { Ok(toolkit) } else { Err(errors) }
+    }
+}

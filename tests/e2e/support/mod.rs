@@ -1,0 +1,47 @@
+//! What the tests share.
+
+pub mod client;
+pub mod guests;
+mod project;
+
+use std::sync::Arc;
+
+pub use guests::{guest, scripted};
+pub use project::{Project, Run, assert_says};
+use serde_json::json;
+use tokio::{sync::Notify, task::JoinHandle};
+use toolcrib::{CallContext, CallError, Config, Host, Output, registry::Builder};
+
+pub fn builder(config: &str) -> Builder {
+    Host::builder().cache_dir(guests::shared_cache()).config(Config::parse(config).unwrap())
+}
+
+/// A host with these test guests.
+pub async fn host(guests: &[&str], config: &str) -> Host {
+    guests
+        .iter()
+        .fold(builder(config), |builder, name| builder.component(*name, guest(name)))
+        .load()
+        .await
+        .unwrap()
+}
+
+/// Starts a call of the guest `mischief`, loaded as `plugin`, and returns once the guest is running.
+pub async fn start_mischief(
+    host: &Host,
+    plugin: &str,
+    how: &str,
+    context: CallContext,
+) -> JoinHandle<Result<Output, CallError>> {
+    let started = Arc::new(Notify::new());
+    let signal = started.clone();
+    let context = context.with_observer(move |_| signal.notify_one());
+    let (host, tool, arguments) =
+        (host.clone(), format!("{plugin}.misbehave"), json!({"how": how}));
+    let mut call =
+        tokio::spawn(async move { host.call_with(&tool, arguments, &context).await.result });
+    tokio::select! {
+        () = started.notified() => call,
+        ended = &mut call => panic!("the guest did not start: {ended:?}"),
+    }
+}
