@@ -89,7 +89,7 @@ pub async fn resolve(builder: &Builder) -> Result<Snapshot, LoadError> {
     Ok(Snapshot { index, plugins, warnings: problems })
 }
 
-fn open_sandbox(builder: &Builder, problems: &mut Vec<Problem>) -> Result<Arc<Sandbox>, Problem> {
+fn open_sandbox(builder: &Builder, problems: &mut Vec<Problem>) -> Result<Arc<Sandbox>, LoadError> {
     let slots = Slots::new(builder.config.limits.concurrency, builder.config.limits.queue);
     let mut sandbox = Sandbox::new(slots, builder.on_compile.clone()).map_err(Problem::error)?;
     if let Some(folder) = &builder.cache {
