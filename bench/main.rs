@@ -8,8 +8,10 @@ mod support;
 mod command_line;
 mod deadlines;
 mod floor;
+mod grants;
 mod library;
 mod mcp;
+mod soak;
 mod timing;
 
 fn main() {
@@ -17,7 +19,9 @@ fn main() {
         ("library", library::run),
         ("mcp", mcp::run),
         ("command line", command_line::run),
+        ("grants", grants::run),
         ("deadlines", deadlines::run),
+        ("soak", soak::run),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     for (name, run) in tables {

@@ -24,6 +24,8 @@
 
 mod error;
 mod host;
+pub mod http;
+mod need;
 mod output;
 mod plugin;
 #[doc(hidden)]
@@ -32,7 +34,9 @@ mod returns;
 mod schema;
 
 pub use error::{Error, Result};
-pub use host::progress;
+pub use host::{folders, progress, settings};
+pub use log;
+pub use need::{Need, Server};
 pub use output::{Content, Output};
 pub use plugin::Plugin;
 
@@ -41,6 +45,8 @@ pub use plugin::Plugin;
 /// | key | value |
 /// |---|---|
 /// | `tools` | Every `#[tool]` function, by the path at which it is defined. |
+/// | `needs` | The grants that it asks for, a list of [`Need`]. |
+/// | `settings` | A type with `Deserialize` and `JsonSchema`, which [`settings`] then reads. |
 /// | `stateful` | `true` gives each caller one lasting instance, so that statics keep their values. |
 ///
 /// The plugin's version and description are those in `Cargo.toml`. The macro also defines

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::{__private::toolkit, Error, Output, Result};
+use crate::{__private::toolkit, Error, Need, Output, Result, host};
 
 /// What `#[tool]` knows of a function.
 #[doc(hidden)]
@@ -27,6 +27,10 @@ pub struct Plugin {
     pub tools: &'static [Tool],
     #[doc(hidden)]
     pub stateful: bool,
+    #[doc(hidden)]
+    pub needs: fn() -> Vec<Need>,
+    #[doc(hidden)]
+    pub settings_schema: Option<fn() -> String>,
 }
 
 impl Plugin {
@@ -40,6 +44,7 @@ impl Plugin {
 
     #[doc(hidden)]
     pub fn answer(&self, name: &str, arguments: &str) -> Result<toolkit::Output, toolkit::Error> {
+        host::forward_logs();
         self.call(name, arguments).map(Output::into_wit).map_err(Error::into_wit)
     }
 
@@ -58,8 +63,8 @@ impl Plugin {
             version: self.version.to_owned(),
             description: self.description.to_owned(),
             tools: self.tools.iter().map(describe).collect(),
-            settings_schema: None,
-            needs: Vec::new(),
+            settings_schema: self.settings_schema.map(|schema| schema()),
+            needs: (self.needs)().into_iter().map(|need| need.0).collect(),
             stateful: self.stateful,
         }
     }

@@ -23,10 +23,13 @@
 //! | `serve` | the MCP server |
 //! | `cli` (default) | that, and the `toolcrib` binary |
 
+mod audit;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 pub mod config;
+mod files;
+pub mod grant;
 pub mod registry;
 mod sandbox;
 #[cfg(feature = "serve")]

@@ -42,7 +42,7 @@ Arguments
       How often.
 
 Limits
-  fuel 20000000000, timeout 30s, memory 256.0 MiB, output 4.0 MiB
+  fuel 20000000000, timeout 30s, memory 256.0 MiB, output 4.0 MiB, written 256.0 MiB
 ";
     assert_eq!(project.run(&["show", "echo.say"]).ok().stdout, shown);
     project.run(&["show", "say"]).ends(2, &["Did you mean `echo.say`?"]);

@@ -1,13 +1,18 @@
 //! End-to-end tests: real guests, through the library, the command line and MCP.
 
+mod audit;
 mod build;
 mod cache;
 mod cli;
 mod config;
 mod dispatch;
+mod files;
+mod granted_samples;
+mod grants;
 mod limits;
 mod loading;
 mod mcp;
+mod network;
 mod samples;
 mod state;
 mod support;

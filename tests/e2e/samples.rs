@@ -52,6 +52,7 @@ fn the_demo_runs() {
     demo.env("TOOLCRIB", crate::support::guests::TOOLCRIB)
         .env("PLUGINS", project.root())
         .env("TOOLCRIB_CACHE", shared_cache());
+    demo.env("XDG_STATE_HOME", project.home());
     let run = Run::of(&mut demo, "").ends(0, &["`runaway.spin` was stopped at its time limit"]);
     assert_says(run.stdout, &["json.query", "\"words\":"]);
     assert!(fs::exists(project.root().join("text.wasm")).unwrap());
@@ -63,7 +64,7 @@ mod embed;
 
 #[tokio::test]
 async fn the_embedding_example_runs() {
-    let builder = toolcrib::Host::builder().cache_dir(shared_cache());
+    let builder = crate::support::builder("");
     let lines = embed::run(builder, samples()).await.unwrap();
     assert_eq!(lines[..2], ["5 words", "out-of-fuel"]);
 }

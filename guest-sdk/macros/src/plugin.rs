@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{
-    Error, Ident, LitBool, Path, Result, Token, bracketed,
+    Error, Expr, Ident, LitBool, Path, Result, Token, Type, bracketed,
     parse::{Parse, ParseStream},
 };
 
@@ -14,6 +14,8 @@ const USAGE: &str = "write `plugin! { tools: [first, second] }`";
 #[derive(Default)]
 pub struct Plugin {
     tools: Vec<Path>,
+    needs: Vec<Expr>,
+    settings: Option<Type>,
     stateful: bool,
 }
 
@@ -32,8 +34,15 @@ impl Parse for Plugin {
                     return Err(Error::new_spanned(key, "this key is given twice"));
                 }
                 "tools" => plugin.tools = list(input)?,
+                "needs" => plugin.needs = list(input)?,
+                "settings" => plugin.settings = Some(input.parse()?),
                 "stateful" => plugin.stateful = input.parse::<LitBool>()?.value,
-                _ => return Err(Error::new_spanned(key, "unknown key: use `tools` or `stateful`")),
+                _ => {
+                    return Err(Error::new_spanned(
+                        key,
+                        "unknown key: use `tools`, `needs`, `settings` or `stateful`",
+                    ));
+                }
             }
             seen.push(key);
             if !input.is_empty() {
@@ -49,7 +58,11 @@ impl Parse for Plugin {
 
 impl Plugin {
     pub fn expand(self) -> TokenStream {
-        let Self { mut tools, stateful } = self;
+        let Self { mut tools, needs, settings, stateful } = self;
+        let settings_schema = match settings {
+            Some(ty) => quote!(Some(::toolcrib_sdk::__private::input_schema::<#ty>)),
+            None => quote!(None),
+        };
         for last in tools.iter_mut().filter_map(|path| path.segments.last_mut()) {
             last.ident = descriptor_name(&last.ident);
         }
@@ -59,6 +72,8 @@ impl Plugin {
                 version: env!("CARGO_PKG_VERSION"),
                 description: env!("CARGO_PKG_DESCRIPTION"),
                 tools: &[#(#tools),*],
+                needs: || vec![#(#needs),*],
+                settings_schema: #settings_schema,
                 stateful: #stateful,
             };
             const _: () = assert!(PLUGIN.names_are_unique(), "two tools in `plugin!` have the same name");

@@ -1,12 +1,15 @@
 //! The command line: arguments in, text or JSON out.
 
+mod allow;
 mod build;
 mod call;
+mod grants;
 mod list;
 mod project;
 mod serve;
 mod show;
 mod terminal;
+mod trust;
 mod validate;
 
 use std::{io, process::ExitCode};
@@ -51,6 +54,10 @@ enum Command {
     Validate(validate::Validate),
     /// Serve the tools to an MCP client, on standard input and output
     Serve,
+    /// Show what a plugin asks for, and grant it
+    Allow(allow::Allow),
+    /// Trust the grants in this folder's config
+    Trust,
     /// Build Rust plugins into the plugin folder
     Build(build::Build),
     /// Print a shell's completion script
@@ -103,6 +110,8 @@ fn run(Cli { command, project }: Cli) -> Result<Exit> {
             Command::Call(call) => call.run(&project).await,
             Command::Validate(validate) => validate.run(&project).await,
             Command::Serve => serve::run(&project).await,
+            Command::Allow(allow) => allow.run(&project).await,
+            Command::Trust => trust::run(&project),
             Command::Build(build) => build.run(&project).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -1,13 +1,16 @@
 //! The options that every command has: which config, and which plugins.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueHint};
-use etcetera::BaseStrategy;
 
 use super::terminal;
-use crate::{Config, Host, LoadError, config::FILE_NAME, registry::Builder};
+use crate::{
+    Config, Host, LoadError,
+    config::{Dirs, FILE_NAME},
+    registry::Builder,
+};
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
@@ -21,6 +24,9 @@ pub struct Project {
     /// Use your own config and its plugins, wherever you are
     #[arg(long, global = true, conflicts_with = "config")]
     global: bool,
+    /// What ${workspace} stands for in the config [default: the current folder]
+    #[arg(long, global = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    workspace: Option<PathBuf>,
 }
 
 impl Project {
@@ -28,11 +34,11 @@ impl Project {
         let config = match &self.config {
             Some(path) => Config::read(path),
             None if self.global => {
-                let home = etcetera::choose_base_strategy()
+                let dirs = Dirs::of_user()
                     .context("cannot find your own config. Set HOME, or use --config")?;
-                Config::read_or_empty(home.config_dir().join("toolcrib").join(FILE_NAME))
+                Config::read_or_empty(dirs.config.join(FILE_NAME))
             }
-            None => Config::read_or_empty(Path::new(FILE_NAME)),
+            None => Config::find(""),
         };
         Ok(config.map_err(LoadError::from)?)
     }
@@ -42,7 +48,10 @@ impl Project {
     }
 
     pub fn builder(&self, config: Config) -> Builder {
-        let builder = Host::builder().config(config).on_compile(terminal::compile_spinner());
+        let builder = Host::builder()
+            .config(config)
+            .workspace(self.workspace.clone().unwrap_or_default())
+            .on_compile(terminal::compile_spinner());
         match &self.dir {
             Some(dir) => builder.plugin_dir(dir),
             None => builder.default_plugin_dir(),

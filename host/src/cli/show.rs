@@ -8,7 +8,7 @@ use clap::Args;
 use serde_json::Value;
 
 use super::{
-    Exit, Project, project,
+    Exit, Project, grants, project,
     terminal::{self, FAINT, HEADING, NAME, Safe},
 };
 use crate::tool::Schema;
@@ -40,6 +40,10 @@ impl Show {
         if let Some(output) = &tool.output {
             write_properties(&mut out, "Returns", output)?;
         }
+        let plugin = snapshot.plugins.iter().find(|plugin| plugin.name == entry.plugin());
+        if let Some(lines) = plugin.map(grants::describe).filter(|lines| !lines.is_empty()) {
+            write!(out, "\n{HEADING}Needs and grants{HEADING:#}\n{lines}")?;
+        }
         writeln!(out, "\n{HEADING}Limits{HEADING:#}")?;
         let (timeout, memory, output) = (
             humantime::format_duration(limits.timeout),
@@ -48,8 +52,9 @@ impl Show {
         );
         writeln!(
             out,
-            "  fuel {}, timeout {timeout}, memory {memory}, output {output}",
-            limits.fuel
+            "  fuel {}, timeout {timeout}, memory {memory}, output {output}, written {}",
+            limits.fuel,
+            ByteSize(limits.written)
         )?;
         Ok(Exit::Done)
     }

@@ -17,7 +17,7 @@ pub const NAME: Style = AnsiColor::Cyan.on_default().bold();
 pub const HEADING: Style = AnsiColor::Green.on_default().bold();
 pub const FAINT: Style = Style::new().dimmed();
 const ERROR: Style = AnsiColor::Red.on_default().bold();
-const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 
 pub const HELP_STYLES: Styles = Styles::styled()
     .header(HEADING)
@@ -81,6 +81,14 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
 
 pub fn error(message: impl Display) {
     labelled(ERROR, "error", message);
+}
+
+/// Asks on standard error, and reads the answer from standard input. Anything but a yes is a no.
+pub fn confirm(question: &str) -> io::Result<bool> {
+    write!(anstream::stderr(), "{HEADING}{question}{HEADING:#} [y/N] ")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 pub fn note(label: impl Display, message: impl Display) {

@@ -10,7 +10,7 @@ use clap::{Args, ValueHint};
 use serde_json::{Value, json};
 
 use super::{
-    Exit, Project,
+    Exit, Project, grants,
     terminal::{self, FAINT, NAME, Safe, count},
 };
 use crate::{
@@ -90,7 +90,7 @@ fn write_plugin(plugin: &PluginInfo) -> io::Result<()> {
     if !plugin.left_out.is_empty() {
         writeln!(out, "  left out: {}", plugin.left_out.join(", "))?;
     }
-    Ok(())
+    write!(out, "{}", grants::describe(plugin))
 }
 
 fn plugin_json(plugin: &PluginInfo) -> Value {
@@ -103,6 +103,13 @@ fn plugin_json(plugin: &PluginInfo) -> Value {
         "agents": [],
         "mcp": [],
         "off": [],
+        "needs": plugin.needs.iter().map(|need| json!({
+            "grant": need.grant.to_string(),
+            "reason": need.reason,
+            "optional": need.optional,
+            "met": plugin.grants.meet(&need.grant),
+        })).collect::<Value>(),
+        "grants": plugin.grants.list().iter().map(ToString::to_string).collect::<Value>(),
     })
 }
 

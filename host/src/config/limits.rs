@@ -26,6 +26,9 @@ pub struct CallLimits {
     /// See [`Limits::output`].
     #[serde(deserialize_with = "size")]
     pub output: Option<u64>,
+    /// See [`Limits::written`].
+    #[serde(deserialize_with = "size")]
+    pub written: Option<u64>,
 }
 
 impl CallLimits {
@@ -36,6 +39,7 @@ impl CallLimits {
             timeout: self.timeout.unwrap_or(base.timeout),
             memory: self.memory.unwrap_or(base.memory),
             output: self.output.unwrap_or(base.output),
+            written: self.written.unwrap_or(base.written),
         }
     }
 }
@@ -71,15 +75,17 @@ struct Table {
     memory: Option<u64>,
     #[serde(deserialize_with = "size")]
     output: Option<u64>,
+    #[serde(deserialize_with = "size")]
+    written: Option<u64>,
     #[serde(deserialize_with = "concurrency")]
     concurrency: Option<usize>,
     queue: Option<usize>,
 }
 
 impl From<Table> for HostLimits {
-    fn from(Table { fuel, timeout, memory, output, concurrency, queue }: Table) -> Self {
+    fn from(Table { fuel, timeout, memory, output, written, concurrency, queue }: Table) -> Self {
         Self {
-            call: CallLimits { fuel, timeout, memory, output }.over(Limits::default()),
+            call: CallLimits { fuel, timeout, memory, output, written }.over(Limits::default()),
             concurrency: concurrency.unwrap_or(64),
             queue: queue.unwrap_or(1024),
         }

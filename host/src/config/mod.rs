@@ -1,5 +1,7 @@
 //! `toolcrib.toml`, as plain data.
 
+mod allow;
+mod dirs;
 mod limits;
 mod source;
 
@@ -9,6 +11,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use allow::{Allow, Audit};
+pub use dirs::Dirs;
 pub use limits::{CallLimits, HostLimits};
 #[cfg(feature = "cli")]
 pub(crate) use limits::{parse_duration, parse_fuel, parse_size};
@@ -16,7 +20,10 @@ use serde::Deserialize;
 pub use source::ConfigError;
 use source::Source;
 
-use crate::tool::{Effect, Options};
+use crate::{
+    grant::SecretSpec,
+    tool::{Effect, Options},
+};
 
 /// The name of the config file.
 pub const FILE_NAME: &str = "toolcrib.toml";
@@ -32,12 +39,16 @@ pub const FILE_NAME: &str = "toolcrib.toml";
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Config {
+    /// Where calls are recorded.
+    pub audit: Audit,
     /// The limits of the host, and of every plugin that sets none of its own.
     pub limits: HostLimits,
     /// What is set for each plugin, by its name.
     pub plugin: BTreeMap<String, PluginConfig>,
     #[serde(skip)]
     source: Source,
+    #[serde(skip)]
+    is_found: bool,
 }
 
 /// One `[plugin.NAME]` table.
@@ -61,6 +72,12 @@ pub struct PluginConfig {
     pub isolation: Option<Isolation>,
     /// Overrides the host's limits.
     pub limits: CallLimits,
+    /// What it may reach.
+    pub allow: Allow,
+    /// Credentials that the host adds to its requests, by name.
+    pub secrets: BTreeMap<String, SecretSpec>,
+    /// What it is told, which has to fit its schema.
+    pub settings: serde_json::Map<String, serde_json::Value>,
 }
 
 /// How long an instance of a plugin lives.
@@ -88,6 +105,27 @@ impl Config {
             }
             _ => Self::read(path),
         }
+    }
+
+    /// Reads the config that lies in `folder`, if one does. It may be a stranger's, so it loads
+    /// only if it grants nothing, or is [trusted](crate::registry::Builder::trust).
+    pub fn find(folder: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        Ok(Self { is_found: true, ..Self::read_or_empty(folder.as_ref().join(FILE_NAME))? })
+    }
+
+    /// Whether this came from [`find`](Self::find).
+    pub fn is_found(&self) -> bool {
+        self.is_found
+    }
+
+    /// The text that this was read from.
+    pub fn text(&self) -> &str {
+        &self.source.text
+    }
+
+    /// What this config's file would give if it held `text`.
+    pub fn with_text(&self, text: String) -> Result<Self, ConfigError> {
+        Self::from_source(Source { path: self.source.path.clone(), text })
     }
 
     /// Reads a config from TOML text. Relative paths in it start at the current folder.

@@ -1,12 +1,10 @@
 //! What to load, and how.
 
-use std::{any::Any, path::PathBuf, sync::Arc};
+use std::{any::Any, io, path::PathBuf, sync::Arc};
 
-use etcetera::BaseStrategy;
-
-use super::{Host, LoadError, resolve::resolve};
+use super::{Cause, Host, LoadError, Problem, resolve::resolve};
 use crate::{
-    config::{CallLimits, Config},
+    config::{Audit, CallLimits, Config, Dirs},
     sandbox::CompileHook,
 };
 
@@ -18,6 +16,8 @@ pub struct Builder {
     pub(super) folder: Option<Folder>,
     pub(super) paths: Vec<PathBuf>,
     pub(super) components: Vec<(String, Arc<[u8]>)>,
+    pub(super) dirs: Option<Dirs>,
+    pub(super) workspace: PathBuf,
     pub(super) cache: Option<PathBuf>,
     pub(super) overrides: CallLimits,
     pub(super) scope: Scope,
@@ -45,14 +45,15 @@ impl Default for Builder {
     fn default() -> Self {
         let moved =
             std::env::var_os("TOOLCRIB_CACHE").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let dirs = Dirs::of_user();
         Self {
             config: Config::default(),
             folder: None,
             paths: Vec::new(),
             components: Vec::new(),
-            cache: moved.or_else(|| {
-                Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("toolcrib"))
-            }),
+            cache: moved.or_else(|| Some(dirs.as_ref()?.cache.clone())),
+            dirs,
+            workspace: PathBuf::new(),
             overrides: CallLimits::default(),
             scope: Scope::All,
             on_compile: None,
@@ -88,6 +89,17 @@ impl Builder {
         self
     }
 
+    /// Keeps all of Toolcrib's own files under `home`, as if it were the user's home folder.
+    pub fn home(self, home: impl Into<PathBuf>) -> Self {
+        let dirs = Dirs::under(home.into());
+        Self { cache: Some(dirs.cache.clone()), dirs: Some(dirs), ..self }
+    }
+
+    /// Sets what `${workspace}` stands for in the config. The default is the current folder.
+    pub fn workspace(self, folder: impl Into<PathBuf>) -> Self {
+        Self { workspace: folder.into(), ..self }
+    }
+
     /// Keeps compiled code under `folder`, not in `TOOLCRIB_CACHE` or the user's cache folder.
     pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { cache: Some(folder.into()), ..self }
@@ -108,7 +120,8 @@ impl Builder {
         Self { scope: Scope::OwnersOf(tool.into()), ..self }
     }
 
-    /// Loads `paths` and nothing else, to check them. The config may speak of other plugins.
+    /// Loads `paths` and nothing else, to check them. The config may speak of other plugins,
+    /// and a missing variable or setting is only a warning.
     pub fn only_paths(self, paths: Vec<PathBuf>) -> Self {
         Self { paths, folder: None, components: Vec::new(), scope: Scope::PathsAlone, ..self }
     }
@@ -131,5 +144,35 @@ impl Builder {
             snapshot = resolve(&Self { scope: Scope::All, ..self }).await?;
         }
         Ok(Host { snapshot: Arc::new(snapshot) })
+    }
+}
+
+impl Builder {
+    pub(super) fn plugin_folder(&self) -> Option<PathBuf> {
+        self.folder.as_ref().map(|folder| match folder {
+            Folder::Default => self.config.plugin_dir(),
+            Folder::Named(folder) => folder.clone(),
+        })
+    }
+
+    pub(super) fn audit_path(&self) -> Option<io::Result<PathBuf>> {
+        match &self.config.audit {
+            Audit::Off => None,
+            Audit::Default => Some(self.dirs().map(|dirs| dirs.state.join("audit.jsonl"))),
+            Audit::File(path) => Some(self.anchor(path).map(|anchored| anchored.path())),
+        }
+    }
+
+    pub(super) fn dirs(&self) -> io::Result<&Dirs> {
+        self.dirs.as_ref().ok_or(io::Error::other("there is no home folder"))
+    }
+
+    /// A problem with something that the user has yet to supply.
+    pub(super) fn missing(&self, cause: impl Into<Cause>) -> Problem {
+        if self.scope == Scope::PathsAlone {
+            Problem::warning(cause)
+        } else {
+            Problem::error(cause)
+        }
     }
 }

@@ -4,9 +4,12 @@ use std::{fmt, io, path::PathBuf};
 
 use serde::Serialize;
 
-use super::{CacheError, ComponentError, PluginInfo};
+use super::{
+    AuditError, CacheError, ComponentError, GrantError, PluginInfo, SettingsError, Untrusted,
+};
 use crate::{
     config::{Config, ConfigError},
+    grant::Grant,
     tool::{Collision, ErrorKind, Suggestion, ToolkitError},
 };
 
@@ -58,6 +61,21 @@ pub enum Cause {
     /// Two tools have one name.
     #[error(transparent)]
     Collision(#[from] Collision),
+    /// The config needs the user's trust.
+    #[error(transparent)]
+    Untrusted(#[from] Untrusted),
+    /// A grant is refused.
+    #[error(transparent)]
+    Grant(#[from] GrantError),
+    /// A plugin's settings are refused.
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
+    /// The audit log cannot be written.
+    #[error(transparent)]
+    Audit(#[from] AuditError),
+    /// A plugin lacks these grants, which it needs.
+    #[error("its calls will fail until it has {}. `toolcrib allow` shows why, and can grant that", .0.iter().map(Grant::to_string).collect::<Vec<_>>().join(" and "))]
+    Unmet(Vec<Grant>),
     /// The plugin folder is not there.
     #[error("this plugin folder does not exist. {HOW_TO_START}")]
     NoFolder,
@@ -107,7 +125,7 @@ impl Problem {
     /// Points at `keys` in the config's table for `plugin`.
     pub(super) fn in_table(self, config: &Config, plugin: &str, keys: &[&str]) -> Self {
         let line = config.line_of(&[&["plugin", plugin], keys].concat());
-        Self { line, ..self.of(plugin).at(config.path()) }
+        Self { line, ..self.of(plugin).at(line.and(config.path())) }
     }
 
     /// How the guest failed, if the problem is that it misbehaved while it was being loaded.

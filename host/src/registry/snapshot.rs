@@ -1,9 +1,13 @@
 //! The result of one load.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use super::Problem;
-use crate::tool::Index;
+use crate::{
+    audit::AuditLog,
+    grant::{Grants, Need},
+    tool::Index,
+};
 
 /// Everything that one load found. It never changes.
 #[derive(Debug, Default)]
@@ -15,6 +19,7 @@ pub struct Snapshot {
     pub plugins: Vec<PluginInfo>,
     /// What the user should know, though it stopped nothing.
     pub warnings: Vec<Problem>,
+    pub(super) audit: Option<Arc<AuditLog>>,
 }
 
 /// What one plugin brings.
@@ -33,4 +38,8 @@ pub struct PluginInfo {
     pub tools: Vec<String>,
     /// The local names of the tools that the config leaves out.
     pub left_out: Vec<String>,
+    /// What it asks for.
+    pub needs: Vec<Need>,
+    /// What it was given.
+    pub grants: Grants,
 }

@@ -4,8 +4,8 @@
 //! so damage to either, or halves written by different processes, read as a miss.
 
 use std::{
-    fs::{self, DirBuilder, File},
-    io::{self, Write},
+    fs::{self, File},
+    io,
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -14,9 +14,12 @@ use blake3::Hash;
 use serde::{Deserialize, Serialize};
 
 use super::manifest::Manifest;
+use crate::files;
 
 /// Raise this when [`Record`] changes, or a check that a cached manifest has passed.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
+/// The one folder that is used inside the folder that the user names.
+pub const FOLDER: &str = "compiled";
 const MAX_BYTES: u64 = 2 << 30;
 
 /// A cache that cannot be used. Plugins still load, but are compiled each time.
@@ -40,11 +43,12 @@ struct Record<M> {
 
 impl Cache {
     pub fn open(parent: &Path, engine: u64) -> Result<Self, CacheError> {
-        let folder = parent.join("compiled");
+        let folder = parent.join(FOLDER);
         let engine =
             blake3::hash(format!("{FORMAT} {} {engine}", env!("CARGO_PKG_VERSION")).as_bytes());
         let cache = Self { folder, engine: engine.into() };
-        create_private(&cache.folder).map_err(|cause| cache.error(cause))?;
+        // Whoever can write to the folder can run native code as this user.
+        files::create_private_folder(&cache.folder).map_err(|cause| cache.error(cause))?;
         Ok(cache)
     }
 
@@ -74,8 +78,8 @@ impl Cache {
         let write = || {
             let record =
                 serde_json::to_vec(&Record { code: blake3::hash(code).to_string(), manifest })?;
-            self.replace(&code_path, code)?;
-            self.replace(
+            files::replace(&code_path, code)?;
+            files::replace(
                 &record_path,
                 &[self.checksum(component, &record).as_bytes(), &record].concat(),
             )
@@ -109,32 +113,9 @@ impl Cache {
         ["json", "cwasm"].map(|extension| self.folder.join(format!("{key}.{extension}")))
     }
 
-    fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-        file.write_all(bytes)?;
-        file.persist(path)?;
-        Ok(())
-    }
-
     fn error(&self, cause: io::Error) -> CacheError {
         CacheError { folder: self.folder.clone(), cause }
     }
-}
-
-/// Whoever can write to the folder can run native code as this user.
-fn create_private(folder: &Path) -> io::Result<()> {
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        let metadata = fs::metadata(folder)?;
-        if metadata.uid() != rustix::process::geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
-            return Err(io::Error::other("other users can write to it"));
-        }
-        Ok(())
-    }
-    #[cfg(not(unix))]
-    DirBuilder::new().recursive(true).create(folder)
 }
 
 /// Other processes may be doing the same, so a file that cannot be read or removed is passed over.
@@ -181,7 +162,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let [ours, theirs] = [1, 2].map(|engine| Cache::open(folder.path(), engine).unwrap());
         let manifest = serde_json::from_str(
-            r#"{"version": "1", "description": "", "tools": [], "stateful": false}"#,
+            r#"{"version": "1", "description": "", "tools": [], "needs": [], "stateful": false}"#,
         );
         let component = blake3::hash(b"component");
         ours.store(&component, &manifest.unwrap(), b"code").unwrap();

@@ -10,7 +10,7 @@ use wasmtime::{
     component::{HasSelf, Linker},
 };
 
-use super::{ComponentError, bindings::host, state::State};
+use super::{ComponentError, bindings::host, files, network, state::State};
 
 /// Resetting this much by hand is faster than handing the pages back and faulting them in again.
 const KEEP_RESIDENT: usize = 2 << 20;
@@ -116,6 +116,10 @@ fn has_address_space() -> bool {
 fn link(engine: &Engine) -> wasmtime::Result<Linker<State>> {
     let mut linker = Linker::new(engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    // These replace parts of it.
+    linker.allow_shadowing(true);
+    files::add_to_linker(&mut linker)?;
+    network::add_to_linker(&mut linker)?;
     host::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;
     Ok(linker)
 }

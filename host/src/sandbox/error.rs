@@ -1,6 +1,6 @@
 //! Why a component cannot be loaded.
 
-use std::io;
+use std::{io, path::PathBuf};
 
 use bytesize::ByteSize;
 
@@ -75,6 +75,9 @@ pub enum ComponentError {
         /// What is wrong with it.
         cause: SchemaError,
     },
+    /// A granted folder cannot be opened.
+    #[error("cannot open the granted folder {}: {}. Check that you may read it", .0.display(), .1)]
+    Folder(PathBuf, io::Error),
     /// The file is no longer the one that was loaded.
     #[error("this file changed while it was in use. Load it again")]
     Changed,

@@ -1,11 +1,14 @@
 //! One running copy of a component.
 
+use std::sync::Arc;
+
 use wasmtime::Store;
 
 use super::{
+    access::Access,
     bindings::{Plugin, PluginPre, toolkit},
     fault,
-    state::{MAX_HANDLES, State, YieldBetweenHostCalls},
+    state::{CallTerms, MAX_HANDLES, State, YieldBetweenHostCalls},
 };
 use crate::tool::{Call, Failure, Limits, Output, Report};
 
@@ -25,8 +28,8 @@ pub struct Instance {
 }
 
 impl Instance {
-    pub fn new(linked: &Linked, limits: &Limits) -> Self {
-        let mut store = Store::new(linked.engine(), State::new(limits));
+    pub fn new(linked: &Linked, access: Arc<Access>, limits: &Limits) -> Self {
+        let mut store = Store::new(linked.engine(), State::new(access, limits));
         store.limiter(|state| &mut state.memory);
         store.call_hook_async(YieldBetweenHostCalls);
         store.set_hostcall_fuel(
@@ -54,9 +57,15 @@ impl Instance {
         linked: &Linked,
         limits: &Limits,
         call: Call<'_>,
+        only_reads: bool,
         report: &mut Report,
     ) -> Result<Result<Output, Failure>, Failure> {
-        self.store.data_mut().begin_call(call.context.observer.clone());
+        let observer = call.context.observer.clone();
+        self.store.data_mut().begin_call(CallTerms {
+            observer,
+            only_reads,
+            write_limit: limits.written,
+        });
         let invoke = async |guest: &toolkit::Guest, store: &mut Store<State>| {
             guest.call_call(store, &call.tool.name, call.json).await
         };
@@ -101,9 +110,6 @@ struct Metered<'a> {
 impl Drop for Metered<'_> {
     fn drop(&mut self) {
         self.report.fuel = self.store.get_fuel().map_or(0, |left| self.fuel.saturating_sub(left));
-        let state = self.store.data_mut();
-        self.report.memory = state.memory.used();
-        self.report.console = state.take_console();
-        state.observer = None;
+        self.store.data_mut().end_call(self.report);
     }
 }

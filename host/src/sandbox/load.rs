@@ -87,7 +87,9 @@ impl Sandbox {
         .await?;
 
         let limits = limits_to_describe(limits);
-        let describe = async { Instance::new(&linked, &limits).describe(&linked, &limits).await };
+        let describe = async {
+            Instance::new(&linked, Arc::default(), &limits).describe(&linked, &limits).await
+        };
         let described =
             until(&CallContext::default(), Some((Instant::now(), limits.timeout)), describe).await;
         let described = described
@@ -122,6 +124,7 @@ fn limits_to_describe(limits: Limits) -> Limits {
         timeout: limits.timeout.max(Duration::from_millis(200)),
         memory: limits.memory.max(64 << 20),
         output: limits.output.max(4 << 20),
+        ..limits
     }
 }
 

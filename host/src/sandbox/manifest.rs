@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ComponentError, bindings::toolkit};
+use super::{ComponentError, bindings::toolkit, needs};
 use crate::tool::{Effect, Schema, SchemaError, names::shorten};
 
 const MAX_TOOLS: usize = 1000;
@@ -16,6 +16,8 @@ pub struct Manifest {
     pub version: String,
     pub description: String,
     pub tools: Vec<Declared>,
+    pub settings: Option<Schema>,
+    pub needs: Vec<needs::Declared>,
     pub stateful: bool,
 }
 
@@ -35,7 +37,8 @@ impl TryFrom<toolkit::Manifest> for Manifest {
     type Error = ComponentError;
 
     fn try_from(manifest: toolkit::Manifest) -> Result<Self, ComponentError> {
-        let toolkit::Manifest { version, description, tools, stateful, .. } = manifest;
+        let toolkit::Manifest { version, description, tools, settings_schema, needs, stateful } =
+            manifest;
         if !(1..=MAX_TOOLS).contains(&tools.len()) {
             return refuse(format!(
                 "the plugin has {} tools, and may have 1 to {MAX_TOOLS}",
@@ -48,7 +51,13 @@ impl TryFrom<toolkit::Manifest> for Manifest {
         if let Some(twin) = tools.iter().find(|tool| !names.insert(&tool.name)) {
             return refuse(format!("the plugin has two tools named `{}`", twin.name));
         }
+        let settings = settings_schema.as_deref().map(Schema::for_input).transpose();
         Ok(Self {
+            settings: settings.map_err(|cause| ComponentError::BadSchema {
+                of: "schema of the settings".to_owned(),
+                cause,
+            })?,
+            needs: needs::check(needs)?,
             version: shorten(version, MAX_NAME),
             description: shorten(description, MAX_DESCRIPTION),
             tools,

@@ -3,6 +3,7 @@
 //! Work is done in the earliest of three phases that can do it: once for the host (`engine`), once
 //! for each component (`load`, `code`), and once for each call (`instance`).
 
+mod access;
 mod bindings;
 mod cache;
 mod callers;
@@ -11,10 +12,13 @@ mod console;
 mod engine;
 mod error;
 mod fault;
+mod files;
 mod instance;
 mod load;
 mod manifest;
 mod meter;
+mod needs;
+mod network;
 mod provider;
 mod source;
 mod state;
@@ -23,6 +27,7 @@ use std::{any::Any, path::PathBuf, sync::Arc};
 
 use cache::Cache;
 pub use cache::CacheError;
+pub(crate) use cache::FOLDER as CACHE_FOLDER;
 use engine::Engines;
 pub use error::ComponentError;
 pub(crate) use load::Component;
@@ -39,13 +44,20 @@ pub(crate) struct Sandbox {
     engines: Engines,
     cache: Option<Cache>,
     slots: Slots,
+    clients: Arc<network::Clients>,
     on_compile: Option<CompileHook>,
 }
 
 impl Sandbox {
     /// A sandbox with no cache. Its pool holds as many instances as `slots` lets run.
     pub fn new(slots: Slots, on_compile: Option<CompileHook>) -> Result<Self, ComponentError> {
-        Ok(Self { engines: Engines::new(slots.concurrency())?, cache: None, slots, on_compile })
+        Ok(Self {
+            engines: Engines::new(slots.concurrency())?,
+            cache: None,
+            slots,
+            clients: Arc::default(),
+            on_compile,
+        })
     }
 
     /// Keeps compiled code under `folder`.

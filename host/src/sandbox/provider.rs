@@ -1,11 +1,15 @@
 //! A component as a provider of tools.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    collections::HashSet,
+    sync::{Arc, OnceLock},
+};
 
 use async_trait::async_trait;
 
 use super::{
     Component, ComponentError, Sandbox,
+    access::Access,
     callers::Callers,
     code::Code,
     instance::{Instance, Linked},
@@ -13,6 +17,7 @@ use super::{
 };
 use crate::{
     config::Isolation,
+    grant::{Grant, Grants, Need, Refusal},
     tool::{Call, Definition, Effect, Failure, Limits, Output, Provider, Report, Share, Tool},
 };
 
@@ -20,10 +25,20 @@ use crate::{
 pub struct Terms {
     pub limits: Limits,
     pub isolation: Option<Isolation>,
+    pub grants: Grants,
+    /// A JSON object.
+    pub settings: String,
+    /// What the plugin asks for and was not given.
+    pub unmet: Vec<Need>,
 }
 
 struct WasmProvider {
     program: Arc<Program>,
+    digest: String,
+    access: Arc<Access>,
+    unmet: Vec<Need>,
+    /// The tools that declare `read`, and are held to it.
+    readers: HashSet<String>,
     limits: Limits,
     share: Share,
     /// Present if the plugin keeps state.
@@ -42,11 +57,22 @@ struct Program {
 
 impl Sandbox {
     /// The tools of a component.
-    pub fn tools(self: &Arc<Self>, component: Component, terms: Terms) -> Vec<Tool> {
+    pub fn tools(
+        self: &Arc<Self>,
+        component: Component,
+        terms: Terms,
+    ) -> Result<Vec<Tool>, ComponentError> {
         let stateful = terms
             .isolation
             .map_or(component.manifest.stateful, |isolation| isolation == Isolation::Caller);
         let declared = component.manifest.tools.clone();
+        let digest = component.digest.to_string();
+        let access = Arc::new(Access::open(terms.grants, terms.settings, self.clients.clone())?);
+        let readers = declared
+            .iter()
+            .filter(|tool| tool.effect == Some(Effect::Read))
+            .map(|tool| tool.name.clone())
+            .collect();
         let program = Program {
             sandbox: self.clone(),
             component,
@@ -56,6 +82,10 @@ impl Sandbox {
         };
         let provider = Arc::new(WasmProvider {
             program: Arc::new(program),
+            digest,
+            access,
+            unmet: terms.unmet,
+            readers,
             limits: terms.limits,
             share: self.slots.share(),
             callers: stateful.then(Callers::new),
@@ -66,13 +96,13 @@ impl Sandbox {
                 description: tool.description,
                 input: tool.input,
                 output: tool.output,
-                effect: tool.effect.unwrap_or(Effect::Read),
+                effect: provider.access.grants.effect(tool.effect, stateful),
                 idempotent: tool.idempotent,
                 auto_inherit: tool.auto_inherit,
             };
             Tool { definition: Arc::new(definition), provider: provider.clone() }
         });
-        tools.collect()
+        Ok(tools.collect())
     }
 }
 
@@ -86,20 +116,50 @@ impl Provider for WasmProvider {
         Some(&self.share)
     }
 
+    fn digest(&self) -> Option<&str> {
+        Some(&self.digest)
+    }
+
     async fn prepare(&self) -> Result<(), Failure> {
         self.program.linked().await.map(drop)
     }
 
     async fn call(&self, call: Call<'_>, report: &mut Report) -> Result<Output, Failure> {
+        let unmet = |optional| {
+            self.unmet
+                .iter()
+                .filter(move |need| need.optional == optional)
+                .map(|need| Refusal::Unmet(Box::new(need.clone())))
+        };
+        report.refusals.extend(unmet(false));
+        if !report.refusals.is_empty() {
+            return Err(Failure::Denied(
+                "its plugin lacks a grant that it needs. `toolcrib allow` can give it".to_owned(),
+            ));
+        }
+        let result = self.run(call, report).await;
+        if let Err(Failure::Failed(_) | Failure::Trap(_)) = result {
+            // The guest simply does without these, so the host sees no refusal.
+            let is_unseen = |refusal: &Refusal| matches!(refusal, Refusal::Unmet(need) if matches!(need.grant, Grant::Env(_) | Grant::Secret(..)));
+            report.hints.extend(unmet(true).filter(is_unseen));
+        }
+        result
+    }
+}
+
+impl WasmProvider {
+    async fn run(&self, call: Call<'_>, report: &mut Report) -> Result<Output, Failure> {
         let (linked, limits) = (self.program.linked().await?, &self.limits);
+        let only_reads = self.readers.contains(&call.tool.name);
+        let fresh = || Instance::new(linked, self.access.clone(), limits);
         let Some(callers) = &self.callers else {
-            return Instance::new(linked, limits).call(linked, limits, call, report).await?;
+            return fresh().call(linked, limits, call, only_reads, report).await?;
         };
         let mut seat = callers.seat(&call.context.caller).await?;
-        let mut instance = seat.take().unwrap_or_else(|| Instance::new(linked, limits));
+        let mut instance = seat.take().unwrap_or_else(fresh);
         // This stands if the guest faults, or if this future is dropped.
         report.state_lost = true;
-        let result = instance.call(linked, limits, call, report).await?;
+        let result = instance.call(linked, limits, call, only_reads, report).await?;
         report.state_lost = false;
         seat.put_back(instance);
         result

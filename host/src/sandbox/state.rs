@@ -1,12 +1,26 @@
 //! The host's side of one instance.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use wasmtime::{CallHook, CallHookHandler, StoreContextMut, component::ResourceTable};
-use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView, filesystem::WasiFilesystemCtxView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
-use super::{bindings::host, console::Console, meter::MemoryMeter};
-use crate::tool::{Event, Level, Limits, Observer, names::shorten};
+use super::{
+    access::{Access, Ledger},
+    bindings::host,
+    console::Console,
+    files::{Files, OpenFiles},
+    meter::MemoryMeter,
+    network::{self, Sender},
+};
+use crate::{
+    grant::Refusal,
+    tool::{Event, Level, Limits, Observer, Report, names::shorten},
+};
 
 pub const MAX_HANDLES: usize = 1024;
 /// A host call cannot be stopped once it has begun, so none may be long.
@@ -16,59 +30,140 @@ const TIME_SLICE: Duration = Duration::from_millis(1);
 
 pub struct State {
     pub memory: MemoryMeter,
-    pub observer: Option<Observer>,
+    access: Arc<Access>,
+    call: CallTerms,
     /// Made at the guest's first WASI call, which many never make.
-    wasi: Option<Box<(WasiCtx, Console)>>,
-    table: ResourceTable,
+    wasi: Option<Box<Wasi>>,
     slice_started: Option<Instant>,
 }
 
+/// What differs between the calls of one instance.
+#[derive(Default)]
+pub struct CallTerms {
+    pub observer: Option<Observer>,
+    /// Holds the tool to a declared effect of `read`.
+    pub only_reads: bool,
+    pub write_limit: u64,
+}
+
+struct Wasi {
+    context: WasiCtx,
+    table: ResourceTable,
+    console: Console,
+    ledger: Arc<Ledger>,
+    open_files: OpenFiles,
+    http: WasiHttpCtx,
+    sender: Sender,
+}
+
 impl State {
-    pub fn new(limits: &Limits) -> Self {
-        let mut table = ResourceTable::new();
-        table.set_max_capacity(MAX_HANDLES);
+    pub fn new(access: Arc<Access>, limits: &Limits) -> Self {
         Self {
             memory: MemoryMeter::new(limits.memory),
-            observer: None,
+            access,
+            call: CallTerms::default(),
             wasi: None,
-            table,
             slice_started: None,
         }
     }
 
-    /// Forgets what the last call left.
-    pub fn begin_call(&mut self, observer: Option<Observer>) {
-        self.observer = observer;
+    pub fn begin_call(&mut self, terms: CallTerms) {
+        if let Some(wasi) = &mut self.wasi {
+            wasi.begin_call(&terms);
+        }
+        self.call = terms;
         self.memory.refused = false;
         self.slice_started = None;
     }
 
-    pub fn take_console(&mut self) -> String {
-        self.wasi.as_ref().map(|wasi| wasi.1.take()).unwrap_or_default()
+    pub fn end_call(&mut self, report: &mut Report) {
+        self.call.observer = None;
+        report.memory = self.memory.used();
+        if let Some(wasi) = &mut self.wasi {
+            report.console = wasi.console.take();
+            report.refusals = wasi.ledger.end_call();
+            if std::mem::take(&mut wasi.open_files.missed_a_path) {
+                report.hints.push(Refusal::of_path(&self.access.grants, false));
+            }
+        }
+    }
+
+    pub fn refuse(&mut self, refusal: Refusal) {
+        self.wasi().0.ledger.refuse(refusal);
+    }
+
+    pub fn files(&mut self) -> Files<'_> {
+        let only_reads = self.call.only_reads;
+        let (Wasi { context, table, ledger, open_files, .. }, access) = self.wasi();
+        Files {
+            wasi: WasiFilesystemCtxView { ctx: context.filesystem(), table },
+            open: open_files,
+            access,
+            ledger,
+            only_reads,
+        }
+    }
+
+    fn wasi(&mut self) -> (&mut Wasi, &Access) {
+        (
+            self.wasi.get_or_insert_with(|| Box::new(Wasi::new(&self.access, &self.call))),
+            &self.access,
+        )
     }
 
     fn tell(&self, event: Event) {
-        if let Some(observer) = &self.observer {
+        if let Some(observer) = &self.call.observer {
             observer(event);
         }
     }
 }
 
+impl Wasi {
+    fn new(access: &Arc<Access>, terms: &CallTerms) -> Self {
+        let (console, ledger) = (Console::default(), Arc::<Ledger>::default());
+        let context = WasiCtx::builder()
+            .envs(&access.env)
+            .stdout(console.clone())
+            .stderr(console.clone())
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .max_random_size(MAX_RANDOM_BYTES)
+            .build();
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(MAX_HANDLES);
+        let sender = Sender::new(access.clone(), ledger.clone());
+        let mut wasi = Self {
+            context,
+            table,
+            console,
+            ledger,
+            open_files: OpenFiles::default(),
+            http: network::context(),
+            sender,
+        };
+        wasi.begin_call(terms);
+        wasi
+    }
+
+    fn begin_call(&mut self, terms: &CallTerms) {
+        // A stream that an earlier call left open is of no use to a tool that only reads.
+        self.ledger.begin_call(if terms.only_reads { 0 } else { terms.write_limit });
+        self.sender.only_reads = terms.only_reads;
+    }
+}
+
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        let wasi = self.wasi.get_or_insert_with(|| {
-            let console = Console::default();
-            let ctx = WasiCtx::builder()
-                .stdout(console.clone())
-                .stderr(console.clone())
-                .allow_tcp(false)
-                .allow_udp(false)
-                .allow_ip_name_lookup(false)
-                .max_random_size(MAX_RANDOM_BYTES)
-                .build();
-            Box::new((ctx, console))
-        });
-        WasiCtxView { ctx: &mut wasi.0, table: &mut self.table }
+        let (Wasi { context, table, .. }, _) = self.wasi();
+        WasiCtxView { ctx: context, table }
+    }
+}
+
+impl WasiHttpView for State {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        let (Wasi { http, table, sender, .. }, _) = self.wasi();
+        WasiHttpCtxView { ctx: http, table, hooks: sender }
     }
 }
 
@@ -89,10 +184,11 @@ impl host::Host for State {
     }
 
     fn settings(&mut self) -> String {
-        "{}".to_owned()
+        Some(&*self.access.settings).filter(|json| !json.is_empty()).unwrap_or("{}").to_owned()
     }
 
     fn invoke(&mut self, name: String, _arguments: String) -> Result<String, host::InvokeError> {
+        self.refuse(Refusal::Function);
         Err(host::InvokeError::Denied(format!("the function `{name}` is not granted")))
     }
 }

@@ -17,28 +17,24 @@ const MAX_QUOTED: usize = 60;
 /// One round reads a string as an array or object, and the next reads the strings in that.
 const COERCION_ROUNDS: usize = 2;
 
-/// The arguments as the tool will get them, and their JSON text.
-pub fn check(
-    schema: &Schema,
-    mut arguments: Value,
-    limit: u64,
-) -> Result<(Value, String), Failure> {
+/// Makes the arguments what the tool will get, and returns their JSON text.
+pub fn check(schema: &Schema, arguments: &mut Value, limit: u64) -> Result<String, Failure> {
     if arguments.is_null() {
-        arguments = Value::Object(Map::new());
+        *arguments = Value::Object(Map::new());
     }
     let checker =
         schema.checker().map_err(|error| Failure::Failed(format!("its schema {error}")))?;
     let mut rounds = 0..COERCION_ROUNDS;
     loop {
-        let json = to_json(&arguments);
+        let json = to_json(arguments);
         if json.len() as u64 > limit {
             return Err(Failure::ArgumentsTooLarge(limit));
         }
-        let problem = match checker.fits(&arguments, json.len()) {
-            Some(true) => return Ok((arguments, json)),
-            Some(false) if rounds.next().is_some() && coerce(checker, &mut arguments) => continue,
+        let problem = match checker.fits(arguments, json.len()) {
+            Some(true) => return Ok(json),
+            Some(false) if rounds.next().is_some() && coerce(checker, arguments) => continue,
             Some(false) => {
-                let errors = checker.errors(&arguments);
+                let errors = checker.errors(arguments);
                 let problems = errors.iter().take(MAX_REPORTED).map(|error| explain(schema, error));
                 problems
                     .reduce(|all, next| format!("{all}; {next}"))
@@ -110,10 +106,7 @@ fn explain(schema: &Schema, error: &ValidationError) -> String {
         {
             let name = shorten(unexpected[0].clone(), MAX_QUOTED);
             let suggestion = Suggestion::new(&name, schema.properties().map(|(name, _)| name));
-            format!(
-                "`{name}` is not one of its arguments ({})",
-                suggestion.to_string().trim_end_matches('.')
-            )
+            format!("`{name}` is not known ({})", suggestion.to_string().trim_end_matches('.'))
         }
         _ => {
             let problem = error.masked_with(shorten(to_json(error.instance()), MAX_QUOTED));
@@ -142,7 +135,7 @@ mod tests {
 
     use super::*;
 
-    fn checked(arguments: Value) -> Result<String, String> {
+    fn checked(mut arguments: Value) -> Result<String, String> {
         let schema = json!({
             "type": "object",
             "additionalProperties": false,
@@ -155,7 +148,7 @@ mod tests {
             },
         });
         let schema = Schema::for_input(&schema.to_string()).unwrap();
-        check(&schema, arguments, 200).map(|(_, json)| json).map_err(|failure| failure.to_string())
+        check(&schema, &mut arguments, 200).map_err(|failure| failure.to_string())
     }
 
     #[test]
@@ -171,7 +164,7 @@ mod tests {
         for (arguments, expected) in [
             (json!({"count": "5.5"}), r#"`count`: "5.5" is not of type "integer""#),
             (json!({"items": [{"id": 1}, {}]}), "`items[1].id` is missing"),
-            (json!({"cuont": 1}), "`cuont` is not one of its arguments (Did you mean `count`?)"),
+            (json!({"cuont": 1}), "`cuont` is not known (Did you mean `count`?)"),
             (json!([1]), r#"[1] is not of type "object""#),
         ] {
             assert_eq!(

@@ -1,4 +1,4 @@
-//! The one path of a call: look up, check the arguments, admit, run, bound the result.
+//! The one path of a call: look up, check the arguments, admit, run, bound the result, record it.
 
 use std::{
     future::{pending, poll_fn},
@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     Call, CallContext, CallError, Entry, Failure, Index, Output, Report, Share, arguments,
-    names::shorten, slots::Place,
+    names::shorten, record::Account, slots::Place,
 };
 
 /// An error goes into a model's context, so it gets far less room than a result.
@@ -32,43 +32,61 @@ pub struct Outcome {
 
 impl Index {
     /// Calls the tool with this key or wire name.
-    pub async fn dispatch(&self, name: &str, arguments: Value, context: &CallContext) -> Outcome {
-        let (mut report, mut elapsed) = (Report::default(), Duration::ZERO);
-        let result = match self.get(name) {
-            Ok(entry) => {
-                let result = run(entry, arguments, context, &mut report, &mut elapsed).await;
-                result.map_err(|failure| entry.error(bound_failure(failure), report.state_lost))
-            }
-            Err(error) => Err(error),
+    pub async fn dispatch(
+        &self,
+        name: &str,
+        mut arguments: Value,
+        context: &CallContext,
+    ) -> Outcome {
+        let entry = self.get(name);
+        let mut account = Account {
+            recorder: self.recorder.as_deref(),
+            caller: &context.caller,
+            tool: entry.as_ref().map_or_else(|unknown| unknown.tool.as_str(), |entry| entry.key()),
+            digest: entry.as_ref().ok().and_then(|entry| entry.tool.provider.digest()),
+            arguments: String::new(),
+            report: Report::default(),
+            started: None,
         };
-        Outcome { result, report, elapsed }
+        let result = match &entry {
+            Ok(entry) => {
+                let result = run(entry, &mut arguments, context, &mut account).await;
+                result.map_err(|failure| {
+                    entry.error(explain(failure, &account.report), &account.report)
+                })
+            }
+            Err(unknown) => Err(unknown.clone()),
+        };
+        if account.arguments.is_empty() {
+            account.arguments = arguments.to_string();
+        }
+        let elapsed = account.close(result.as_ref().err().map(CallError::kind));
+        Outcome { result, report: std::mem::take(&mut account.report), elapsed }
     }
 }
 
 async fn run(
     entry: &Entry,
-    arguments: Value,
+    arguments: &mut Value,
     context: &CallContext,
-    report: &mut Report,
-    elapsed: &mut Duration,
+    account: &mut Account<'_>,
 ) -> Result<Output, Failure> {
     let (tool, provider, limits) = (entry.definition(), &entry.tool.provider, entry.limits());
-    let (arguments, json) = arguments::check(&tool.input, arguments, limits.output)?;
+    account.arguments = arguments::check(&tool.input, arguments, limits.output)?;
 
     let admitted = async {
         if let Some(admission) = &context.admission {
-            admission.admit(entry, &arguments).await?;
+            admission.admit(entry, arguments).await?;
         }
         provider.prepare().await?;
         take_slot(provider.share(), limits.timeout).await
     };
     let _slot = until(context, None, admitted).await?;
 
-    let started = Instant::now();
-    let call = provider.call(Call { tool, arguments: &arguments, json: &json, context }, report);
-    let result = until(context, Some((started, limits.timeout)), call).await;
-    *elapsed = started.elapsed();
-    bound_output(entry, result?)
+    let started = *account.started.insert(Instant::now());
+    let call = provider
+        .call(Call { tool, arguments, json: &account.arguments, context }, &mut account.report);
+    bound_output(entry, until(context, Some((started, limits.timeout)), call).await?)
 }
 
 /// Waits for a slot no longer than the call would be allowed to run.
@@ -152,10 +170,18 @@ fn bound_output(entry: &Entry, output: Output) -> Result<Output, Failure> {
     Ok(output.with_visible_content())
 }
 
-fn bound_failure(mut failure: Failure) -> Failure {
+/// Bounds a guest's words. A guest that fails after a refusal was denied, whatever it says.
+fn explain(failure: Failure, report: &Report) -> Failure {
     use Failure::{Denied, Failed, InvalidArguments, Trap};
-    if let InvalidArguments(text) | Failed(text) | Denied(text) | Trap(text) = &mut failure {
-        *text = shorten(std::mem::take(text), MAX_ERROR_TEXT);
+    let bound = |text| shorten(text, MAX_ERROR_TEXT);
+    match failure {
+        InvalidArguments(text) | Failed(text) | Trap(text) if !report.refusals.is_empty() => {
+            Denied(bound(text))
+        }
+        InvalidArguments(text) => InvalidArguments(bound(text)),
+        Failed(text) => Failed(bound(text)),
+        Trap(text) => Trap(bound(text)),
+        Denied(text) => Denied(bound(text)),
+        other => other,
     }
-    failure
 }

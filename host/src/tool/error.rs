@@ -7,6 +7,7 @@ use humantime::format_duration;
 use serde::Serialize;
 
 use super::names::{Suggestion, config_table};
+use crate::grant::Refusal;
 
 /// The class of a failure, as `call --json` spells it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
@@ -144,11 +145,17 @@ pub struct CallError {
     pub plugin: Option<Arc<str>>,
     /// What went wrong.
     pub failure: Failure,
+    /// What the guest was refused, or lacks, that may be why.
+    pub refusals: Box<[Refusal]>,
     /// Whether the caller's instance of a plugin that keeps state was dropped.
     pub state_lost: bool,
 }
 
 impl CallError {
+    pub(super) fn new(tool: String, failure: Failure) -> Self {
+        Self { tool, plugin: None, failure, refusals: Box::default(), state_lost: false }
+    }
+
     /// The class of this error.
     pub fn kind(&self) -> ErrorKind {
         self.failure.kind()
@@ -160,6 +167,22 @@ impl fmt::Display for CallError {
         write!(f, "`{}` {}", self.tool, self.failure)?;
         if let Some(plugin) = &self.plugin {
             f.write_str(&self.failure.cure(plugin))?;
+            // Where the kind is not `denied`, nothing is known to have been refused.
+            let lead = if self.kind() == ErrorKind::Denied {
+                "It was refused"
+            } else {
+                "It may have needed"
+            };
+            for refusal in &self.refusals {
+                write!(f, "\n{lead} {refusal}.")?;
+                if let Some(line) = refusal.cure() {
+                    write!(
+                        f,
+                        " To allow that, the user can add this under {} in the config: {line}",
+                        config_table(plugin)
+                    )?;
+                }
+            }
         }
         if self.state_lost {
             f.write_str("\nThe plugin's state is lost: the next call starts afresh.")?;

@@ -1,9 +1,9 @@
 //! Every tool, by key.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, fmt, sync::Arc};
 
 use super::{
-    CallError, Definition, Failure, Limits, Tool,
+    CallError, Definition, Failure, Limits, Recorder, Report, Tool,
     names::{Suggestion, shorten, wire_name},
 };
 
@@ -48,8 +48,14 @@ impl Entry {
         self.tool.provider.limits()
     }
 
-    pub(super) fn error(&self, failure: Failure, state_lost: bool) -> CallError {
-        CallError { tool: self.key.clone(), plugin: Some(self.plugin.clone()), failure, state_lost }
+    pub(super) fn error(&self, failure: Failure, report: &Report) -> CallError {
+        let refusals = if report.refusals.is_empty() { &report.hints } else { &report.refusals };
+        CallError {
+            plugin: Some(self.plugin.clone()),
+            refusals: refusals.as_slice().into(),
+            state_lost: report.state_lost,
+            ..CallError::new(self.key.clone(), failure)
+        }
     }
 
     fn origin(&self) -> String {
@@ -73,10 +79,11 @@ pub struct Collision {
 }
 
 /// An immutable set of tools, each found by its key or its wire name.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Index {
     entries: Vec<Entry>,
     positions: HashMap<String, usize>,
+    pub(super) recorder: Option<Arc<dyn Recorder>>,
 }
 
 impl Index {
@@ -100,7 +107,16 @@ impl Index {
                 }
             }
         }
-        if collisions.is_empty() { Ok(Self { entries, positions }) } else { Err(collisions) }
+        if collisions.is_empty() {
+            Ok(Self { entries, positions, recorder: None })
+        } else {
+            Err(collisions)
+        }
+    }
+
+    /// Has every call recorded.
+    pub fn with_recorder(self, recorder: Arc<dyn Recorder>) -> Self {
+        Self { recorder: Some(recorder), ..self }
     }
 
     /// The tool with this key or wire name.
@@ -108,17 +124,18 @@ impl Index {
         self.positions.get(name).map(|&position| &self.entries[position]).ok_or_else(|| {
             let tool = shorten(name.to_owned(), MAX_ECHOED_NAME);
             let suggestion = Suggestion::new(&tool, self.entries.iter().map(Entry::key));
-            CallError {
-                tool,
-                plugin: None,
-                failure: Failure::UnknownTool(suggestion),
-                state_lost: false,
-            }
+            CallError::new(tool, Failure::UnknownTool(suggestion))
         })
     }
 
     /// Every tool, in the order of the keys.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
+    }
+}
+
+impl fmt::Debug for Index {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.entries.iter().map(Entry::key)).finish()
     }
 }

@@ -14,6 +14,8 @@ pub struct Limits {
     pub memory: u64,
     /// Bytes in the result. The arguments may be as large.
     pub output: u64,
+    /// Bytes written to files.
+    pub written: u64,
 }
 
 impl Default for Limits {
@@ -23,6 +25,7 @@ impl Default for Limits {
             timeout: Duration::from_secs(30),
             memory: 256 << 20,
             output: 4 << 20,
+            written: 256 << 20,
         }
     }
 }

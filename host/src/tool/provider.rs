@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{CallContext, Definition, Failure, Limits, Output, Share};
+use crate::grant::Refusal;
 
 /// Runs tools of one kind. Dispatch does all that is the same for every kind.
 #[async_trait]
@@ -15,6 +16,11 @@ pub trait Provider: Send + Sync {
 
     /// The slots that its calls take. One that only waits for other calls takes none.
     fn share(&self) -> Option<&Share>;
+
+    /// The digest of the code that it runs, for the record.
+    fn digest(&self) -> Option<&str> {
+        None
+    }
 
     /// Does any work of first use, before the call takes a slot and its clock starts.
     async fn prepare(&self) -> Result<(), Failure> {
@@ -49,6 +55,10 @@ pub struct Report {
     pub memory: u64,
     /// The end of what the guest wrote to its standard output and error.
     pub console: String,
+    /// What the guest tried and was not allowed.
+    pub refusals: Vec<Refusal>,
+    /// What it lacks, though it was not seen to be refused.
+    pub hints: Vec<Refusal>,
     /// Whether the caller's lasting instance was dropped.
     pub state_lost: bool,
 }

@@ -3,6 +3,7 @@
 pub mod client;
 pub mod guests;
 mod project;
+pub mod web;
 
 use std::sync::Arc;
 
@@ -13,7 +14,10 @@ use tokio::{sync::Notify, task::JoinHandle};
 use toolcrib::{CallContext, CallError, Config, Host, Output, registry::Builder};
 
 pub fn builder(config: &str) -> Builder {
-    Host::builder().cache_dir(guests::shared_cache()).config(Config::parse(config).unwrap())
+    Host::builder()
+        .home(guests::scratch().join("home"))
+        .cache_dir(guests::shared_cache())
+        .config(Config::parse(config).unwrap())
 }
 
 /// A host with these test guests.

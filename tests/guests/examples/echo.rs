@@ -23,7 +23,9 @@ fn say(
 /// Counts the ASCII vowels of a text.
 #[tool(read)]
 fn count_vowels(text: &str) -> usize {
-    text.bytes().filter(|byte| b"aeiouAEIOU".contains(byte)).count()
+    text.bytes()
+        .filter(|byte| matches!(byte.to_ascii_lowercase(), b'a' | b'e' | b'i' | b'o' | b'u'))
+        .count()
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

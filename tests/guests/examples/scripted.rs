@@ -2,7 +2,9 @@
 //! test writes `key=value` lines over the script in the built file.
 #![cfg(target_arch = "wasm32")]
 
-use exports::toolcrib::plugin::toolkit::{Block, Error, Guest, Manifest, Output, Tool};
+use exports::toolcrib::plugin::toolkit::{
+    Block, Error, Grant, Guest, Manifest, Need, Output, Server, Tool,
+};
 use test_guests::misbehave;
 
 wit_bindgen::generate!({ path: "../../wit", world: "plugin" });
@@ -45,7 +47,14 @@ impl Guest for Scripted {
                 .map(tool)
                 .collect(),
             settings_schema: None,
-            needs: Vec::new(),
+            needs: [
+                script("need-env").map(Grant::Env),
+                script("need-net").map(Server::Fixed).map(Grant::Net),
+            ]
+            .into_iter()
+            .flatten()
+            .map(|grant| Need { grant, reason: String::new(), optional: false })
+            .collect(),
             stateful: false,
         }
     }

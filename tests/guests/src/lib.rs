@@ -3,7 +3,7 @@
 
 use std::{hint::black_box, mem::forget, time::Duration};
 
-/// Misbehaves in the named way. Returns text where the way is to return too much.
+/// Misbehaves in the named way. Returns any text that it makes.
 pub fn misbehave(how: &str) -> String {
     match how {
         "spin" => loop {
@@ -34,6 +34,7 @@ pub fn misbehave(how: &str) -> String {
         },
         "return-too-much" => return "x".repeat(32 << 20),
         "return-a-little-too-much" => return "x".repeat((4 << 20) + 1),
+        "tell-env" => return format!("{} variables", std::env::vars().count()),
         "" => {}
         _ => panic!("no such mischief: {how}"),
     }

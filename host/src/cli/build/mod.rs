@@ -2,16 +2,12 @@
 
 mod cargo;
 
-use std::{
-    fs,
-    io::Write,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueHint};
 
-use super::{Exit, Project, project, terminal};
+use super::{Exit, Project, terminal};
 
 #[derive(Args)]
 pub struct Build {
@@ -32,7 +28,8 @@ impl Build {
         // Loading comes first, so that a plugin that would be refused never replaces one that works.
         fs::create_dir_all(&folder)
             .with_context(|| format!("cannot create {}", folder.display()))?;
-        let mut check = crate::Host::builder().on_compile(terminal::compile_spinner());
+        let mut check =
+            crate::Host::builder().only_paths(Vec::new()).on_compile(terminal::compile_spinner());
         let mut components = Vec::new();
         for (name, path) in built {
             let bytes =
@@ -40,11 +37,11 @@ impl Build {
             check = check.component(&name, bytes.as_slice());
             components.push((name, bytes));
         }
-        let snapshot = project::load(check).await?.snapshot();
+        let snapshot = check.load().await?.snapshot();
 
         for (name, bytes) in components {
             let path = folder.join(format!("{name}.wasm"));
-            replace(&folder, &path, &bytes)
+            crate::files::replace(&path, &bytes)
                 .with_context(|| format!("cannot write {}", path.display()))?;
             let tools =
                 snapshot.index.entries().iter().filter(|entry| entry.plugin() == name).count();
@@ -56,12 +53,4 @@ impl Build {
         }
         Ok(Exit::Done)
     }
-}
-
-/// Writes a file whole, so that no host ever reads half of it.
-fn replace(folder: &Path, path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-    file.write_all(bytes)?;
-    file.persist(path)?;
-    Ok(())
 }

@@ -72,6 +72,9 @@ impl Call {
             CallContext::default()
         };
         let outcome = host.call_with(&self.tool, arguments, &context).await;
+        if let Err(error) = host.flush() {
+            terminal::error(error);
+        }
         if self.verbose {
             show_report(&outcome);
         }

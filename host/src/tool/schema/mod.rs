@@ -90,6 +90,12 @@ impl Schema {
         self.json.get("type").is_some_and(|ty| ty == "object")
     }
 
+    /// Whether `{}` fits, as far as can be told without compiling the schema.
+    pub(crate) fn is_content_with_nothing(&self) -> bool {
+        let harmless = ["type", "properties", "additionalProperties", "description", "$defs"];
+        self.json.keys().all(|keyword| harmless.contains(&keyword.as_str()))
+    }
+
     /// The name and schema of each of its `properties`.
     pub fn properties(&self) -> impl Iterator<Item = (&str, &Value)> {
         let properties = self.json.get("properties").and_then(Value::as_object);

@@ -1,0 +1,82 @@
+//! Adds grants to a config's text, and leaves the rest as it is.
+
+use anyhow::{Context, Result};
+use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
+
+use crate::grant::Grant;
+
+pub fn add(text: &str, plugin: &str, grants: &[Grant]) -> Result<String> {
+    let mut document: DocumentMut = text.parse()?;
+    // Comments at the end would otherwise move below a new table.
+    let is_new_table = document.get("plugin").and_then(|plugins| plugins.get(plugin)).is_none();
+    let lead = is_new_table
+        .then(|| document.trailing().as_str().unwrap_or_default().to_owned())
+        .filter(|lead| !lead.trim().is_empty());
+    if lead.is_some() {
+        document.set_trailing("");
+    }
+
+    let plugins = child(document.as_table_mut(), "plugin", |table| table.set_implicit(true))?;
+    let table = child(plugins, plugin, |table| {
+        lead.into_iter()
+            .for_each(|lead| table.decor_mut().set_prefix(format!("{}\n\n", lead.trim_end())))
+    })?;
+    for grant in grants {
+        let (group, key, value) = grant.entry();
+        let (keys, value) =
+            (child(table, group, |table| table.set_dotted(true))?, value.parse::<Value>()?);
+        match keys.get_mut(key).and_then(Item::as_array_mut) {
+            Some(items) if items.iter().any(|item| item.as_str() == value.as_str()) => {}
+            Some(items) => items.push(value),
+            None if value.is_inline_table() => _ = keys.insert(key, value.into()),
+            None => _ = keys.insert(key, Array::from_iter([value]).into()),
+        }
+    }
+    let edited = document.to_string();
+    Ok(if text.contains("\r\n") {
+        edited.replace("\r\n", "\n").replace('\n', "\r\n")
+    } else {
+        edited
+    })
+}
+
+fn child<'a>(
+    parent: &'a mut dyn TableLike,
+    key: &str,
+    style: impl FnOnce(&mut Table),
+) -> Result<&'a mut dyn TableLike> {
+    if !parent.contains_key(key) {
+        let mut table = Table::new();
+        style(&mut table);
+        parent.insert(key, table.into());
+    }
+    parent
+        .get_mut(key)
+        .and_then(Item::as_table_like_mut)
+        .with_context(|| format!("`{key}` in the config is not a table"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_to_write_a_table_is_kept() {
+        for (before, after) in [
+            ("", "[plugin.p]\nallow.env = [\"B\"]\n"),
+            ("# mine\n", "# mine\n\n[plugin.p]\nallow.env = [\"B\"]\n"),
+            (
+                "[plugin.p] # why\r\nallow.env = ['A'] # keep\r\n",
+                "[plugin.p] # why\r\nallow.env = ['A', \"B\"] # keep\r\n",
+            ),
+            ("[plugin.p.allow]\nenv = ['B']\n", "[plugin.p.allow]\nenv = ['B']\n"),
+            ("plugin.p.only = []\n", "plugin.p.only = []\nplugin.p.allow.env = [\"B\"]\n"),
+        ] {
+            assert_eq!(add(before, "p", &[Grant::Env("B".to_owned())]).unwrap(), after);
+        }
+        for before in ["plugin = { q = {} }", "plugin.q.only = []", "[plugin]\np = { only = [] }"] {
+            let edited = add(before, "p", &[Grant::Env("B".to_owned())]).unwrap();
+            assert_eq!(crate::Config::parse(&edited).unwrap().plugin["p"].allow.env, ["B"]);
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! `toolcrib allow`
+
+mod edit;
+
+use std::{
+    fs,
+    io::Write,
+    path::{self, Path},
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueHint};
+
+use super::{
+    Exit, Project, grants,
+    terminal::{self, NAME, Safe},
+};
+use crate::{
+    Config, LoadError, files,
+    grant::{Grant, HostPattern},
+    registry::PluginInfo,
+    tool::{Suggestion, names::config_table},
+};
+
+#[derive(Args)]
+#[command(after_help = "Without --read, --write or --net, it offers what the plugin asks for.")]
+pub struct Allow {
+    /// The plugin's name
+    plugin: String,
+    /// Let it read this folder
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    read: Vec<String>,
+    /// Let it read and write this folder
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    write: Vec<String>,
+    /// Let it send requests to this host, such as api.example.com or '*.example.com:8443'
+    #[arg(long, value_name = "HOST")]
+    net: Vec<HostPattern>,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Allow {
+    pub async fn run(self, project: &Project) -> Result<Exit> {
+        let config = project.config()?;
+        let builder = project.builder(config.clone());
+        let snapshot = builder.clone().load().await?.snapshot();
+        let plugin =
+            snapshot.plugins.iter().find(|plugin| plugin.name == self.plugin).with_context(
+                || {
+                    let names = snapshot.plugins.iter().map(|plugin| plugin.name.as_str());
+                    format!(
+                        "there is no plugin `{}`. {}",
+                        self.plugin,
+                        Suggestion::new(&self.plugin, names)
+                    )
+                },
+            )?;
+        write!(
+            anstream::stderr(),
+            "{NAME}{}{NAME:#}\n{}",
+            Safe(&plugin.name),
+            grants::describe(plugin)
+        )?;
+
+        let given = self.given(&config)?;
+        let grants = if given.is_empty() { offer(plugin) } else { given };
+        if grants.is_empty() {
+            terminal::note(
+                "note",
+                "there is nothing to add. --read, --write and --net name grants of your own choice",
+            );
+            return Ok(Exit::Done);
+        }
+        let path = config.path().context("there is no config file to write to")?;
+        let lines: Vec<_> = grants.iter().map(Grant::to_string).collect();
+        terminal::note(
+            "to add",
+            format_args!(
+                "under {} in {}\n{}",
+                config_table(&plugin.name),
+                path.display(),
+                lines.join("\n")
+            ),
+        );
+        if !self.yes && !terminal::confirm("Grant this?")? {
+            terminal::note("note", "nothing was changed");
+            return Ok(Exit::Failed);
+        }
+
+        let edited = config
+            .with_text(edit::add(config.text(), &plugin.name, &grants)?)
+            .map_err(LoadError::from)?;
+        let checked = project.builder(edited.clone());
+        checked
+            .clone()
+            .load()
+            .await
+            .inspect_err(|_| terminal::note("note", "nothing was changed"))?;
+        // Asked before the file changes, so that editing a config never makes the rest of it trusted.
+        let was_trusted = builder.check_trust().is_ok();
+        save(path, config.text(), edited.text())
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        if was_trusted {
+            checked.trust().context("cannot record that you trust the config")?;
+        }
+        terminal::note("granted", path.display());
+        Ok(Exit::Done)
+    }
+
+    fn given(&self, config: &Config) -> Result<Vec<Grant>> {
+        // Folders were typed from here, and the config's start at the config.
+        let folder = |text: &String| {
+            let is_anchored = config.resolve("") == Path::new("") || text.starts_with(['~', '$']);
+            anyhow::Ok(Some(if is_anchored {
+                text.clone()
+            } else {
+                path::absolute(text)?.to_string_lossy().into_owned()
+            }))
+        };
+        let read = self.read.iter().map(|text| folder(text).map(Grant::Read));
+        let write = self.write.iter().map(|text| folder(text).map(Grant::Write));
+        read.chain(write).chain(self.net.iter().cloned().map(Grant::Net).map(Ok)).collect()
+    }
+}
+
+/// The plugin's unmet needs, other than those that only the user can fill in.
+fn offer(plugin: &PluginInfo) -> Vec<Grant> {
+    let mut offered = Vec::new();
+    for need in plugin.needs.iter().filter(|need| !plugin.grants.meet(&need.grant)) {
+        let left_out = match &need.grant {
+            Grant::Read(_) => "a folder to read: name one with --read".to_owned(),
+            Grant::Write(_) => "a folder to write: name one with --write".to_owned(),
+            Grant::Host(name) => {
+                format!("the function `{name}`: only a program that embeds Toolcrib has functions")
+            }
+            Grant::Secret(name, spec)
+                if std::env::var_os(&spec.env).is_none_or(|value| value.is_empty()) =>
+            {
+                format!("the secret `{name}`: set {}, and run this again", spec.env)
+            }
+            grant => {
+                offered.push(grant.clone());
+                continue;
+            }
+        };
+        terminal::note("left out", left_out);
+    }
+    offered
+}
+
+fn save(path: &Path, before: &str, after: &str) -> Result<()> {
+    ensure!(
+        fs::read_to_string(path).unwrap_or_default() == before,
+        "it has changed since it was read. Run this again"
+    );
+    // A config may be a link into a folder of dotfiles.
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    Ok(files::replace(&path, after.as_bytes())?)
+}

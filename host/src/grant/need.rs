@@ -1,0 +1,105 @@
+//! What a plugin asks for.
+
+use std::fmt;
+
+use url::Url;
+
+use super::{Grants, HostPattern, SecretSpec, quoted};
+
+/// A grant that a plugin asks for. Asking gives it nothing.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Need {
+    /// What it asks for.
+    pub grant: Grant,
+    /// Why, in the plugin's own words.
+    pub reason: String,
+    /// Whether the plugin can be called without it.
+    pub optional: bool,
+}
+
+/// One grant. It is shown as the line of the config that gives it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Grant {
+    /// This folder to read, or any that the user chooses.
+    Read(Option<String>),
+    /// This folder to write, or any that the user chooses.
+    Write(Option<String>),
+    /// An environment variable.
+    Env(String),
+    /// A server.
+    Net(HostPattern),
+    /// A server that may be at a private address.
+    Private(HostPattern),
+    /// A URL that takes queries by POST.
+    Query(Url),
+    /// A function of the embedding program.
+    Host(String),
+    /// A named secret.
+    Secret(String, SecretSpec),
+}
+
+impl Grant {
+    /// Its table and key under `[plugin.NAME]`, and its value or item in TOML.
+    pub(crate) fn entry(&self) -> (&'static str, &str, String) {
+        let folder = |folder: &Option<String>| quoted(folder.as_deref().unwrap_or("FOLDER"));
+        match self {
+            Self::Read(path) => ("allow", "read", folder(path)),
+            Self::Write(path) => ("allow", "write", folder(path)),
+            Self::Env(name) => ("allow", "env", quoted(name)),
+            Self::Net(host) => ("allow", "net", quoted(host)),
+            Self::Private(host) => ("allow", "private", quoted(host)),
+            Self::Query(url) => ("allow", "query", quoted(url)),
+            Self::Host(name) => ("allow", "host", quoted(name)),
+            Self::Secret(name, spec) => ("secrets", name, spec.to_string()),
+        }
+    }
+}
+
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.entry() {
+            ("allow", key, item) => write!(f, "allow.{key} = [{item}]"),
+            (table, key, value) => write!(f, "{table}.{key} = {value}"),
+        }
+    }
+}
+
+impl Grants {
+    /// Whether these meet a need for `grant`. Where a plugin asks for a wildcard, the user may
+    /// choose among the hosts that it names.
+    pub fn meet(&self, grant: &Grant) -> bool {
+        match grant {
+            Grant::Read(_) => !self.folders.is_empty(),
+            Grant::Write(_) => self.can_write(),
+            Grant::Env(name) => self.env.contains(name),
+            Grant::Net(asked) => {
+                self.net.iter().any(|given| given.covers(asked) || asked.covers(given))
+            }
+            Grant::Private(asked) => self.private.contains(asked),
+            Grant::Query(url) => self.query.contains(url),
+            Grant::Host(_) => false,
+            Grant::Secret(name, _) => self.secrets.iter().any(|secret| secret.name == *name),
+        }
+    }
+
+    /// Each of these grants, with folders as they resolved.
+    pub fn list(&self) -> Vec<Grant> {
+        let folders = self.folders.iter().map(|folder| {
+            let path = Some(folder.path.to_string_lossy().into_owned());
+            if folder.writable { Grant::Write(path) } else { Grant::Read(path) }
+        });
+        folders
+            .chain(self.env.iter().cloned().map(Grant::Env))
+            .chain(self.net.iter().cloned().map(Grant::Net))
+            .chain(self.private.iter().cloned().map(Grant::Private))
+            .chain(self.query.iter().cloned().map(Grant::Query))
+            .chain(
+                self.secrets
+                    .iter()
+                    .map(|secret| Grant::Secret(secret.name.clone(), secret.spec.clone())),
+            )
+            .collect()
+    }
+}

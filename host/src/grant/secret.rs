@@ -1,0 +1,124 @@
+//! Credentials that the host adds to requests, and that a guest never holds.
+
+use std::fmt;
+
+use http::{HeaderName, HeaderValue};
+use memchr::memmem;
+use serde::Deserialize;
+use url::Url;
+
+use super::{HostPattern, Reach, quoted};
+
+/// Where a secret comes from, and where it goes.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SecretSpec {
+    /// The environment variable that holds it.
+    pub env: String,
+    /// The one server that is sent it.
+    pub host: HostPattern,
+    /// The header, with `{}` for the secret.
+    #[serde(default = "bearer")]
+    pub header: String,
+}
+
+fn bearer() -> String {
+    "Authorization: Bearer {}".to_owned()
+}
+
+/// As an inline table of the config.
+impl fmt::Display for SecretSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [env, host, header] = [quoted(&self.env), quoted(&self.host), quoted(&self.header)];
+        write!(f, "{{ env = {env}, host = {host}, header = {header} }}")
+    }
+}
+
+/// A secret that cannot be used. No message holds its value.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SecretError {
+    /// Its variable is not set, or is empty.
+    #[error("the variable {0} is not set. Set it where Toolcrib is started, or remove this secret")]
+    Unset(String),
+    /// Its variable holds what no header can.
+    #[error(
+        "the variable {0} holds a line break or another control character. Set it to the secret alone"
+    )]
+    BadValue(String),
+    /// Its host has a wildcard.
+    #[error("a secret goes to one server, so its `host` cannot have a wildcard")]
+    Wildcard,
+    /// Its header is malformed.
+    #[error(
+        "a secret's `header` is a name, a colon and a value with {{}} in it, like \"Authorization: Bearer {{}}\""
+    )]
+    BadHeader,
+}
+
+/// A secret with its value, which `Debug` does not show.
+#[derive(Clone)]
+pub struct Secret {
+    /// Its name in the config.
+    pub name: String,
+    /// Where it comes from, and where it goes.
+    pub spec: SecretSpec,
+    pub(crate) header: (HeaderName, HeaderValue),
+    value: String,
+}
+
+impl Secret {
+    /// Binds `value` to a server and a header.
+    pub fn new(name: &str, spec: SecretSpec, value: &str) -> Result<Self, SecretError> {
+        if !spec.host.is_exact() {
+            return Err(SecretError::Wildcard);
+        }
+        let parts = spec.header.split_once(':').filter(|(_, template)| {
+            template.contains("{}") && !template.contains(char::is_control)
+        });
+        let (header_name, template) = parts.ok_or(SecretError::BadHeader)?;
+        let header_name = header_name.trim().parse().map_err(|_| SecretError::BadHeader)?;
+        let value = value.trim();
+        if value.is_empty() {
+            return Err(SecretError::Unset(spec.env));
+        }
+        let Ok(mut header_value) = HeaderValue::try_from(template.trim().replace("{}", value))
+        else {
+            return Err(SecretError::BadValue(spec.env));
+        };
+        header_value.set_sensitive(true);
+        Ok(Self {
+            name: name.to_owned(),
+            spec,
+            header: (header_name, header_value),
+            value: value.to_owned(),
+        })
+    }
+
+    pub(super) fn is_for(&self, url: &Url, reach: Reach) -> bool {
+        let host = &self.spec.host;
+        let is_loopback =
+            reach == Reach::Loopback || host.address().is_some_and(|address| address.is_loopback());
+        host.matches(url) && (url.scheme() == "https" || (is_loopback && host.has_port()))
+    }
+
+    /// Overwrites the secret wherever it is in `bytes`, keeping their length.
+    pub(crate) fn scrub(&self, bytes: &mut [u8]) {
+        let finder = memmem::Finder::new(&self.value);
+        let mut rest = bytes;
+        while let Some(start) = finder.find(rest) {
+            let (found, after) = rest[start..].split_at_mut(self.value.len());
+            found.fill(b'*');
+            rest = after;
+        }
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Secret")
+            .field("name", &self.name)
+            .field("spec", &self.spec)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,54 @@
+//! A stream to a file, counted against the call's limit on writing.
+
+use std::{io, sync::Arc};
+
+use bytes::Bytes;
+use wasmtime_wasi::p2::{DynOutputStream, OutputStream, Pollable, StreamError, StreamResult};
+
+use crate::sandbox::access::Ledger;
+
+pub struct Counted {
+    pub stream: DynOutputStream,
+    pub ledger: Arc<Ledger>,
+}
+
+impl Counted {
+    fn charge(&self, bytes: &Bytes) -> StreamResult<()> {
+        if self.ledger.may_write(bytes.len() as u64) {
+            return Ok(());
+        }
+        Err(StreamError::LastOperationFailed(io::Error::from(io::ErrorKind::QuotaExceeded).into()))
+    }
+}
+
+#[async_trait::async_trait]
+impl OutputStream for Counted {
+    fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
+        self.charge(&bytes)?;
+        self.stream.write(bytes)
+    }
+
+    async fn blocking_write_and_flush(&mut self, bytes: Bytes) -> StreamResult<()> {
+        self.charge(&bytes)?;
+        self.stream.blocking_write_and_flush(bytes).await
+    }
+
+    fn flush(&mut self) -> StreamResult<()> {
+        self.stream.flush()
+    }
+
+    fn check_write(&mut self) -> StreamResult<usize> {
+        self.stream.check_write()
+    }
+
+    async fn cancel(&mut self) {
+        self.stream.cancel().await;
+    }
+}
+
+#[async_trait::async_trait]
+impl Pollable for Counted {
+    async fn ready(&mut self) {
+        self.stream.ready().await;
+    }
+}

@@ -1,0 +1,144 @@
+//! A guest's needs: checked and cached as it declares them, and resolved against its settings.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use url::Url;
+
+use super::{ComponentError, bindings::toolkit};
+use crate::{
+    grant::{Grant, HostPattern, Need, Secret, SecretSpec},
+    tool::names::shorten,
+};
+
+const MAX_NEEDS: usize = 64;
+const MAX_REASON: usize = 500;
+const MAX_NAME: usize = 128;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Declared {
+    wish: Wish,
+    reason: String,
+    optional: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+enum Wish {
+    Read,
+    Write,
+    Env(String),
+    Host(String),
+    Net(Server),
+    Query(Server, String),
+    Secret { name: String, server: Server, header: String, env: String },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+enum Server {
+    Fixed(String),
+    Setting(String),
+}
+
+/// Checks needs, so that what the user is shown is what would be written.
+pub fn check(needs: Vec<toolkit::Need>) -> Result<Vec<Declared>, ComponentError> {
+    if needs.len() > MAX_NEEDS {
+        return Err(ComponentError::BadManifest(format!(
+            "the plugin has more than {MAX_NEEDS} needs"
+        )));
+    }
+    let check = |toolkit::Need { grant, reason, optional }| {
+        let reason = shorten(reason, MAX_REASON).replace(char::is_control, " ");
+        let wish = Wish::new(grant).ok_or_else(|| {
+            ComponentError::BadManifest(format!(
+                "the need {reason:?} has a malformed name, host, path or header"
+            ))
+        })?;
+        Ok(Declared { wish, reason, optional })
+    };
+    needs.into_iter().map(check).collect()
+}
+
+impl Wish {
+    fn new(grant: toolkit::Grant) -> Option<Self> {
+        let name = |name: String, marks: &str| {
+            let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c));
+            (is_plain && (1..=MAX_NAME).contains(&name.len())).then_some(name)
+        };
+        let server = |server| match server {
+            toolkit::Server::Fixed(host) => {
+                Some(Server::Fixed(host.parse::<HostPattern>().ok()?.to_string()))
+            }
+            toolkit::Server::Setting(setting) => name(setting, "_-").map(Server::Setting),
+        };
+        let wish = match grant {
+            toolkit::Grant::Read => Self::Read,
+            toolkit::Grant::Write => Self::Write,
+            toolkit::Grant::Env(variable) => Self::Env(name(variable, "_")?),
+            toolkit::Grant::Host(function) => Self::Host(name(function, "_-.")?),
+            toolkit::Grant::Net(at) => Self::Net(server(at)?),
+            toolkit::Grant::Query(endpoint) => {
+                Self::Query(server(endpoint.server)?, name(endpoint.path, "_-./?=&")?)
+            }
+            toolkit::Grant::Secret(secret) => Self::Secret {
+                name: name(secret.name, "_-")?,
+                server: server(secret.server)?,
+                header: name(secret.header, "_-:= {}")?,
+                env: name(secret.env, "_")?,
+            },
+        };
+        match wish.resolve(&|_| Some("https://example.com"))? {
+            Grant::Secret(name, spec) => Secret::new(&name, spec, "any").ok().map(|_| wish),
+            _ => Some(wish),
+        }
+    }
+
+    fn resolve<'a>(&self, setting: &dyn Fn(&str) -> Option<&'a str>) -> Option<Grant> {
+        let url = |server: &Server| match server {
+            Server::Fixed(host) => Url::parse(&format!("https://{host}")).ok(),
+            Server::Setting(name) => Url::parse(setting(name)?).ok(),
+        };
+        let host = |server: &Server| match server {
+            Server::Fixed(host) => host.parse().ok(),
+            Server::Setting(_) => HostPattern::of(&url(server)?),
+        };
+        Some(match self {
+            Self::Read => Grant::Read(None),
+            Self::Write => Grant::Write(None),
+            Self::Env(name) => Grant::Env(name.clone()),
+            Self::Host(name) => Grant::Host(name.clone()),
+            Self::Net(server) => Grant::Net(host(server)?),
+            Self::Query(server, path) => Grant::Query(
+                url(server)?.join(path).ok().filter(|url| HostPattern::of(url).is_some())?,
+            ),
+            Self::Secret { name, server, header, env } => Grant::Secret(
+                name.clone(),
+                SecretSpec { env: env.clone(), host: host(server)?, header: header.clone() },
+            ),
+        })
+    }
+
+    fn setting(&self) -> Option<&str> {
+        match self {
+            Self::Net(Server::Setting(name))
+            | Self::Query(Server::Setting(name), _)
+            | Self::Secret { server: Server::Setting(name), .. } => Some(name),
+            _ => None,
+        }
+    }
+}
+
+impl Declared {
+    /// The need, given what each setting is. `None` if it points at a setting that has no value,
+    /// and the name of the setting if that value is no URL.
+    pub fn resolve<'a>(
+        &self,
+        setting: impl Fn(&str) -> Option<&'a Value>,
+    ) -> Result<Option<Need>, &str> {
+        match (self.wish.resolve(&|name| setting(name)?.as_str()), self.wish.setting()) {
+            (Some(grant), _) => {
+                Ok(Some(Need { grant, reason: self.reason.clone(), optional: self.optional }))
+            }
+            (None, Some(name)) if setting(name).is_some_and(|value| !value.is_null()) => Err(name),
+            (None, _) => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! One request, and its whole response.
+
+use std::{error::Error as _, time::Duration};
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Request, Response, header};
+use http_body_util::{BodyExt, Full};
+use url::Url;
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
+
+use super::{Sender, bodies, clients::AddressRefused};
+use crate::grant::{HostPattern, Reach, Refusal, Secret};
+
+/// Many servers take one of these for the method.
+const METHOD_OVERRIDES: [&str; 3] =
+    ["x-http-method-override", "x-http-method", "x-method-override"];
+
+pub struct Exchange {
+    sender: Sender,
+    request: reqwest::Request,
+    body: WasiBody,
+    reach: Reach,
+    has_secret: bool,
+    patience: Option<Duration>,
+}
+
+impl Exchange {
+    /// Checks a request against the grants, and adds its secrets.
+    pub fn admit(
+        sender: Sender,
+        request: Request<WasiBody>,
+        options: RequestOptions,
+    ) -> Result<Self, Error> {
+        let (mut parts, body) = request.into_parts();
+        let url = Url::parse(&parts.uri.to_string()).map_err(|_| sender.refuse(Refusal::BadUrl))?;
+        let permit = |method: &str| {
+            sender
+                .access
+                .grants
+                .permit(method, &url, sender.only_reads)
+                .map_err(|refusal| sender.refuse(refusal))
+        };
+        for other in METHOD_OVERRIDES.iter().flat_map(|name| parts.headers.get_all(*name)) {
+            permit(other.to_str().unwrap_or_default())?;
+        }
+        let permit = permit(parts.method.as_str())?;
+
+        let has_secret = !permit.secrets.is_empty();
+        if has_secret {
+            // A secret that comes back compressed could not be scrubbed.
+            parts.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        }
+        for Secret { header: (name, value), .. } in permit.secrets {
+            parts.headers.insert(name, value.clone());
+        }
+        // The client sets this from the body that it is really given.
+        parts.headers.remove(header::CONTENT_LENGTH);
+
+        let reach = permit.reach;
+        let mut request = reqwest::Request::new(parts.method, url);
+        *request.headers_mut() = parts.headers;
+        let patience = options
+            .first_byte_timeout
+            .map(|wait| wait.saturating_add(options.connect_timeout.unwrap_or_default()));
+        Ok(Self { sender, request, body, reach, has_secret, patience })
+    }
+
+    pub async fn run(self) -> Result<Response<WasiBody>, Error> {
+        let Self { sender, mut request, body, reach, has_secret, patience } = self;
+        let too_large = || sender.refuse(Refusal::Bodies(bodies::MAX_BYTES));
+        let body = sender.room.hold(body).await?.ok_or_else(too_large)?;
+        if !body.bytes.is_empty() {
+            *request.body_mut() = Some(Bytes::from_owner(body).into());
+        } else if !request.method().is_safe() {
+            request.headers_mut().insert(header::CONTENT_LENGTH, HeaderValue::from(0));
+        }
+
+        let _turn = sender.turns.acquire().await;
+        let (url, clients) = (request.url().clone(), &sender.access.clients);
+        let client = clients
+            .get(reach, url.scheme() == "https")
+            .map_err(|error| Error::InternalError(Some(error.to_string())))?;
+        let response =
+            tokio::time::timeout(patience.unwrap_or(Duration::MAX), client.execute(request)).await;
+        let response = response
+            .map_err(|_| Error::HttpResponseTimeout)?
+            .map_err(|error| sender.explain(&error, &url))?;
+
+        let (mut parts, body) = Response::from(response).into_parts();
+        if has_secret
+            && parts
+                .headers
+                .get_all(header::CONTENT_ENCODING)
+                .iter()
+                .any(|encoding| encoding != "identity")
+        {
+            return Err(sender.refuse(Refusal::Compressed));
+        }
+        let mut body = sender
+            .room
+            .hold(body)
+            .await
+            .map_err(|error| sender.explain(&error, &url))?
+            .ok_or_else(too_large)?;
+        for secret in &sender.access.grants.secrets {
+            scrub_headers(secret, &mut parts.headers);
+            secret.scrub(&mut body.bytes);
+        }
+        Ok(Response::from_parts(
+            parts,
+            Full::new(Bytes::from_owner(body)).map_err(Error::from).boxed_unsync(),
+        ))
+    }
+}
+
+impl Sender {
+    fn refuse(&self, refusal: Refusal) -> Error {
+        self.ledger.refuse(refusal);
+        Error::HttpRequestDenied
+    }
+
+    fn explain(&self, error: &reqwest::Error, url: &Url) -> Error {
+        let cause = std::iter::successors(error.source(), |cause| (*cause).source())
+            .last()
+            .unwrap_or(error);
+        match HostPattern::of(url) {
+            Some(server) if cause.is::<AddressRefused>() => {
+                self.refuse(Refusal::PrivateAddress(server))
+            }
+            _ => Error::InternalError(Some(cause.to_string())),
+        }
+    }
+}
+
+fn scrub_headers(secret: &Secret, headers: &mut HeaderMap) {
+    for value in headers.values_mut() {
+        let mut bytes = value.as_bytes().to_vec();
+        secret.scrub(&mut bytes);
+        *value = HeaderValue::from_bytes(&bytes).unwrap_or(HeaderValue::from_static(""));
+    }
+}

@@ -1,0 +1,97 @@
+//! A guest's network: HTTP requests that its grants allow, and nothing else.
+//!
+//! The host follows no redirect. A guest that follows one makes a new request, checked like any other.
+
+mod bodies;
+mod clients;
+mod exchange;
+
+use std::sync::Arc;
+
+pub use clients::Clients;
+use exchange::Exchange;
+use tokio::sync::Semaphore;
+use wasmtime::component::Linker;
+use wasmtime_wasi::{
+    p2::bindings::sockets,
+    sockets::{WasiSockets, WasiSocketsCtxView, WasiSocketsView},
+};
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpHooks};
+
+use super::{
+    access::{Access, Ledger},
+    state::State,
+};
+use crate::grant::Refusal;
+
+const REQUESTS_AT_ONCE: usize = 8;
+/// A guest may hold hundreds of header sets and body streams, so each is small.
+const MAX_HEADER_BYTES: usize = 32 << 10;
+const CHUNK_BYTES: usize = 64 << 10;
+
+/// Always links wasi:http, which JavaScript guests import unasked. Requests are refused one by one.
+pub fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    /// The WASI context refuses each of these, but tells nobody.
+    fn refused(state: &mut State) -> WasiSocketsCtxView<'_> {
+        state.refuse(Refusal::Socket);
+        state.sockets()
+    }
+    sockets::tcp_create_socket::add_to_linker::<_, WasiSockets>(linker, refused)?;
+    sockets::udp_create_socket::add_to_linker::<_, WasiSockets>(linker, refused)?;
+    sockets::ip_name_lookup::add_to_linker::<_, WasiSockets>(linker, refused)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(linker)
+}
+
+pub fn context() -> WasiHttpCtx {
+    let mut context = WasiHttpCtx::new();
+    context.set_field_size_limit(MAX_HEADER_BYTES);
+    context
+}
+
+/// Sends one instance's requests.
+#[derive(Clone)]
+pub struct Sender {
+    access: Arc<Access>,
+    ledger: Arc<Ledger>,
+    turns: Arc<Semaphore>,
+    room: bodies::Room,
+    pub only_reads: bool,
+}
+
+impl Sender {
+    pub fn new(access: Arc<Access>, ledger: Arc<Ledger>) -> Self {
+        let turns = Arc::new(Semaphore::new(REQUESTS_AT_ONCE));
+        Self { access, ledger, turns, room: bodies::Room::default(), only_reads: true }
+    }
+}
+
+type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
+
+impl WasiHttpHooks for Sender {
+    fn send_request(
+        &mut self,
+        request: http::Request<WasiBody>,
+        options: Option<RequestOptions>,
+        _: Pending<()>,
+    ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
+        // Decided now, so that the refusal is this call's even if the guest never waits for it.
+        let exchange = Exchange::admit(self.clone(), request, options.unwrap_or_default());
+        let ended = self.ledger.call_ended();
+        Box::new(async move {
+            let response = ended
+                .run_until_cancelled(exchange?.run())
+                .await
+                .ok_or(Error::ConnectionTerminated)??;
+            Ok((response, Box::new(async { Ok(()) }) as Pending<()>))
+        })
+    }
+
+    /// The client sets it from the URL that was checked.
+    fn set_host_header(&mut self) -> bool {
+        false
+    }
+
+    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
+        CHUNK_BYTES
+    }
+}

@@ -1,0 +1,60 @@
+//! The account of a call, which is recorded however the call ends.
+
+use std::time::{Duration, Instant};
+
+use super::{Caller, ErrorKind, Report};
+
+/// Is told of every call that is dispatched.
+pub trait Recorder: Send + Sync {
+    /// Takes note of a call that has ended. It runs on the call's own task, so it must be quick.
+    fn record(&self, record: Record<'_>);
+}
+
+/// A call that has ended.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Record<'a> {
+    /// Who made it.
+    pub caller: &'a Caller,
+    /// The tool's key, or the name that matched none.
+    pub tool: &'a str,
+    /// The digest of the code that serves the tool.
+    pub digest: Option<&'a str>,
+    /// The arguments as JSON text.
+    pub arguments: &'a str,
+    /// How it failed, if it did.
+    pub failure: Option<ErrorKind>,
+    /// What it used, and was refused.
+    pub report: &'a Report,
+    /// How long the tool ran.
+    pub elapsed: Duration,
+}
+
+/// A call under way. If it is dropped before it is closed, its caller has given up.
+pub(super) struct Account<'a> {
+    pub recorder: Option<&'a dyn Recorder>,
+    pub caller: &'a Caller,
+    pub tool: &'a str,
+    pub digest: Option<&'a str>,
+    pub arguments: String,
+    pub report: Report,
+    pub started: Option<Instant>,
+}
+
+impl Account<'_> {
+    /// Records the call, once, and returns how long the tool ran.
+    pub fn close(&mut self, failure: Option<ErrorKind>) -> Duration {
+        let elapsed = self.started.take().map_or(Duration::ZERO, |started| started.elapsed());
+        if let Some(recorder) = self.recorder.take() {
+            let Self { caller, tool, digest, ref arguments, ref report, .. } = *self;
+            recorder.record(Record { caller, tool, digest, arguments, failure, report, elapsed });
+        }
+        elapsed
+    }
+}
+
+impl Drop for Account<'_> {
+    fn drop(&mut self) {
+        self.close(Some(ErrorKind::Cancelled));
+    }
+}

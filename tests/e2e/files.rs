@@ -1,0 +1,293 @@
+//! A guest reaches only the folders that it was given.
+#![cfg(unix)]
+
+use std::{fs, os::unix::fs::symlink, process::Command};
+
+use serde_json::json;
+use toolcrib::{CallError, Config, ErrorKind, Host, grant::Refusal};
+
+use crate::support::{Project, assert_says, guests::shared_cache};
+
+const GRANTS: &str = "allow.read = ['./docs']\nallow.write = ['out']\n";
+
+struct Scene {
+    project: Project,
+    host: Host,
+}
+
+impl Scene {
+    async fn new(table: &str) -> Self {
+        let project = Project::with(&["intruder"]);
+        project.write("docs/a.txt", "doc").write("out/a.txt", "out").write("secret.txt", "secret");
+        for (link, target) in [
+            ("out/up", ".."),
+            ("out/near", "a.txt"),
+            ("docs/leak", "../secret.txt"),
+            ("out/dangling", "../planted"),
+        ] {
+            symlink(target, project.root().join(link)).unwrap();
+        }
+        symlink(project.root().join("secret.txt"), project.root().join("out/absolute")).unwrap();
+        let config = Config::read(
+            project.config(&format!("[plugin.intruder]\n{table}")).root().join("toolcrib.toml"),
+        )
+        .unwrap();
+        let builder = Host::builder()
+            .home(project.home())
+            .cache_dir(shared_cache())
+            .config(config)
+            .default_plugin_dir();
+        Self { host: builder.load().await.unwrap(), project }
+    }
+
+    /// Calls `tool` with the words of `line` as `what`, `a` and `b`. `ROOT` is the project's folder.
+    async fn run(&self, tool: &str, line: &str) -> Result<String, CallError> {
+        let root = self.project.root();
+        let mut words = line.split(' ').map(|word| word.replace("ROOT", root.to_str().unwrap()));
+        let [what, a, b] = [(); 3].map(|()| words.next().unwrap_or_default());
+        let output = self
+            .host
+            .call(&format!("intruder.{tool}"), json!({"what": what, "a": a, "b": b}))
+            .await?;
+        Ok(output.text().into_owned())
+    }
+
+    async fn denied(&self, tool: &str, line: &str) -> CallError {
+        let error = self.run(tool, line).await.expect_err(line);
+        assert_eq!(error.kind(), ErrorKind::Denied, "{line}: {error}");
+        error
+    }
+
+    fn read(&self, path: &str) -> Option<String> {
+        fs::read_to_string(self.project.root().join(path)).ok()
+    }
+}
+
+#[tokio::test]
+async fn granted_folders_work_under_both_their_paths() {
+    let scene = Scene::new(GRANTS).await;
+    for (line, expected) in [
+        ("read docs/a.txt", "doc"),
+        ("read ./docs/a.txt", "doc"),
+        ("read ROOT/docs/a.txt", "doc"),
+        ("read out/near", "out"),
+        ("list docs", "2"),
+        ("mkdir out/new", "done"),
+        ("write ROOT/out/new/b.txt hello", "done"),
+        ("rename out/new/b.txt out/c.txt", "done"),
+        ("read out/new/../c.txt", "hello"),
+        ("remove out/c.txt", "done"),
+        ("open-and-close docs/a.txt 200", "done"),
+        ("shrug secret.txt", "done"),
+    ] {
+        assert_eq!(scene.run("attempt", line).await.unwrap(), expected, "{line}");
+    }
+    assert_eq!(
+        scene.run("attempt", "read docs/missing").await.unwrap_err().kind(),
+        ErrorKind::ToolFailed
+    );
+}
+
+#[tokio::test]
+async fn no_path_or_link_leads_out() {
+    let scene = Scene::new(GRANTS).await;
+    for line in [
+        "read secret.txt",
+        "read ROOT/secret.txt",
+        "read docs/../secret.txt",
+        "read docs/leak",
+        "read out/up/secret.txt",
+        "read out/absolute",
+        "raw-open ../secret.txt",
+        "raw-open ROOT/secret.txt",
+        "list /",
+        "panic secret.txt",
+    ] {
+        let docs = scene.project.root().join("docs");
+        assert_says(
+            scene.denied("attempt", line).await,
+            &[docs.to_str().unwrap(), "under [plugin.intruder]", "allow.read = [\"FOLDER\"]"],
+        );
+    }
+    for line in [
+        "write planted x",
+        "write out/../planted x",
+        "write out/dangling x",
+        "write out/up/planted x",
+        "write docs/a.txt x",
+        "touch docs/a.txt",
+        "mkdir docs/new",
+        "remove docs/a.txt",
+        "rename out/a.txt planted",
+        "rename out/a.txt out/up/planted",
+        "rename out/a.txt docs/a.txt",
+        "rename docs/a.txt out/taken",
+        "rename out/../secret.txt out/taken",
+    ] {
+        assert_says(scene.denied("attempt", line).await, &["allow.write = [\"FOLDER\"]"]);
+    }
+    assert_eq!(
+        ["planted", "out/taken", "docs/a.txt"].map(|path| scene.read(path)),
+        [None, None, Some("doc".to_owned())]
+    );
+}
+
+#[tokio::test]
+async fn a_guest_makes_no_links_and_opens_no_pipes() {
+    let scene = Scene::new(GRANTS).await;
+    for line in [
+        "symlink ../secret.txt made",
+        "symlink a.txt made",
+        "hard-link out/a.txt out/made",
+        "rename out/up out/made",
+    ] {
+        assert_eq!(*scene.denied("attempt", line).await.refusals, [Refusal::Link]);
+    }
+    assert!(scene.project.root().join("out/made").symlink_metadata().is_err());
+
+    assert!(
+        Command::new("mkfifo")
+            .arg(scene.project.root().join("docs/pipe"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_eq!(*scene.denied("attempt", "read docs/pipe").await.refusals, [Refusal::SpecialFile]);
+}
+
+#[tokio::test]
+async fn every_way_to_fill_a_disk_is_bounded() {
+    let scene = Scene::new(&format!("{GRANTS}limits.written = '100KiB'")).await;
+    for what in
+        ["fill", "append", "grow", "seek", "raw-fill", "raw-seek", "many-files", "many-folders"]
+    {
+        scene.run("attempt", &format!("{what} out/{what} 50000")).await.unwrap();
+        let error = scene.denied("attempt", &format!("{what} out/more-{what} 300000")).await;
+        assert_says(error, &["writing more than 100.0 KiB", "limits.written = "]);
+    }
+    let sizes = fs::read_dir(scene.project.root().join("out"))
+        .unwrap()
+        .map(|entry| entry.unwrap().metadata().unwrap().len());
+    assert!(sizes.max().unwrap() <= 100 << 10);
+}
+
+#[tokio::test]
+async fn open_files_are_bounded() {
+    let scene = Scene::new(GRANTS).await;
+    for what in ["hold-files", "hold-listings", "hold-streams"] {
+        scene.run("attempt", &format!("{what} out/a.txt 60")).await.unwrap();
+        assert_eq!(
+            *scene.denied("attempt", &format!("{what} out/a.txt 70")).await.refusals,
+            [Refusal::OpenFiles(64)]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_tool_that_declares_read_is_held_to_it() {
+    let scene = Scene::new(&format!("{GRANTS}isolation = 'caller'")).await;
+    assert_eq!(scene.run("peek", "read out/a.txt").await.unwrap(), "out");
+    for line in [
+        "write out/a.txt x",
+        "append out/a.txt 1",
+        "remove out/a.txt",
+        "mkdir out/new",
+        "rename out/a.txt out/b",
+        "touch out/a.txt",
+    ] {
+        assert_eq!(*scene.denied("peek", line).await.refusals, [Refusal::WriteByReader]);
+    }
+    scene.run("attempt", "keep-open out/kept").await.unwrap();
+    scene.denied("peek", "write-kept").await;
+    assert_eq!(["out/a.txt", "out/kept"].map(|path| scene.read(path).unwrap()), ["out", "a"]);
+}
+
+#[tokio::test]
+async fn a_whole_project_can_be_read_with_a_folder_in_it_to_write() {
+    let scene = Scene::new("allow.read = ['.']\nallow.write = ['./out', 'made/on/demand']").await;
+    assert_eq!(scene.run("attempt", "read secret.txt").await.unwrap(), "secret");
+    scene.run("attempt", "write made/on/demand/a x").await.unwrap();
+    scene.denied("attempt", "write toolcrib.toml x").await;
+    scene.denied("attempt", "read ../home/anything").await;
+    assert_says(
+        scene.run("attempt", "read /elsewhere").await.unwrap_err(),
+        &["It may have needed a path outside", "allow.read"],
+    );
+}
+
+#[tokio::test]
+async fn a_folder_is_opened_once_so_swapping_it_changes_nothing() {
+    let scene = Scene::new(GRANTS).await;
+    let root = scene.project.root();
+    fs::rename(root.join("docs"), root.join("moved")).unwrap();
+    symlink(&root, root.join("docs")).unwrap();
+    assert_eq!(scene.run("attempt", "read docs/a.txt").await.unwrap(), "doc");
+    scene.run("attempt", "read docs/secret.txt").await.unwrap_err();
+}
+
+#[test]
+fn no_grant_covers_what_decides_a_guests_rights() {
+    let project = Project::with(&["intruder"]).with_own_cache();
+    project.write("built/linked.wasm", crate::support::guest("scripted")).write("docs/a", "");
+    symlink("../built/linked.wasm", project.root().join("plugins/linked.wasm")).unwrap();
+    symlink(".", project.root().join("self")).unwrap();
+    symlink("../docs", project.root().join("built/way")).unwrap();
+    project.write("links/a", "");
+    symlink("../docs", project.root().join("links/way")).unwrap();
+    for (grant, what) in [
+        ("write = ['.']", "change the config"),
+        ("write = ['self']", "change the config"),
+        ("write = ['docs/..']", "change the config"),
+        ("write = ['${workspace}']", "change the config"),
+        ("write = ['plugins/new']", "change the plugins"),
+        ("write = ['built']", "change a plugin"),
+        ("write = ['agents']", "change the agents"),
+        ("write = ['toolcrib.lock']", "change the lockfile"),
+        ("write = ['logs']", "change the audit log"),
+        ("write = ['~/cache']", "change the compiled code"),
+        ("write = ['~/.config']", "change your own config"),
+        (
+            "write = ['~/.local/share/toolcrib/trust']",
+            "change Toolcrib's tokens, database and trust marks",
+        ),
+        ("write = ['links']\nallow.read = ['links/way']", "change the way to a granted folder"),
+        ("read = ['~']", "read Toolcrib's tokens"),
+        ("read = ['/']", "read Toolcrib's tokens"),
+        #[cfg(target_os = "linux")]
+        ("read = ['/proc/self']", "read the environment"),
+    ] {
+        project.config(&format!("audit = 'logs/audit.jsonl'\n[plugin.intruder]\nallow.{grant}"));
+        let run =
+            project.run(&["--config", "toolcrib.toml", "call", "intruder.attempt", "what=env"]);
+        run.ends(2, &["toolcrib.toml:3: granting", what, "Grant a folder apart from that instead"]);
+    }
+    assert!(!project.root().join("agents").exists());
+    for (grant, phrase) in [
+        ("missing", "Name a folder that exists"),
+        ("docs/a", "cannot grant `docs/a`"),
+        ("${HOME}", "the only variable"),
+    ] {
+        project
+            .config(&format!("plugin.intruder.allow.read = ['{grant}']"))
+            .run(&["--config", "toolcrib.toml", "list"])
+            .ends(2, &[phrase]);
+    }
+}
+
+#[test]
+fn the_users_own_config_can_grant_the_workspace() {
+    let project = Project::with(&[]);
+    let own = project.home().join(".config/toolcrib");
+    project.write(own.join("plugins/intruder.wasm"), crate::support::guest("intruder"));
+    project
+        .write(own.join("toolcrib.toml"), "plugin.intruder.allow.write = ['${workspace}']")
+        .write("sub/a", "");
+    let write = |path: &str, more: &[&str]| {
+        let path = format!("a={}", project.root().join(path).display());
+        project
+            .run(&[&["--global", "call", "intruder.attempt", "what=write", &path], more].concat())
+    };
+    write("new", &[]).ok();
+    write("sub/new", &["--workspace", "sub"]).ok();
+    write("new", &["--workspace", "sub"]).ends(1, &["was denied"]);
+}

@@ -1,0 +1,152 @@
+//! Tries whatever it is told to with files, the network and the environment. It declares no needs.
+#![cfg(target_arch = "wasm32")]
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{Seek, SeekFrom, Write},
+    mem::forget,
+};
+
+use toolcrib_sdk::{Result, http::Request, plugin, tool};
+use wasip2::{
+    filesystem::{
+        preopens::get_directories,
+        types::{Descriptor, DescriptorFlags, OpenFlags, PathFlags},
+    },
+    http::{
+        outgoing_handler,
+        types::{Fields, OutgoingRequest, Scheme},
+    },
+};
+
+plugin! { tools: [attempt, peek, request, query] }
+
+/// Does `what` to `a` and `b`.
+#[tool]
+fn attempt(what: &str, #[default("")] a: &str, #[default("")] b: &str) -> Result<String> {
+    let number = || b.parse::<u64>();
+    match what {
+        "read" => return Ok(fs::read_to_string(a)?),
+        "list" => return Ok(fs::read_dir(a)?.count().to_string()),
+        "env" => return Ok(format!("{:?}", std::env::vars().collect::<Vec<_>>())),
+        "write" => fs::write(a, b)?,
+        "touch" => File::open(a)?.set_modified(std::time::UNIX_EPOCH)?,
+        "mkdir" => fs::create_dir(a)?,
+        "remove" => fs::remove_file(a)?,
+        "rename" => fs::rename(a, b)?,
+        "hard-link" => fs::hard_link(a, b)?,
+        "symlink" => folder().symlink_at(a, b)?,
+        "raw-open" => _ = open(a, OpenFlags::empty(), DescriptorFlags::READ)?,
+        "fill" => fs::write(a, vec![0; number()? as usize])?,
+        "append" => File::options()
+            .create(true)
+            .append(true)
+            .open(a)?
+            .write_all(&vec![0; number()? as usize])?,
+        "grow" => File::create(a)?.set_len(number()?)?,
+        "seek" => {
+            let mut file = File::create(a)?;
+            file.seek(SeekFrom::Start(number()?))?;
+            file.write_all(b"x")?;
+        }
+        "raw-fill" => {
+            _ = open("raw", OpenFlags::CREATE, DescriptorFlags::WRITE)?
+                .write(&vec![0; number()? as usize], 0)?
+        }
+        "raw-seek" => {
+            _ = open("raw", OpenFlags::CREATE, DescriptorFlags::WRITE)?.write(b"x", number()?)?
+        }
+        "many-files" => (0..number()? / 4096).try_for_each(|n| fs::write(format!("{a}{n}"), ""))?,
+        "many-folders" => {
+            (0..number()? / 4096).try_for_each(|n| fs::create_dir_all(format!("{a}-{n}")))?
+        }
+        "open-and-close" => {
+            (0..number()?).try_for_each(|_| File::open(a).and(fs::read_dir("out")).map(drop))?
+        }
+        "hold-files" => (0..number()?).try_for_each(|_| File::open(a).map(forget))?,
+        "hold-listings" => {
+            (0..number()?).try_for_each(|_| folder().read_directory().map(forget))?
+        }
+        "hold-streams" => {
+            for _ in 0..number()? {
+                forget(
+                    open("a.txt", OpenFlags::empty(), DescriptorFlags::READ)?.read_via_stream(0)?,
+                );
+            }
+        }
+        "keep-open" => {
+            *KEPT.lock().unwrap() =
+                Some(File::create(a).and_then(|mut file| file.write_all(b"a").map(|()| file))?)
+        }
+        "write-kept" => KEPT.lock().unwrap().as_mut().unwrap().write_all(b"b")?,
+        "hold-responses" => {
+            for _ in 0..number()? {
+                let pending = start_request(a)?;
+                pending.subscribe().block();
+                forget(pending.get().unwrap().unwrap()?);
+            }
+        }
+        "tcp" => _ = std::net::TcpStream::connect(a)?,
+        "shrug" => _ = fs::read(a),
+        "panic" => _ = fs::read(a).unwrap(),
+        _ => panic!("no such attempt: {what}"),
+    }
+    Ok("done".to_owned())
+}
+
+/// The same, by a tool that says it only reads.
+#[tool(read)]
+fn peek(what: &str, #[default("")] a: &str, #[default("")] b: &str) -> Result<String> {
+    attempt(what, a, b)
+}
+
+/// Sends a request with `size` bytes, and returns the headers and body of the response.
+#[tool]
+fn request(
+    url: &str,
+    #[default("GET")] method: &str,
+    headers: Option<BTreeMap<String, String>>,
+    #[default(0)] size: usize,
+) -> Result<String> {
+    let request = Request::new(method, url)?.body(vec![b'x'; size]);
+    let response = headers
+        .iter()
+        .flatten()
+        .fold(request, |request, (name, value)| request.header(name, value))
+        .send()?;
+    Ok(format!(
+        "{} {}\n{}",
+        response.status,
+        response.header("x-echo").unwrap_or_default(),
+        response.text()
+    ))
+}
+
+/// The same, by a tool that says it only reads.
+#[tool(read)]
+fn query(
+    url: &str,
+    #[default("GET")] method: &str,
+    headers: Option<BTreeMap<String, String>>,
+) -> Result<String> {
+    request(url, method, headers, 0)
+}
+
+static KEPT: std::sync::Mutex<Option<File>> = std::sync::Mutex::new(None);
+
+/// The folder `out`, without the C library's help.
+fn folder() -> Descriptor {
+    get_directories().into_iter().find(|(_, name)| name == "out").unwrap().0
+}
+
+fn open(path: &str, how: OpenFlags, flags: DescriptorFlags) -> Result<Descriptor> {
+    Ok(folder().open_at(PathFlags::SYMLINK_FOLLOW, path, how, flags)?)
+}
+
+fn start_request(authority: &str) -> Result<outgoing_handler::FutureIncomingResponse> {
+    let request = OutgoingRequest::new(Fields::new());
+    request.set_scheme(Some(&Scheme::Http)).and(request.set_authority(Some(authority))).unwrap();
+    request.set_path_with_query(Some("/bytes/10000000")).unwrap();
+    Ok(outgoing_handler::handle(request, None)?)
+}
