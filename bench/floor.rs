@@ -32,6 +32,11 @@ impl Floor {
         .unwrap();
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker).unwrap();
+        linker
+            .instance("toolcrib:plugin/host@0.1.0")
+            .unwrap()
+            .func_new("log", |_, _, _, _| Ok(()))
+            .unwrap();
         let component = Component::new(&engine, component).unwrap();
         Self(PluginPre::new(linker.instantiate_pre(&component).unwrap()).unwrap())
     }

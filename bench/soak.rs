@@ -21,7 +21,7 @@ use crate::{
 };
 
 const CALLERS: usize = 256;
-const CALLS: usize = 200_000;
+const CALLS: usize = 1_000_000;
 const STAGES: usize = 5;
 const MISCHIEF: [&str; 11] = [
     "spin",
