@@ -8,6 +8,7 @@ mod support;
 mod command_line;
 mod deadlines;
 mod floor;
+mod folders;
 mod grants;
 mod library;
 mod mcp;
@@ -20,6 +21,7 @@ fn main() {
         ("mcp", mcp::run),
         ("command line", command_line::run),
         ("grants", grants::run),
+        ("folders", folders::run),
         ("deadlines", deadlines::run),
         ("soak", soak::run),
     ];

@@ -1,10 +1,14 @@
-//! Writing Toolcrib's own files safely.
+//! Writing Toolcrib's own files safely, and noticing when the user's change.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, DirBuilder, File},
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
+    time::SystemTime,
 };
+
+use parking_lot::Mutex;
 
 /// Writes a file whole, so that nobody ever reads half of it. One that exists keeps its permissions.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -33,4 +37,49 @@ pub fn create_private_folder(folder: &Path) -> io::Result<()> {
     }
     #[cfg(not(unix))]
     DirBuilder::new().recursive(true).create(folder)
+}
+
+pub fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+/// The paths that a load looked at, each as it was just before, so that any later change shows.
+#[derive(Debug, Default)]
+pub struct Inputs(Mutex<Stamps>);
+
+pub type Stamps = BTreeMap<PathBuf, Option<Stamp>>;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stamp {
+    length: u64,
+    modified: Option<SystemTime>,
+    /// A copy can keep a file's length and date, and cannot keep this.
+    #[cfg(unix)]
+    inode_changed: (i64, i64),
+}
+
+impl Inputs {
+    pub fn note(&self, path: &Path) {
+        self.0.lock().entry(path.to_owned()).or_insert_with(|| stamp(path));
+    }
+
+    pub fn into_stamps(self) -> Stamps {
+        self.0.into_inner()
+    }
+}
+
+pub fn stamp(path: &Path) -> Option<Stamp> {
+    #[cfg(unix)]
+    use std::os::unix::fs::MetadataExt;
+    let metadata = fs::metadata(path).ok()?;
+    Some(Stamp {
+        length: metadata.len(),
+        modified: metadata.modified().ok(),
+        #[cfg(unix)]
+        inode_changed: (metadata.ctime(), metadata.ctime_nsec()),
+    })
 }

@@ -20,8 +20,9 @@
 //!
 //! | feature | adds |
 //! |---|---|
+//! | `upstream` | the client for MCP servers |
 //! | `serve` | the MCP server |
-//! | `cli` (default) | that, and the `toolcrib` binary |
+//! | `cli` (default) | both, and the `toolcrib` binary |
 
 mod audit;
 #[cfg(feature = "cli")]
@@ -30,11 +31,14 @@ pub mod cli;
 pub mod config;
 mod files;
 pub mod grant;
+pub mod plugin;
 pub mod registry;
 mod sandbox;
 #[cfg(feature = "serve")]
 pub mod serve;
 pub mod tool;
+mod upstream;
+mod web;
 
 pub use config::Config;
 pub use registry::{Host, LoadError};

@@ -73,7 +73,7 @@ async fn a_manifest_that_breaks_a_rule_is_refused() {
             input(json!({"$ref": "#/properties/a/const", "const": {}})),
             "may refer only to its own parts",
         ),
-        (input(json!({"$id": "https://example.com/other"})), "uses `$id`"),
+        (input(json!({"$id": "https://example.com/other"})), "uses $id"),
         (input(json!({"pattern": "(a+)+\\1"})), "is not valid"),
         (input(json!({"allOf": patterns})), "more than 64 patterns"),
         (input(json!({"description": "d".repeat(70_000)})), "more than 65536 bytes"),
@@ -138,7 +138,7 @@ async fn two_plugins_with_one_name_are_refused() {
         .load()
         .await
         .unwrap_err();
-    assert_says(error, &["plugin `x`", "has the same name as"]);
+    assert_says(error, &["plugin `x`", "is called `x`, and so is"]);
 }
 
 #[test]

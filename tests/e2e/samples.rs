@@ -68,3 +68,20 @@ async fn the_embedding_example_runs() {
     let lines = embed::run(builder, samples()).await.unwrap();
     assert_eq!(lines[..2], ["5 words", "out-of-fuel"]);
 }
+
+#[tokio::test]
+async fn the_folder_samples_parts_lead_to_each_other() {
+    let host = crate::support::builder("").plugin(samples().join("release")).load().await.unwrap();
+    let snapshot = host.snapshot();
+    assert!(snapshot.warnings.is_empty(), "{:?}", snapshot.warnings);
+    let named =
+        |text: &str| text.split('`').find(|word| word.starts_with("release")).unwrap().to_owned();
+    let skill = snapshot.skill(&named(&snapshot.command("notes").unwrap().body)).unwrap();
+    let agent = snapshot.agent(&named(&skill.body)).unwrap();
+    let arguments = serde_json::json!({"version": "1.0.0", "commits": ["feat: more"]});
+    assert_says(
+        host.call(&named(&agent.instructions), arguments).await.unwrap().text(),
+        &[r#""version":"1.1.0""#],
+    );
+    assert!(!samples().join("release/src").exists());
+}

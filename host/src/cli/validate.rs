@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     Host, LoadError,
+    plugin::Transport,
     registry::{PluginInfo, Problem, Severity},
 };
 
@@ -43,7 +44,7 @@ impl Validate {
         let builder = project.builder(project.config()?);
         let builder =
             if self.paths.is_empty() { builder } else { builder.only_paths(self.paths.clone()) };
-        Ok(builder.load().await?)
+        Ok(builder.resolve().await?)
     }
 
     fn report(&self, plugins: &[PluginInfo], problems: &[Problem]) -> Result<Exit> {
@@ -76,33 +77,82 @@ impl Validate {
     }
 }
 
+/// The names of a plugin's parts, by kind.
+struct Names {
+    skills: Vec<String>,
+    commands: Vec<String>,
+    agents: Vec<String>,
+    servers: Vec<String>,
+    native: Vec<String>,
+}
+
+impl Names {
+    fn of(plugin: &PluginInfo) -> Self {
+        let contents = &plugin.contents;
+        let native = contents
+            .servers
+            .iter()
+            .filter(|server| matches!(server.declaration.transport(), Ok(Transport::Stdio(_))));
+        Self {
+            skills: contents.skills.iter().map(|skill| plugin.full_name(&skill.name)).collect(),
+            commands: contents
+                .commands
+                .iter()
+                .map(|command| plugin.full_name(&command.name))
+                .collect(),
+            agents: contents.agents.iter().map(|agent| plugin.full_name(&agent.name)).collect(),
+            servers: contents.servers.iter().map(|server| server.name.clone()).collect(),
+            native: native
+                .map(|server| format!("{} ({})", server.name, server.declaration.command_line()))
+                .collect(),
+        }
+    }
+}
+
 fn write_plugin(plugin: &PluginInfo) -> io::Result<()> {
     let mut out = terminal::styled();
     let root = plugin.root.as_deref().unwrap_or(Path::new("")).display();
-    writeln!(
-        out,
-        "{NAME}{}{NAME:#} {}  {FAINT}{}{FAINT:#}",
-        Safe(&plugin.name),
-        Safe(&plugin.version),
-        Safe(root)
-    )?;
-    writeln!(out, "  {}: {}", count(plugin.tools.len(), "tool"), Safe(plugin.tools.join(", ")))?;
-    if !plugin.left_out.is_empty() {
-        writeln!(out, "  left out: {}", plugin.left_out.join(", "))?;
+    let title = format!("{} {}", plugin.name, plugin.version);
+    writeln!(out, "{NAME}{}{NAME:#}  {FAINT}{}{FAINT:#}", Safe(title.trim_end()), Safe(root))?;
+
+    let Names { skills, commands, agents, servers, native } = Names::of(plugin);
+    let counted = [
+        ("tool", &plugin.tools),
+        ("skill", &skills),
+        ("command", &commands),
+        ("agent", &agents),
+        ("MCP server", &servers),
+    ];
+    let counted = counted.map(|(noun, names)| (count(names.len(), noun), names.join(", ")));
+    let others = [
+        ("native, outside the sandbox", native.join(", ")),
+        ("switched off", plugin.contents.off.join(", ")),
+        ("left out", plugin.left_out.join(", ")),
+        ("shipped, and not run", plugin.contents.not_run.join(", ")),
+    ];
+    for (label, names) in
+        counted.into_iter().chain(others.map(|(label, names)| (label.to_owned(), names)))
+    {
+        if !names.is_empty() {
+            writeln!(out, "  {label}: {}", Safe(names.replace('\n', " ")))?;
+        }
     }
     write!(out, "{}", grants::describe(plugin))
 }
 
 fn plugin_json(plugin: &PluginInfo) -> Value {
+    let names = Names::of(plugin);
     json!({
         "name": plugin.name,
         "root": plugin.root.as_deref().map(Path::to_string_lossy),
         "tools": plugin.tools,
-        "skills": [],
-        "commands": [],
-        "agents": [],
-        "mcp": [],
-        "off": [],
+        "skills": names.skills,
+        "commands": names.commands,
+        "agents": names.agents,
+        "mcp": names.servers,
+        "off": plugin.contents.off,
+        "native": names.native,
+        "notRun": plugin.contents.not_run,
         "needs": plugin.needs.iter().map(|need| json!({
             "grant": need.grant.to_string(),
             "reason": need.reason,
@@ -120,6 +170,9 @@ fn problem_json(problem: &Problem) -> Value {
     }
     if let Some(file) = &problem.file {
         json["file"] = json!(file.to_string_lossy());
+    }
+    if let Some(line) = problem.line {
+        json["line"] = json!(line);
     }
     json["message"] = json!(problem.to_string());
     json

@@ -24,18 +24,21 @@ pub struct Allow {
     pub private: Vec<HostPattern>,
     /// URLs that tools which only read may POST to.
     pub query: Vec<Url>,
+    /// Commands of its MCP servers, as it declares them. They run outside the sandbox.
+    pub exec: Vec<String>,
 }
 
 impl Allow {
     /// Each grant in it.
     pub fn list(&self) -> Vec<Grant> {
-        let Self { read, write, env, net, private, query } = self.clone();
+        let Self { read, write, env, net, private, query, exec } = self.clone();
         (read.into_iter().map(Some).map(Grant::Read))
             .chain(write.into_iter().map(Some).map(Grant::Write))
             .chain(env.into_iter().map(Grant::Env))
             .chain(net.into_iter().map(Grant::Net))
             .chain(private.into_iter().map(Grant::Private))
             .chain(query.into_iter().map(Grant::Query))
+            .chain(exec.into_iter().map(Grant::Exec))
             .collect()
     }
 }

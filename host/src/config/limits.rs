@@ -121,11 +121,13 @@ fn fuel<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Er
     with_unit(deserializer, parse_fuel)
 }
 
-fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+pub(super) fn duration<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Duration>, D::Error> {
     with_unit(deserializer, parse_duration)
 }
 
-fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+pub(super) fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
     with_unit(deserializer, parse_size)
 }
 

@@ -2,6 +2,7 @@
 
 mod allow;
 mod dirs;
+mod entries;
 mod limits;
 mod source;
 
@@ -13,6 +14,7 @@ use std::{
 
 pub use allow::{Allow, Audit};
 pub use dirs::Dirs;
+pub use entries::{Listed, ServerConfig};
 pub use limits::{CallLimits, HostLimits};
 #[cfg(feature = "cli")]
 pub(crate) use limits::{parse_duration, parse_fuel, parse_size};
@@ -22,6 +24,7 @@ use source::Source;
 
 use crate::{
     grant::SecretSpec,
+    plugin::{Switch, Switches},
     tool::{Effect, Options},
 };
 
@@ -39,16 +42,22 @@ pub const FILE_NAME: &str = "toolcrib.toml";
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Config {
+    /// The plugins to load. Without a list, they are all that is in the plugin folder.
+    pub plugins: Option<Vec<Listed>>,
     /// Where calls are recorded.
     pub audit: Audit,
     /// The limits of the host, and of every plugin that sets none of its own.
     pub limits: HostLimits,
     /// What is set for each plugin, by its name.
     pub plugin: BTreeMap<String, PluginConfig>,
+    /// The user's own MCP servers, by name.
+    pub mcp: BTreeMap<String, ServerConfig>,
     #[serde(skip)]
     source: Source,
     #[serde(skip)]
     is_found: bool,
+    #[serde(skip)]
+    may_be_missing: bool,
 }
 
 /// One `[plugin.NAME]` table.
@@ -56,6 +65,16 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct PluginConfig {
+    /// Which of its components to load.
+    pub tools: Option<Switch>,
+    /// Which of its skills to load.
+    pub skills: Option<Switch>,
+    /// Which of its commands to load.
+    pub commands: Option<Switch>,
+    /// Which of its agents to load.
+    pub agents: Option<Switch>,
+    /// Which of its MCP servers to load.
+    pub mcp: Option<Switch>,
     /// See [`Options::only`](Options#structfield.only).
     pub only: Option<Vec<String>>,
     /// See [`Options::except`](Options#structfield.except).
@@ -99,12 +118,24 @@ impl Config {
     /// Reads a config file, or takes it to be empty if it is not there.
     pub fn read_or_empty(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        match path.symlink_metadata() {
+        let config = match path.symlink_metadata() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Self::from_source(Source { path: Some(path.to_owned()), text: String::new() })
             }
             _ => Self::read(path),
-        }
+        };
+        Ok(Self { may_be_missing: true, ..config? })
+    }
+
+    /// This config, or what its file holds now if that is different.
+    pub(crate) fn read_again(&self) -> Result<Self, ConfigError> {
+        let Some(path) = self.path() else { return Ok(self.clone()) };
+        let now = if self.may_be_missing { Self::read_or_empty(path) } else { Self::read(path) }?;
+        Ok(if now.text() == self.text() {
+            self.clone()
+        } else {
+            Self { is_found: self.is_found, ..now }
+        })
     }
 
     /// Reads the config that lies in `folder`, if one does. It may be a stranger's, so it loads
@@ -156,6 +187,7 @@ impl Config {
     pub fn largest_output(&self) -> u64 {
         self.plugin
             .values()
+            .chain(self.mcp.values().map(|server| &server.options))
             .filter_map(|table| table.limits.output)
             .fold(self.limits.call.output, u64::max)
     }
@@ -167,6 +199,29 @@ impl Config {
 }
 
 impl PluginConfig {
+    pub(crate) fn switches(&self) -> Switches {
+        Switches::new([&self.tools, &self.skills, &self.commands, &self.agents, &self.mcp])
+    }
+
+    /// Whether it gives a plugin anything that another should not get by taking its name.
+    pub(crate) fn has_privileges(&self) -> bool {
+        self.allow != Allow::default()
+            || !self.secrets.is_empty()
+            || !self.settings.is_empty()
+            || !self.effects.is_empty()
+    }
+
+    /// Forgets every mention of a tool whose name does not pass.
+    pub(crate) fn keep_names(&mut self, passes: impl Fn(&str) -> bool) {
+        self.only
+            .iter_mut()
+            .chain([&mut self.except])
+            .for_each(|names| names.retain(|name| passes(name)));
+        self.rename.retain(|name, _| passes(name));
+        self.descriptions.retain(|name, _| passes(name));
+        self.effects.retain(|name, _| passes(name));
+    }
+
     pub(crate) fn options(&self) -> Options {
         let Self { only, except, rename, prefix, .. } = self.clone();
         Options { only, except, rename, prefix }

@@ -84,9 +84,17 @@ impl Source {
     pub fn line_of(&self, keys: &[&str]) -> Option<usize> {
         let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
         let found = keys.iter().scan(&root, |parent, &name| {
-            let (key, value) = parent.as_table()?.get_key_value(name)?;
+            let (start, value) = match parent {
+                DeValue::Array(items) => {
+                    items.get(name.parse::<usize>().ok()?).map(|item| (item.span().start, item))?
+                }
+                _ => parent
+                    .as_table()?
+                    .get_key_value(name)
+                    .map(|(key, value)| (key.span().start, value))?,
+            };
             *parent = value.get_ref();
-            Some(key.span().start)
+            Some(start)
         });
         found.last().map(|offset| self.line_at(offset))
     }

@@ -84,7 +84,7 @@ impl HostPattern {
         matches!(&self.hosts, Hosts::One(Host::Domain(name)) if name == "localhost")
     }
 
-    pub(super) fn without_port(&self) -> Self {
+    pub(crate) fn without_port(&self) -> Self {
         Self { hosts: self.hosts.clone(), port: None }
     }
 }

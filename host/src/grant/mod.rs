@@ -20,7 +20,7 @@ use url::Url;
 use crate::tool::Effect;
 
 /// All that one plugin was given. The default is nothing.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Grants {
     /// Folders to read, and perhaps to write.
@@ -33,6 +33,8 @@ pub struct Grants {
     pub private: Vec<HostPattern>,
     /// URLs that tools which only read may POST to.
     pub query: Vec<Url>,
+    /// Commands that may be started as MCP servers, outside the sandbox.
+    pub exec: Vec<String>,
     /// Credentials for the host to add to requests.
     pub secrets: Vec<Secret>,
 }

@@ -36,6 +36,8 @@ pub enum Grant {
     Query(Url),
     /// A function of the embedding program.
     Host(String),
+    /// A command to start as an MCP server, outside the sandbox.
+    Exec(String),
     /// A named secret.
     Secret(String, SecretSpec),
 }
@@ -52,6 +54,7 @@ impl Grant {
             Self::Private(host) => ("allow", "private", quoted(host)),
             Self::Query(url) => ("allow", "query", quoted(url)),
             Self::Host(name) => ("allow", "host", quoted(name)),
+            Self::Exec(command) => ("allow", "exec", quoted(command)),
             Self::Secret(name, spec) => ("secrets", name, spec.to_string()),
         }
     }
@@ -80,6 +83,7 @@ impl Grants {
             Grant::Private(asked) => self.private.contains(asked),
             Grant::Query(url) => self.query.contains(url),
             Grant::Host(_) => false,
+            Grant::Exec(command) => self.exec.contains(command),
             Grant::Secret(name, _) => self.secrets.iter().any(|secret| secret.name == *name),
         }
     }
@@ -95,6 +99,7 @@ impl Grants {
             .chain(self.net.iter().cloned().map(Grant::Net))
             .chain(self.private.iter().cloned().map(Grant::Private))
             .chain(self.query.iter().cloned().map(Grant::Query))
+            .chain(self.exec.iter().cloned().map(Grant::Exec))
             .chain(
                 self.secrets
                     .iter()

@@ -57,14 +57,14 @@ pub enum SecretError {
 }
 
 /// A secret with its value, which `Debug` does not show.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Secret {
     /// Its name in the config.
     pub name: String,
     /// Where it comes from, and where it goes.
     pub spec: SecretSpec,
     pub(crate) header: (HeaderName, HeaderValue),
-    value: String,
+    pub(crate) value: String,
 }
 
 impl Secret {

@@ -2,10 +2,11 @@
 
 use std::{any::Any, io, path::PathBuf, sync::Arc};
 
-use super::{Cause, Host, LoadError, Problem, resolve::resolve};
+use super::{Cause, Host, LoadError, Problem};
 use crate::{
-    config::{Audit, CallLimits, Config, Dirs},
+    config::{Audit, CallLimits, Config, Dirs, PluginConfig},
     sandbox::CompileHook,
+    tool::names,
 };
 
 /// Collects what a [`Host`] is to load. Nothing is read until [`load`](Self::load).
@@ -20,7 +21,10 @@ pub struct Builder {
     pub(super) workspace: PathBuf,
     pub(super) cache: Option<PathBuf>,
     pub(super) overrides: CallLimits,
-    pub(super) scope: Scope,
+    pub(super) only_for: Option<String>,
+    /// Whether what the user has yet to supply is only a warning.
+    pub(super) is_lenient: bool,
+    pub(super) is_for_paths_alone: bool,
     pub(super) on_compile: Option<CompileHook>,
 }
 
@@ -29,16 +33,6 @@ pub(super) enum Folder {
     /// `plugins` beside the config, which need not exist yet.
     Default,
     Named(PathBuf),
-}
-
-/// How much of what is found gets loaded.
-#[derive(Clone, PartialEq, Eq)]
-pub(super) enum Scope {
-    All,
-    /// The plugins that may have a tool of this name.
-    OwnersOf(String),
-    /// The given paths, to be checked apart from the rest of what the config speaks of.
-    PathsAlone,
 }
 
 impl Default for Builder {
@@ -55,7 +49,9 @@ impl Default for Builder {
             dirs,
             workspace: PathBuf::new(),
             overrides: CallLimits::default(),
-            scope: Scope::All,
+            only_for: None,
+            is_lenient: false,
+            is_for_paths_alone: false,
             on_compile: None,
         }
     }
@@ -67,17 +63,17 @@ impl Builder {
         Self { config, ..self }
     }
 
-    /// Loads every plugin in `folder`, which must exist.
+    /// Loads the plugins in `folder`, which must exist: all of them, unless the config has a list.
     pub fn plugin_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { folder: Some(Folder::Named(folder.into())), ..self }
     }
 
-    /// Loads every plugin in `plugins` beside the config, as the command line does.
+    /// Does the same for `plugins` beside the config, as the command line does.
     pub fn default_plugin_dir(self) -> Self {
         Self { folder: Some(Folder::Default), ..self }
     }
 
-    /// Loads the plugin at `path`.
+    /// Loads the component or the plugin folder at `path`.
     pub fn plugin(mut self, path: impl Into<PathBuf>) -> Self {
         self.paths.push(path.into());
         self
@@ -117,13 +113,24 @@ impl Builder {
 
     /// Loads only the plugins that may have `tool`, for a host that will call nothing else.
     pub fn only_for(self, tool: impl Into<String>) -> Self {
-        Self { scope: Scope::OwnersOf(tool.into()), ..self }
+        Self { only_for: Some(tool.into()), ..self }
     }
 
-    /// Loads `paths` and nothing else, to check them. The config may speak of other plugins,
-    /// and a missing variable or setting is only a warning.
+    /// Loads `paths` and nothing else, [for review](Self::for_review). The config may speak of other plugins.
     pub fn only_paths(self, paths: Vec<PathBuf>) -> Self {
-        Self { paths, folder: None, components: Vec::new(), scope: Scope::PathsAlone, ..self }
+        Self {
+            paths,
+            folder: None,
+            components: Vec::new(),
+            is_for_paths_alone: true,
+            ..self.for_review()
+        }
+    }
+
+    /// Makes a missing grant, variable, setting or sign-in only a warning, so that the plugin can be
+    /// looked at. The host is not fit to be called: such a plugin is in it without its servers.
+    pub fn for_review(self) -> Self {
+        Self { is_lenient: true, ..self }
     }
 
     /// Calls `hook` with a plugin's name when it starts to compile, which can take seconds. What
@@ -132,18 +139,22 @@ impl Builder {
         Self { on_compile: Some(Arc::new(move |name| Box::new(hook(name)))), ..self }
     }
 
-    /// Loads the plugins, or finds every reason why not.
+    /// Loads the plugins, or finds every reason why not, and [connects](Host::connect) to their servers.
     ///
-    /// This and every call need a Tokio runtime with timers on.
+    /// This and every call need a Tokio runtime with timers and I/O on.
     pub async fn load(self) -> Result<Host, LoadError> {
-        let mut snapshot = resolve(&self).await?;
-        if let Scope::OwnersOf(tool) = &self.scope
-            && snapshot.index.get(tool).is_err()
-        {
+        let host = Host::resolve(self.clone()).await?;
+        match &self.only_for {
+            Some(tool) if host.snapshot().index.get(tool).is_ok() => Ok(host),
             // The suggestion for a wrong name needs all the right ones.
-            snapshot = resolve(&Self { scope: Scope::All, ..self }).await?;
+            Some(_) if !host.has_servers() => Self { only_for: None, ..self }.resolve().await,
+            _ => host.connect().await.map(|()| host),
         }
-        Ok(Host { snapshot: Arc::new(snapshot) })
+    }
+
+    /// Does what [`load`](Self::load) does, but starts no server.
+    pub async fn resolve(self) -> Result<Host, LoadError> {
+        Host::resolve(self).await
     }
 }
 
@@ -152,6 +163,18 @@ impl Builder {
         self.folder.as_ref().map(|folder| match folder {
             Folder::Default => self.config.plugin_dir(),
             Folder::Named(folder) => folder.clone(),
+        })
+    }
+
+    /// Whether the plugin of this name, with these options, is to be loaded.
+    pub(super) fn wants(&self, plugin: &str, table: &PluginConfig) -> bool {
+        self.only_for.as_ref().is_none_or(|tool| {
+            let options = table.options();
+            options
+                .rename
+                .values()
+                .chain([&options.prefix_for(plugin)])
+                .any(|start| names::may_start_with(tool, start))
         })
     }
 
@@ -169,10 +192,6 @@ impl Builder {
 
     /// A problem with something that the user has yet to supply.
     pub(super) fn missing(&self, cause: impl Into<Cause>) -> Problem {
-        if self.scope == Scope::PathsAlone {
-            Problem::warning(cause)
-        } else {
-            Problem::error(cause)
-        }
+        if self.is_lenient { Problem::warning(cause) } else { Problem::error(cause) }
     }
 }

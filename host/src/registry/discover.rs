@@ -1,84 +1,223 @@
-//! Finds plugins, without reading them.
+//! Finds the plugins that the user means, without reading them.
 
 use std::{
-    collections::{BTreeMap, btree_map::Entry},
+    cell::LazyCell,
     fs, io,
     path::{Path, PathBuf},
 };
 
-use super::{Builder, Cause, Problem, builder::Folder};
-use crate::sandbox::Source;
+use super::{Builder, Cause, Problem, builder::Folder, installed};
+use crate::{
+    config::Listed,
+    files::{Inputs, has_extension, is_hidden},
+    plugin::{Part, Switches},
+    sandbox::Source,
+    tool::Suggestion,
+};
 
-/// Every plugin that the builder leads to, by name.
-pub fn discover(builder: &Builder, problems: &mut Vec<Problem>) -> BTreeMap<String, Source> {
-    let mut paths = builder.paths.clone();
-    match &builder.folder {
-        Some(Folder::Named(folder)) => paths.extend(list(folder, Problem::error, problems)),
-        Some(Folder::Default) => {
-            paths.extend(list(&builder.config.plugin_dir(), Problem::warning, problems))
-        }
-        None => {}
-    }
-    let files = paths.into_iter().map(|path| {
-        (
-            path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default().to_owned(),
-            Source::File(path),
-        )
-    });
-    let given =
-        builder.components.iter().map(|(name, bytes)| (name.clone(), Source::Bytes(bytes.clone())));
-
-    let mut found = BTreeMap::new();
-    for (name, source) in files.chain(given) {
-        let cause = match found.entry(name.clone()) {
-            _ if name.is_empty() || name.contains(char::is_control) => Cause::BadName,
-            Entry::Occupied(first) => Cause::NameTaken(match first.get() {
-                Source::File(path) => path.display().to_string(),
-                Source::Bytes(_) => "another that the program gave".to_owned(),
-            }),
-            Entry::Vacant(place) => {
-                place.insert(source);
-                continue;
-            }
-        };
-        problems.push(Problem::error(cause).of(&name).at(source.path()));
-    }
-    found
+/// A plugin, before anything in it has been read.
+pub struct Found {
+    /// The name that the user gave it, by its file, its folder or its entry. Only this one gets grants.
+    pub given: String,
+    pub place: Place,
+    pub switches: Switches,
+    /// Whether the user asked for it, as against its merely lying in the plugin folder.
+    pub is_listed: bool,
 }
 
-fn list(
-    folder: &Path,
-    if_missing: fn(Cause) -> Problem,
+#[derive(Clone)]
+pub enum Place {
+    Component(Source),
+    /// A folder, and that of the marketplace which it was installed from.
+    Folder(PathBuf, Option<PathBuf>),
+}
+
+impl Place {
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Component(source) => source.path(),
+            Self::Folder(path, _) => Some(path),
+        }
+    }
+}
+
+impl Found {
+    fn at(path: PathBuf, is_listed: bool) -> Self {
+        let (name, place) = if path.is_dir() {
+            // A path such as `.` has no name of its own.
+            let name = path
+                .file_name()
+                .map(Into::into)
+                .or_else(|| Some(path.canonicalize().ok()?.file_name()?.to_owned()));
+            (name, Place::Folder(path, None))
+        } else {
+            (path.file_stem().map(Into::into), Place::Component(Source::File(path)))
+        };
+        let given = name.and_then(|name| name.into_string().ok()).unwrap_or_default();
+        Self { given, place, switches: Switches::default(), is_listed }
+    }
+
+    fn real_path(&self) -> Option<PathBuf> {
+        self.place.path()?.canonicalize().ok()
+    }
+}
+
+/// The plugins to load, and the names of those that lie in the plugin folder and are not listed.
+pub fn discover(
+    builder: &Builder,
+    inputs: &Inputs,
     problems: &mut Vec<Problem>,
-) -> Vec<PathBuf> {
+) -> (Vec<Found>, Vec<String>) {
+    let list = builder.config.plugins.as_ref().filter(|_| !builder.is_for_paths_alone);
+    let lying = in_folder(builder, list.is_some(), inputs, problems);
+    let (mut found, unlisted) = match list {
+        None => (lying, Vec::new()),
+        Some(list) => (
+            listed(builder, list, &lying, inputs, problems),
+            lying.into_iter().map(|plugin| plugin.given).collect(),
+        ),
+    };
+    found.extend(builder.paths.iter().map(|path| Found::at(path.clone(), true)));
+    found.extend(builder.components.iter().map(|(name, bytes)| Found {
+        given: name.clone(),
+        place: Place::Component(Source::Bytes(bytes.clone())),
+        switches: Switches::default(),
+        is_listed: true,
+    }));
+    (found, unlisted)
+}
+
+fn in_folder(
+    builder: &Builder,
+    has_list: bool,
+    inputs: &Inputs,
+    problems: &mut Vec<Problem>,
+) -> Vec<Found> {
+    let Some(folder) = builder.plugin_folder() else { return Vec::new() };
+    inputs.note(&folder);
+    // Someone with a list or a server of their own has started, and needs no word on how to.
+    let is_expected = !has_list && builder.config.mcp.is_empty();
     let entries =
-        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        fs::read_dir(&folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = match entries {
         Ok(paths) => paths,
         Err(error) => {
-            let problem = match error.kind() {
-                io::ErrorKind::NotFound => if_missing(Cause::NoFolder),
-                _ => Problem::error(Cause::UnreadableFolder(error)),
+            let problem = match (error.kind(), &builder.folder) {
+                (io::ErrorKind::NotFound, Some(Folder::Default)) => {
+                    is_expected.then(|| Problem::warning(Cause::NoFolder))
+                }
+                (io::ErrorKind::NotFound, _) => Some(Problem::error(Cause::NoFolder)),
+                _ => Some(Problem::error(Cause::UnreadableFolder(error))),
             };
-            problems.push(problem.at(Some(folder)));
+            problems.extend(problem.map(|problem| problem.at(Some(folder))));
             return Vec::new();
         }
     };
     paths.retain(|path| !is_hidden(path) && !has_extension(path, "md"));
     paths.sort();
     let (plugins, strays): (Vec<_>, Vec<_>) =
-        paths.into_iter().partition(|path| has_extension(path, "wasm"));
-    problems.extend(strays.into_iter().map(|path| Problem::warning(Cause::Stray).at(Some(path))));
-    if plugins.is_empty() {
+        paths.into_iter().partition(|path| has_extension(path, "wasm") || !path.is_file());
+    if !has_list {
+        problems
+            .extend(strays.into_iter().map(|path| Problem::warning(Cause::Stray).at(Some(path))));
+    }
+    if plugins.is_empty() && is_expected {
         problems.push(Problem::warning(Cause::EmptyFolder).at(Some(folder)));
     }
-    plugins
+    plugins.into_iter().map(|path| Found::at(path, false)).collect()
 }
 
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
+fn listed(
+    builder: &Builder,
+    list: &[Listed],
+    lying: &[Found],
+    inputs: &Inputs,
+    problems: &mut Vec<Problem>,
+) -> Vec<Found> {
+    let home = builder.dirs.as_ref().map(|dirs| &dirs.home);
+    let installed =
+        LazyCell::new(|| home.map(|home| installed::all(home, inputs)).unwrap_or_default());
 
-fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+    let by_name = |entry: &str| {
+        let (name, marketplace) = entry
+            .split_once('@')
+            .map_or((entry, None), |(name, marketplace)| (name, Some(marketplace)));
+        let named = |place| Found {
+            given: name.to_owned(),
+            place,
+            switches: Switches::default(),
+            is_listed: true,
+        };
+        let here = lying
+            .iter()
+            .filter(|plugin| plugin.given == entry)
+            .map(|plugin| named(plugin.place.clone()));
+        let elsewhere = installed.iter().filter(|plugin| {
+            plugin.name == name && marketplace.is_none_or(|wanted| wanted == plugin.marketplace)
+        });
+        let elsewhere = elsewhere.map(|plugin| {
+            named(Place::Folder(
+                plugin.folder.clone(),
+                home.map(|home| installed::marketplace(home, &plugin.marketplace)),
+            ))
+        });
+        let mut matches: Vec<_> = here.chain(elsewhere).collect();
+        matches.dedup_by(|a, b| a.place.path() == b.place.path());
+        match matches.len() {
+            1 => Ok(matches.remove(0)),
+            0 => Err(Cause::NotFound {
+                name: entry.to_owned(),
+                places: builder
+                    .plugin_folder()
+                    .into_iter()
+                    .chain(home.into_iter().flat_map(|home| installed::places(home)))
+                    .collect(),
+                suggestion: Suggestion::new(
+                    entry,
+                    lying
+                        .iter()
+                        .map(|plugin| &*plugin.given)
+                        .chain(installed.iter().map(|plugin| &*plugin.name)),
+                ),
+            }),
+            _ => Err(Cause::Ambiguous(
+                entry.to_owned(),
+                matches.iter().filter_map(|plugin| Some(plugin.place.path()?.to_owned())).collect(),
+            )),
+        }
+    };
+    let by_path = |entry: &str| {
+        let unusable = |error| Cause::BadPath(entry.to_owned(), error);
+        let path: PathBuf = builder
+            .anchor(Path::new(&entry.replace('\\', "/")))
+            .map_err(unusable)?
+            .path()
+            .components()
+            .collect();
+        inputs.note(&path);
+        fs::metadata(&path).map(|_| Found::at(path, true)).map_err(unusable)
+    };
+
+    let mut found = Vec::<(Option<PathBuf>, Found)>::new();
+    for (position, entry) in list.iter().enumerate() {
+        let plugin = if entry.is_path() { by_path(&entry.name) } else { by_name(&entry.name) };
+        let added = plugin.and_then(|plugin| {
+            let (real, plugin) =
+                (plugin.real_path(), Found { switches: entry.switches.clone(), ..plugin });
+            match found.iter().find(|(other, first)| *other == real && first.given == plugin.given)
+            {
+                Some((_, first))
+                    if Part::ALL
+                        .iter()
+                        .all(|&part| first.switches.get(part) == plugin.switches.get(part)) => {}
+                Some(_) => return Err(Cause::ListedTwice(entry.name.clone())),
+                None => found.push((real, plugin)),
+            }
+            Ok(())
+        });
+        problems.extend(added.err().map(|cause| {
+            Problem::error(cause).in_config(&builder.config, &["plugins", &position.to_string()])
+        }));
+    }
+    found.into_iter().map(|(_, plugin)| plugin).collect()
 }

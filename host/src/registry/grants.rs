@@ -5,9 +5,8 @@ use std::{
     path::{self, Component, Path, PathBuf},
 };
 
-use super::{Builder, Problem, paths::Trail};
+use super::{Builder, Problem, paths::Trail, unit::Unit};
 use crate::{
-    config::PluginConfig,
     grant::{Folder, Grant, Grants, HostPattern, Secret, SecretError},
     sandbox::CACHE_FOLDER,
 };
@@ -114,25 +113,26 @@ impl<'a> Granter<'a> {
         Self { builder, protected, granted }
     }
 
-    pub fn grants(
-        &self,
-        plugin: &str,
-        table: &PluginConfig,
-        problems: &mut Vec<Problem>,
-    ) -> Grants {
+    pub fn grants(&self, unit: &Unit, problems: &mut Vec<Problem>) -> Grants {
+        let table = &unit.options;
         let allow = table.allow.clone();
         let mut grants = Grants {
             env: allow.env,
             net: allow.net,
             private: allow.private,
             query: allow.query,
+            exec: allow.exec,
             ..Grants::default()
         };
         let mut refuse = |keys: [&str; 2], error: GrantError| {
             let is_missing = matches!(error, GrantError::Secret(SecretError::Unset(_)));
             let problem =
                 if is_missing { self.builder.missing(error) } else { Problem::error(error) };
-            problems.push(problem.in_table(&self.builder.config, plugin, &keys));
+            problems.push(problem.of(&unit.name).in_table(
+                &self.builder.config,
+                &unit.table,
+                &keys,
+            ));
         };
 
         for (key, texts) in [("write", &allow.write), ("read", &allow.read)] {

@@ -1,20 +1,21 @@
 //! What a load has to tell the user.
 
-use std::{fmt, io, path::PathBuf};
+use std::{fmt, io, path::PathBuf, sync::Arc};
 
 use serde::Serialize;
 
 use super::{
-    AuditError, CacheError, ComponentError, GrantError, PluginInfo, SettingsError, Untrusted,
+    AuditError, CacheError, ComponentError, GrantError, PluginInfo, ServerError, SettingsError,
+    Untrusted, unit::Table,
 };
 use crate::{
     config::{Config, ConfigError},
     grant::Grant,
+    plugin::{Fault, Part},
     tool::{Collision, ErrorKind, Suggestion, ToolkitError},
 };
 
-const HOW_TO_START: &str =
-    "To start, put a plugin's .wasm file there, or build one into it with `toolcrib build DIR`";
+const HOW_TO_START: &str = "To start, put a plugin's .wasm file or folder there, or build one into it with `toolcrib build DIR`";
 
 /// Whether a problem stops the load.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -27,7 +28,7 @@ pub enum Severity {
 }
 
 /// One thing that is wrong, and where.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Problem {
     /// Whether it stops the load.
@@ -39,7 +40,7 @@ pub struct Problem {
     /// The line in that file.
     pub line: Option<usize>,
     /// What is wrong.
-    pub cause: Cause,
+    pub cause: Arc<Cause>,
 }
 
 /// What is wrong, and what to do about it.
@@ -86,27 +87,86 @@ pub enum Cause {
     #[error("cannot list this plugin folder: {0}. Check that it is a folder that you may read")]
     UnreadableFolder(io::Error),
     /// Something in the plugin folder is no plugin.
-    #[error("this is not a .wasm file, so it is not loaded")]
+    #[error("this is neither a .wasm file nor a folder, so it is not loaded")]
     Stray,
     /// A plugin's name cannot be part of a key.
-    #[error("a plugin's name has to be text, with no control characters. Rename it")]
+    #[error("a plugin's name has to be text, with no colon or control characters. Rename it")]
     BadName,
-    /// Another plugin, from this place, has the same name.
-    #[error("this plugin has the same name as {0}. Rename or remove one of them")]
-    NameTaken(String),
+    /// Something in a plugin's folder is wrong.
+    #[error(transparent)]
+    Plugin(#[from] Fault),
+    /// A folder holds nothing that a plugin can have.
+    #[error(
+        "this folder has no .wasm file, skills, commands, agents or MCP servers. Check that it is a plugin's own folder"
+    )]
+    NoParts,
+    /// Another plugin or server, from this place, has this name.
+    #[error("this plugin is called `{0}`, and so is {1}. Rename or remove one of them")]
+    NameTaken(String, String),
+    /// A table gives something to a name that only a manifest claims. The user's name has this heading.
+    #[error(
+        "only the plugin's own manifest gives it this name, and a manifest can claim any. Move this table to {0}"
+    )]
+    ClaimedName(String),
+    /// No plugin has a name in `plugins`.
+    #[error("there is no plugin `{name}` in {}. {suggestion} A path starts with ./", list(places))]
+    NotFound {
+        /// The entry.
+        name: String,
+        /// Where it was looked for.
+        places: Vec<PathBuf>,
+        /// What may have been meant.
+        suggestion: Suggestion,
+    },
+    /// Several plugins have a name in `plugins`.
+    #[error("`{}` is in several places: {}. Write its path, or `name@marketplace`", .0, list(.1))]
+    Ambiguous(String, Vec<PathBuf>),
+    /// A path in `plugins` leads nowhere.
+    #[error("cannot open the plugin `{0}`: {1}. A path starts at the config")]
+    BadPath(String, io::Error),
+    /// One plugin is in `plugins` twice, with different switches.
+    #[error("`{0}` is listed twice, with different switches. Keep one of the entries")]
+    ListedTwice(String),
+    /// A switch is set one way in `plugins`, and another way in the plugin's table.
+    #[error("the switch `{0}` is set differently in `plugins`. Keep one of the two")]
+    SwitchedTwice(Part),
+    /// A server cannot be started, so its plugin stays out whole.
+    #[error("this plugin stays out, because its MCP server `{server}` {}. {}o do without the server, set `{way_out}` under {table}",
+        errors.iter().map(ServerError::to_string).collect::<Vec<_>>().join("; and it "),
+        if errors.iter().any(|error| matches!(error, ServerError::Ungranted(_))) { "`toolcrib allow` can grant that. Or, t" } else { "T" })]
+    KeptOut {
+        /// The server.
+        server: String,
+        /// Why it cannot be started.
+        errors: Vec<ServerError>,
+        /// The heading of the plugin's table in the config.
+        table: Arc<str>,
+        /// The line that switches it off.
+        way_out: String,
+    },
+    /// The server of this name has an empty URL.
+    #[error("the MCP server `{0}` has no URL yet, so it brings no tools")]
+    NotConfigured(String),
+    /// The server of this name cannot be reached, for this reason.
+    #[error("the MCP server `{0}` is down: {1}")]
+    Down(String, String),
     /// The config has a table for a plugin that is not there.
     #[error("there is no plugin `{0}` for this table to apply to. {1}")]
     NoSuchPlugin(String, Suggestion),
 }
 
+fn list(paths: &[PathBuf]) -> String {
+    paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
+}
+
 impl Problem {
-    pub(super) fn error(cause: impl Into<Cause>) -> Self {
+    pub(super) fn error<C: Into<Cause>>(cause: C) -> Self {
         Self {
             severity: Severity::Error,
             plugin: None,
             file: None,
             line: None,
-            cause: cause.into(),
+            cause: Arc::new(cause.into()),
         }
     }
 
@@ -122,15 +182,19 @@ impl Problem {
         Self { file: file.map(Into::into), ..self }
     }
 
-    /// Points at `keys` in the config's table for `plugin`.
-    pub(super) fn in_table(self, config: &Config, plugin: &str, keys: &[&str]) -> Self {
-        let line = config.line_of(&[&["plugin", plugin], keys].concat());
-        Self { line, ..self.of(plugin).at(line.and(config.path())) }
+    /// Points at the deepest of `keys` that the config's text has.
+    pub(super) fn in_config(self, config: &Config, keys: &[&str]) -> Self {
+        let line = config.line_of(keys);
+        Self { line, ..self.at(line.and(config.path())) }
+    }
+
+    pub(super) fn in_table(self, config: &Config, table: &Table, keys: &[&str]) -> Self {
+        self.in_config(config, &[&table.keys(), keys].concat())
     }
 
     /// How the guest failed, if the problem is that it misbehaved while it was being loaded.
     pub fn failure_kind(&self) -> Option<ErrorKind> {
-        match &self.cause {
+        match &*self.cause {
             Cause::Component(ComponentError::Describe { failure, .. }) => Some(failure.kind()),
             _ => None,
         }

@@ -1,177 +1,281 @@
-//! The one resolver: every command and the library get their snapshot, or their errors, here.
+//! The one resolver: every command, every reload and the library get their plan, or their errors, here.
 
 use std::sync::Arc;
 
 use super::{
-    AuditError, Builder, Cause, LoadError, PluginInfo, Problem, Severity, Snapshot, builder::Scope,
-    discover::discover, grants::Granter, settings,
+    AuditError, Builder, Cause, PluginInfo, Problem, ServerError, Severity,
+    discover::discover,
+    grants::Granter,
+    plan::{Plan, Planned},
+    servers, settings,
+    unit::{self, Table, Unit},
 };
 use crate::{
     audit::{AuditLog, DEFAULT_BOUND},
-    config::{Audit, PluginConfig},
-    grant::Grants,
-    sandbox::{Component, Sandbox, Source, Terms},
-    tool::{Entry, Index, Limits, Slots, Suggestion, Tool, Toolkit, ToolkitError, names},
+    config::Audit,
+    files::Inputs,
+    grant::{Grants, Need},
+    sandbox::{Component, ComponentError, Sandbox, Terms, Wanted},
+    tool::{Limits, Slots, Tool},
+    upstream::{Server, Upstreams},
 };
 
-pub async fn resolve(builder: &Builder) -> Result<Snapshot, LoadError> {
-    let config = &builder.config;
-    if config.is_found() {
-        builder.check_trust().map_err(|untrusted| Problem::error(untrusted).at(config.path()))?;
+/// Finds, reads and checks everything, and starts no server. What is unchanged since `before` is
+/// kept as it is, with its instances and connections.
+pub async fn resolve(
+    builder: &Builder,
+    upstreams: &Upstreams,
+    before: Option<&Plan>,
+    inputs: &Inputs,
+) -> Plan {
+    let mut plan = Plan::new(builder.config.clone());
+    if builder.config.is_found()
+        && let Err(untrusted) = builder.check_trust()
+    {
+        plan.problems.push(Problem::error(untrusted).at(builder.config.path()));
+        return plan;
     }
+    let problems = &mut plan.problems;
+    let (found, unlisted) = discover(builder, inputs, problems);
+    let granter = Granter::new(
+        builder,
+        &found.iter().filter_map(|plugin| plugin.place.path()).collect::<Vec<_>>(),
+    );
+    let units = unit::read(builder, found, &unlisted, inputs, problems);
+    let admitted: Vec<_> = units
+        .into_iter()
+        .filter_map(|unit| Admitted::new(builder, &granter, upstreams, unit, problems))
+        .collect();
 
-    let mut problems = Vec::new();
-    let found = discover(builder, &mut problems);
-    if builder.scope != Scope::PathsAlone {
-        for name in config.plugin.keys().filter(|name| !found.contains_key(*name)) {
-            let suggestion = Suggestion::new(name, found.keys().map(String::as_str));
-            problems.push(Problem::error(Cause::NoSuchPlugin(name.clone(), suggestion)).in_table(
-                config,
-                name,
-                &[],
-            ));
-        }
-    }
-    let granter =
-        Granter::new(builder, &found.values().filter_map(Source::path).collect::<Vec<_>>());
-    let defaults = PluginConfig::default();
-    let mut wanted = Vec::new();
-    for (name, source) in found {
-        let table = config.plugin.get(&name).unwrap_or(&defaults);
-        if !matches!(&builder.scope, Scope::OwnersOf(tool) if !may_own(&name, table, tool)) {
-            let limits = builder.overrides.over(table.limits.over(config.limits.call));
-            wanted.push(Wanted {
-                grants: granter.grants(&name, table, &mut problems),
-                name,
-                source,
-                table,
-                limits,
-            });
-        }
-    }
-
-    let sandbox = open_sandbox(builder, &mut problems)?;
-    let components = sandbox
-        .load(
-            wanted
-                .iter()
-                .map(|plugin| (plugin.name.clone(), plugin.source.clone(), plugin.limits))
-                .collect(),
-        )
-        .await;
-    let (mut plugins, mut entries) = (Vec::new(), Vec::new());
-    for (plugin, component) in wanted.into_iter().zip(components) {
-        match component {
-            Ok(component) => plugins.extend(plugin.bind(
-                builder,
-                &sandbox,
-                component,
-                &mut entries,
-                &mut problems,
-            )),
-            Err(error) => problems.push(plugin.error(error)),
-        }
-    }
-
-    let mut index = Index::new(entries).unwrap_or_else(|collisions| {
-        problems.extend(
-            collisions
-                .into_iter()
-                .map(|collision| Problem::error(collision.clone()).of(&collision.plugin)),
-        );
-        Index::default()
+    let Some(sandbox) = open_sandbox(builder, before, problems) else { return plan };
+    let wanted = admitted.iter().flat_map(|plugin| {
+        plugin.unit.sources.iter().map(|source| Wanted {
+            plugin: plugin.unit.name.clone(),
+            table: plugin.unit.table.heading(),
+            source: source.clone(),
+            limits: plugin.limits,
+        })
     });
-    let audit = open_audit(builder, &mut problems);
-    if let Some(audit) = &audit {
-        index = index.with_recorder(audit.clone());
+    let mut components = sandbox.load(wanted.collect()).await.into_iter();
+    for plugin in admitted {
+        let own = components.by_ref().take(plugin.unit.sources.len()).collect();
+        plan.plugins.extend(plugin.bind(builder, &sandbox, own, problems));
     }
-    if problems.iter().any(|problem| problem.severity == Severity::Error) {
-        return Err(LoadError { problems, plugins });
-    }
-    Ok(Snapshot { index, plugins, warnings: problems, audit })
+    plan.audit = open_audit(builder, before, problems);
+    plan.sandbox = Some(sandbox);
+    plan
 }
 
-/// A plugin to load, and what the user has decided for it.
-struct Wanted<'a> {
-    name: String,
-    source: Source,
-    table: &'a PluginConfig,
+/// A unit with its grants, whose servers have all that they need.
+struct Admitted {
+    unit: Unit,
     limits: Limits,
     grants: Grants,
+    needs: Vec<Need>,
+    servers: Vec<Arc<Server>>,
 }
 
-impl Wanted<'_> {
-    fn error(&self, cause: impl Into<Cause>) -> Problem {
-        Problem::error(cause).of(&self.name).at(self.source.path())
+impl Admitted {
+    /// `None` if the plugin stays out, which it does whole.
+    fn new(
+        builder: &Builder,
+        granter: &Granter,
+        upstreams: &Upstreams,
+        unit: Unit,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Self> {
+        let limits = builder.overrides.over(unit.options.limits.over(builder.config.limits.call));
+        let grants = granter.grants(&unit, problems);
+        let (mut needs, mut servers, mut is_whole) = (Vec::new(), Vec::new(), true);
+        for server in &unit.contents.servers {
+            let at_server = |severity, cause| Problem {
+                severity,
+                file: server.file.clone(),
+                line: server.line,
+                ..Problem::error::<Cause>(cause).of(&unit.name)
+            };
+            let prepared = servers::prepare(builder, &unit, server, &grants, &limits);
+            needs.extend(prepared.needs);
+            match prepared.target {
+                Ok(Some(target)) => servers.push(upstreams.server(target)),
+                Ok(None) => problems
+                    .push(at_server(Severity::Warning, Cause::NotConfigured(server.name.clone()))),
+                Err(errors) => {
+                    is_whole = false;
+                    let others = unit
+                        .contents
+                        .servers
+                        .iter()
+                        .map(|other| other.name.clone())
+                        .filter(|other| *other != server.name);
+                    let way_out = match unit.table {
+                        Table::Server(_) => "disabled = true".to_owned(),
+                        Table::Plugin(_) if unit.contents.servers.len() == 1 => {
+                            "mcp = false".to_owned()
+                        }
+                        Table::Plugin(_) => {
+                            format!("mcp = {}", others.collect::<serde_json::Value>())
+                        }
+                    };
+                    let is_unset =
+                        errors.iter().any(|error| matches!(error, ServerError::Unset(_)));
+                    let severity = if (unit.is_listed || is_unset) && !builder.is_lenient {
+                        Severity::Error
+                    } else {
+                        Severity::Warning
+                    };
+                    problems.push(at_server(
+                        severity,
+                        Cause::KeptOut {
+                            server: server.name.clone(),
+                            errors,
+                            table: unit.table.heading(),
+                            way_out,
+                        },
+                    ));
+                }
+            }
+        }
+        (is_whole || builder.is_lenient).then_some(Self { unit, limits, grants, needs, servers })
     }
 
-    /// Adds the plugin's tools to `entries`, with its grants and settings.
+    /// Gives the plugin's components their grants and settings.
     fn bind(
-        self,
+        mut self,
         builder: &Builder,
         sandbox: &Arc<Sandbox>,
-        mut component: Component,
-        entries: &mut Vec<Entry>,
+        loaded: Vec<Result<Arc<Component>, ComponentError>>,
         problems: &mut Vec<Problem>,
-    ) -> Option<PluginInfo> {
-        let (name, config) = (&self.name, &builder.config);
-        problems.extend(component.cache_error.take().map(|error| Problem::warning(error).of(name)));
-        let (settings, needs) =
-            settings::resolve(&component, &self.table.settings).unwrap_or_else(|error| {
-                let problem = if self.table.settings.is_empty() {
-                    builder.missing(error)
-                } else {
-                    Problem::error(error)
-                };
-                problems.push(problem.in_table(config, name, &["settings"]));
-                Default::default()
-            });
+    ) -> Option<Planned> {
+        let mut components = Vec::new();
+        for (source, component) in self.unit.sources.iter().zip(loaded) {
+            match component {
+                Ok(component) => components.push(component),
+                Err(error) => {
+                    problems.push(Problem::error(error).of(&self.unit.name).at(source.path()))
+                }
+            }
+        }
+        if components.len() < self.unit.sources.len() {
+            return None;
+        }
+        let settings = settings::share_out(&components, &self.unit.options.settings);
+        let mut tools = Vec::new();
+        for (component, given) in components.iter().zip(&settings.shares) {
+            tools.extend(self.tools(builder, sandbox, component, given, problems)?);
+        }
+        if settings.has_no_taker
+            && !self.unit.contents.off.iter().any(|off| off.starts_with("tools"))
+        {
+            problems.push(
+                self.in_settings(builder, Problem::error(settings::SettingsError::Unexpected)),
+            );
+        }
+
+        let Self { unit, limits, grants, needs, servers } = self;
+        let declared = |own: String, of: fn(&Component) -> &String| {
+            if own.is_empty() {
+                components.first().map(|first| of(first).clone()).unwrap_or(own)
+            } else {
+                own
+            }
+        };
+        let info = PluginInfo {
+            version: declared(unit.version, |component| &component.manifest.version),
+            description: declared(unit.description, |component| &component.manifest.description),
+            granted_as: unit.table.keys()[1].to_owned(),
+            name: unit.name,
+            root: unit.root,
+            tools: Vec::new(),
+            left_out: Vec::new(),
+            contents: Arc::new(unit.contents),
+            needs,
+            grants,
+        };
+        Some(Planned {
+            share: sandbox.share(&unit.table.heading()),
+            info,
+            table: unit.table,
+            options: unit.options,
+            limits,
+            tools,
+            servers,
+        })
+    }
+
+    fn tools(
+        &mut self,
+        builder: &Builder,
+        sandbox: &Arc<Sandbox>,
+        component: &Arc<Component>,
+        given: &settings::Given,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Vec<Tool>> {
+        let name = &self.unit.name;
+        problems.extend(component.take_cache_error().map(|error| Problem::warning(error).of(name)));
+        let (settings, needs) = settings::resolve(component, given).unwrap_or_else(|error| {
+            problems.push(self.in_settings(
+                builder,
+                if given.is_empty() { builder.missing(error) } else { Problem::error(error) },
+            ));
+            Default::default()
+        });
         let unmet: Vec<_> =
             needs.iter().filter(|need| !self.grants.meet(&need.grant)).cloned().collect();
         let lacking: Vec<_> =
             unmet.iter().filter(|need| !need.optional).map(|need| need.grant.clone()).collect();
-        if !lacking.is_empty() && !matches!(builder.scope, Scope::OwnersOf(_)) {
+        // One call's own error says this better.
+        if !lacking.is_empty() && builder.only_for.is_none() {
             problems.push(Problem::warning(Cause::Unmet(lacking)).of(name));
         }
-
-        let (version, description) =
-            (component.manifest.version.clone(), component.manifest.description.clone());
+        self.needs.extend(needs);
         let terms = Terms {
             limits: self.limits,
-            isolation: self.table.isolation,
+            isolation: self.unit.options.isolation,
             grants: self.grants.clone(),
             settings,
             unmet,
         };
-        let tools = sandbox
+        sandbox
             .tools(component, terms)
-            .map_err(|error| problems.push(self.error(error)))
-            .ok()?;
-        let in_table = |error: ToolkitError| {
-            Problem::error(error.clone()).in_table(config, name, &[error.option()])
-        };
-        let toolkit = toolkit(name, tools, self.table)
-            .map_err(|errors| problems.extend(errors.into_iter().map(in_table)))
-            .ok()?;
+            .map_err(|error| problems.push(Problem::error(error).of(name)))
+            .ok()
+    }
 
-        let tools = toolkit.entries.iter().map(|entry| entry.key().to_owned()).collect();
-        entries.extend(toolkit.entries);
-        let root = self.source.path().map(Into::into);
-        Some(PluginInfo {
-            name: self.name,
-            root,
-            version,
-            description,
-            tools,
-            left_out: toolkit.left_out,
-            needs,
-            grants: self.grants,
-        })
+    fn in_settings(&self, builder: &Builder, problem: Problem) -> Problem {
+        problem.of(&self.unit.name).in_table(&builder.config, &self.unit.table, &["settings"])
     }
 }
 
-fn open_audit(builder: &Builder, problems: &mut Vec<Problem>) -> Option<Arc<AuditLog>> {
-    let path = builder.audit_path().filter(|_| builder.scope != Scope::PathsAlone)?;
+fn open_sandbox(
+    builder: &Builder,
+    before: Option<&Plan>,
+    problems: &mut Vec<Problem>,
+) -> Option<Arc<Sandbox>> {
+    let room = |limits: &crate::config::HostLimits| (limits.concurrency, limits.queue);
+    let (concurrency, queue) = room(&builder.config.limits);
+    if let Some(before) =
+        before.filter(|before| room(&before.config.limits) == (concurrency, queue))
+    {
+        return before.sandbox.clone();
+    }
+    let sandbox = Sandbox::new(Slots::new(concurrency, queue), builder.on_compile.clone());
+    let mut sandbox = sandbox.map_err(|error| problems.push(Problem::error(error))).ok()?;
+    if let Some(folder) = &builder.cache {
+        problems.extend(sandbox.open_cache(folder.clone()).err().map(Problem::warning));
+    }
+    Some(Arc::new(sandbox))
+}
+
+fn open_audit(
+    builder: &Builder,
+    before: Option<&Plan>,
+    problems: &mut Vec<Problem>,
+) -> Option<Arc<AuditLog>> {
+    if let Some(before) = before.filter(|before| before.config.audit == builder.config.audit) {
+        return before.audit.clone();
+    }
+    let path = builder.audit_path().filter(|_| !builder.is_lenient)?;
     let is_default = builder.config.audit == Audit::Default;
     let opened = path
         .map_err(AuditError)
@@ -179,45 +283,4 @@ fn open_audit(builder: &Builder, problems: &mut Vec<Problem>) -> Option<Arc<Audi
     // A read-only home folder should not stop a user who never asked for a log.
     let severity = if is_default { Problem::warning } else { Problem::error };
     opened.map_err(|error| problems.push(severity(error))).ok().map(Arc::new)
-}
-
-fn open_sandbox(builder: &Builder, problems: &mut Vec<Problem>) -> Result<Arc<Sandbox>, LoadError> {
-    let slots = Slots::new(builder.config.limits.concurrency, builder.config.limits.queue);
-    let mut sandbox = Sandbox::new(slots, builder.on_compile.clone()).map_err(Problem::error)?;
-    if let Some(folder) = &builder.cache {
-        problems.extend(sandbox.open_cache(folder.clone()).err().map(Problem::warning));
-    }
-    Ok(Arc::new(sandbox))
-}
-
-fn may_own(plugin: &str, table: &PluginConfig, tool: &str) -> bool {
-    let options = table.options();
-    options
-        .rename
-        .values()
-        .chain([&options.prefix_for(plugin)])
-        .any(|start| names::may_start_with(tool, start))
-}
-
-/// Applies a plugin's table to its tools.
-fn toolkit(
-    plugin: &str,
-    mut tools: Vec<Tool>,
-    table: &PluginConfig,
-) -> Result<Toolkit, Vec<ToolkitError>> {
-    let mut errors = ToolkitError::for_unknown("descriptions", table.descriptions.keys(), &tools);
-    errors.extend(ToolkitError::for_unknown("effects", table.effects.keys(), &tools));
-    for tool in &mut tools {
-        let definition = Arc::make_mut(&mut tool.definition);
-        if let Some(description) = table.descriptions.get(&definition.name) {
-            definition.description.clone_from(description);
-        }
-        if let Some(&effect) = table.effects.get(&definition.name) {
-            definition.effect = effect;
-        }
-    }
-    match Toolkit::new(plugin, &tools, &table.options()) {
-        Ok(toolkit) if errors.is_empty() => Ok(toolkit),
-        other => Err(other.err().into_iter().flatten().chain(errors).collect()),
-    }
 }

@@ -1,11 +1,13 @@
 //! A plugin's settings, checked against its schema.
 
+use std::sync::Arc;
+
 use serde_json::{Map, Value};
 
 use crate::{
     grant::Need,
     sandbox::Component,
-    tool::{Failure, check_arguments},
+    tool::{Failure, Schema, check_arguments},
 };
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -25,15 +27,43 @@ pub enum SettingsError {
     NotAUrl(String),
 }
 
+pub type Given = Map<String, Value>;
+
+/// A plugin's settings, divided among its components.
+pub struct Shared {
+    pub shares: Vec<Given>,
+    /// Whether there are settings, and no component to take them.
+    pub has_no_taker: bool,
+}
+
+/// Each component gets the settings that its schema names. One that no schema names goes to all
+/// that have a schema, which then decides on it.
+pub fn share_out(components: &[Arc<Component>], given: &Given) -> Shared {
+    let schemas = || components.iter().map(|component| component.manifest.settings.as_ref());
+    let names = |schema: &Schema, key: &str| schema.properties().any(|(name, _)| name == key);
+    let share = |own: Option<&Schema>| {
+        let is_its = |key: &str| {
+            own.is_some_and(|own| {
+                names(own, key) || !schemas().flatten().any(|other| names(other, key))
+            })
+        };
+        given
+            .iter()
+            .filter(|(key, _)| is_its(key))
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect()
+    };
+    Shared {
+        shares: schemas().map(share).collect(),
+        has_no_taker: !given.is_empty() && schemas().flatten().next().is_none(),
+    }
+}
+
 /// The settings as JSON text for the guest, and the plugin's needs under them.
-pub fn resolve(
-    component: &Component,
-    given: &Map<String, Value>,
-) -> Result<(String, Vec<Need>), SettingsError> {
+pub fn resolve(component: &Component, given: &Given) -> Result<(String, Vec<Need>), SettingsError> {
     let manifest = &component.manifest;
     let mut settings = Value::from(given.clone());
     let json = match &manifest.settings {
-        None if !given.is_empty() => return Err(SettingsError::Unexpected),
         // Most plugins are given none, and compiling every schema would slow each start.
         Some(schema) if !given.is_empty() || !schema.is_content_with_nothing() => {
             check_arguments(schema, &mut settings, MAX_BYTES).map_err(|failure| match failure {

@@ -6,7 +6,8 @@ use super::Problem;
 use crate::{
     audit::AuditLog,
     grant::{Grants, Need},
-    tool::Index,
+    plugin::{AgentDefinition, Command, Contents, Skill},
+    tool::{Index, Suggestion},
 };
 
 /// Everything that one load found. It never changes.
@@ -15,7 +16,7 @@ use crate::{
 pub struct Snapshot {
     /// Every tool.
     pub index: Index,
-    /// Every plugin, in the order of the names.
+    /// Every plugin, and every server of the user's own, in the order of the names.
     pub plugins: Vec<PluginInfo>,
     /// What the user should know, though it stopped nothing.
     pub warnings: Vec<Problem>,
@@ -28,7 +29,9 @@ pub struct Snapshot {
 pub struct PluginInfo {
     /// Its name.
     pub name: String,
-    /// Its file, unless its bytes came from code.
+    /// The name of its table in the config. It differs from `name` where only a manifest gives that.
+    pub granted_as: String,
+    /// Its file or folder, if it has one.
     pub root: Option<PathBuf>,
     /// Its own version.
     pub version: String,
@@ -38,8 +41,75 @@ pub struct PluginInfo {
     pub tools: Vec<String>,
     /// The local names of the tools that the config leaves out.
     pub left_out: Vec<String>,
+    /// Its other parts.
+    pub contents: Arc<Contents>,
     /// What it asks for.
     pub needs: Vec<Need>,
     /// What it was given.
     pub grants: Grants,
+}
+
+/// A name that matches no skill, command or agent, or several.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LookupError {
+    /// Nothing of this kind has this name.
+    #[error("there is no {0} `{1}`. {2}")]
+    Unknown(&'static str, String, Suggestion),
+    /// Several plugins have something of this name.
+    #[error("`{}` could be any of `{}`. Write one of those", .0, .1.join("`, `"))]
+    Ambiguous(String, Vec<String>),
+}
+
+impl Snapshot {
+    /// The skill `plugin:name`. The bare name will do where only one plugin has it.
+    pub fn skill(&self, name: &str) -> Result<&Skill, LookupError> {
+        self.find("skill", name, |contents| &contents.skills, |skill| &skill.name)
+    }
+
+    /// The command of this name, as for [`skill`](Self::skill).
+    pub fn command(&self, name: &str) -> Result<&Command, LookupError> {
+        self.find("command", name, |contents| &contents.commands, |command| &command.name)
+    }
+
+    /// The agent of this name, as for [`skill`](Self::skill).
+    pub fn agent(&self, name: &str) -> Result<&AgentDefinition, LookupError> {
+        self.find("agent", name, |contents| &contents.agents, |agent| &agent.name)
+    }
+
+    fn find<T>(
+        &self,
+        kind: &'static str,
+        name: &str,
+        parts: fn(&Contents) -> &Vec<T>,
+        name_of: fn(&T) -> &String,
+    ) -> Result<&T, LookupError> {
+        let all = self.plugins.iter().flat_map(|plugin| {
+            parts(&plugin.contents).iter().map(|part| (plugin.full_name(name_of(part)), part))
+        });
+        let all: Vec<_> = all.collect();
+        let mut matches: Vec<_> = all.iter().filter(|(full, _)| full == name).collect();
+        if matches.is_empty() {
+            matches.extend(all.iter().filter(|(_, part)| name_of(part) == name));
+        }
+        match matches[..] {
+            [(_, only)] => Ok(only),
+            [] => Err(LookupError::Unknown(
+                kind,
+                name.to_owned(),
+                Suggestion::new(name, all.iter().map(|(full, _)| full.as_str())),
+            )),
+            _ => Err(LookupError::Ambiguous(
+                name.to_owned(),
+                matches.iter().map(|(full, _)| full.clone()).collect(),
+            )),
+        }
+    }
+}
+
+impl PluginInfo {
+    /// `plugin:name`, for one of its skills, commands or agents.
+    pub fn full_name(&self, name: &str) -> String {
+        format!("{}:{name}", self.name)
+    }
 }

@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde_json::Value;
+
 use super::{Builder, paths::Trail};
 use crate::{
     config::Audit,
@@ -31,7 +33,7 @@ impl Builder {
     pub fn trust(&self) -> io::Result<Vec<String>> {
         let (privileges, mark) = (self.privileges(), self.trust_mark()?);
         files::create_private_folder(mark.parent().unwrap_or(&mark))?;
-        files::replace(&mark, privileges.join("\n").as_bytes())?;
+        files::replace(&mark, digest(&privileges).as_bytes())?;
         Ok(privileges)
     }
 
@@ -42,12 +44,12 @@ impl Builder {
             return Ok(());
         }
         match self.trust_mark().and_then(fs::read_to_string) {
-            Ok(trusted) if trusted == privileges.join("\n") => Ok(()),
+            Ok(trusted) if trusted == digest(&privileges) => Ok(()),
             trusted => Err(Untrusted { privileges, has_changed: trusted.is_ok() }),
         }
     }
 
-    fn trust_mark(&self) -> io::Result<PathBuf> {
+    pub(super) fn trust_mark(&self) -> io::Result<PathBuf> {
         let dirs = self.dirs()?;
         // By the folder, since a link to a trusted config would grant other relative paths.
         let folder = Trail::of(&self.config.resolve(""))?.end;
@@ -69,7 +71,7 @@ impl Builder {
             let secrets =
                 table.secrets.iter().map(|(name, spec)| Grant::Secret(name.clone(), spec.clone()));
             let grants: Vec<_> = table.allow.list().into_iter().chain(secrets).collect();
-            let table_name = config_table(plugin);
+            let table_name = config_table("plugin", plugin);
             for grant in &grants {
                 let detour = match grant {
                     Grant::Read(Some(path)) | Grant::Write(Some(path)) => {
@@ -85,6 +87,17 @@ impl Builder {
                 format!("{table_name} effects.{} = \"{effect}\"", quoted(tool))
             }));
         }
+        for (name, server) in &self.config.mcp {
+            let mut keys = serde_json::to_value(&server.declaration).unwrap_or_default();
+            keys["effects"] = serde_json::json!(server.options.effects);
+            let is_set = |(_, value): &(&String, &Value)| {
+                !["null", "false", "[]", "{}"].contains(&&*value.to_string())
+            };
+            let keys = keys.as_object().into_iter().flatten().filter(is_set);
+            lines.extend(
+                keys.map(|(key, value)| format!("{} {key} = {value}", config_table("mcp", name))),
+            );
+        }
         lines.sort();
         lines
     }
@@ -98,4 +111,9 @@ impl Builder {
         };
         end().map(|end| format!(", which leads to {}", quoted(end.display()))).unwrap_or_default()
     }
+}
+
+/// A mark holds no more than this, since a server's headers may have a token in them.
+fn digest(privileges: &[String]) -> String {
+    blake3::hash(privileges.join("\n").as_bytes()).to_string()
 }

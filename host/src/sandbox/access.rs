@@ -7,10 +7,11 @@ use std::sync::{
 
 use parking_lot::Mutex;
 
-use super::{ComponentError, files::Preopens, network::Clients};
+use super::{ComponentError, files::Preopens};
 use crate::{
     grant::{Grants, Refusal},
     tool::CancellationToken,
+    web::Clients,
 };
 
 const MAX_REFUSALS: usize = 8;

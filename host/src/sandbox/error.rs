@@ -57,10 +57,10 @@ pub enum ComponentError {
     )]
     MissingImport(String),
     /// The guest misbehaved before it had described itself.
-    #[error("{}: while starting up and describing itself, the plugin {failure}{}", failure.kind(), failure.cure(plugin))]
+    #[error("{}: while starting up and describing itself, the plugin {failure}{}", failure.kind(), failure.cure(table))]
     Describe {
-        /// The plugin's name.
-        plugin: String,
+        /// The heading of the plugin's table in the config.
+        table: String,
         /// What happened.
         failure: Failure,
     },

@@ -1,15 +1,17 @@
 //! Learns what a component offers: from the cache, or else by compiling it and asking.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
 use blake3::Hash;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::{
-    CacheError, ComponentError, Sandbox, Source, code::Code, instance::Instance, manifest::Manifest,
+    CacheError, ComponentError, Sandbox, Source, code::Code, instance::Instance,
+    manifest::Manifest, provider::WasmProvider,
 };
 use crate::tool::{CallContext, Limits, until};
 
@@ -19,48 +21,68 @@ const LOADS_AT_ONCE: usize = 4;
 /// A component whose manifest is known. Its code is not mapped until it is called.
 pub struct Component {
     pub manifest: Manifest,
-    pub(super) plugin: String,
-    pub(super) source: Source,
+    pub(super) wanted: Wanted,
     pub(super) digest: Hash,
-    /// The compiled code, where the cache did not take it.
+    /// The compiled code, where the cache did not take it, and why not.
     pub(super) uncached: Option<Code>,
-    /// Why the cache did not take it.
-    pub cache_error: Option<CacheError>,
+    cache_error: Mutex<Option<CacheError>>,
+    /// Those that run it now, so that a reload keeps one whose terms are unchanged.
+    pub(super) providers: Mutex<Vec<Weak<WasmProvider>>>,
+}
+
+/// A component to load.
+#[derive(Clone)]
+pub struct Wanted {
+    pub plugin: String,
+    /// The heading of the plugin's table in the config.
+    pub table: Arc<str>,
+    pub source: Source,
+    pub limits: Limits,
+}
+
+impl Component {
+    fn new(manifest: Manifest, wanted: Wanted, digest: Hash) -> Self {
+        Self {
+            manifest,
+            wanted,
+            digest,
+            uncached: None,
+            cache_error: Mutex::default(),
+            providers: Mutex::default(),
+        }
+    }
+
+    pub fn take_cache_error(&self) -> Option<CacheError> {
+        self.cache_error.lock().take()
+    }
 }
 
 impl Sandbox {
-    /// Loads each plugin's component under that plugin's limits. The results are in the same order.
+    /// Loads each component. The results are in the same order.
     pub async fn load(
         self: &Arc<Self>,
-        wanted: Vec<(String, Source, Limits)>,
-    ) -> Vec<Result<Component, ComponentError>> {
+        wanted: Vec<Wanted>,
+    ) -> Vec<Result<Arc<Component>, ComponentError>> {
         let turns = Arc::new(Semaphore::new(LOADS_AT_ONCE));
         let mut loads = tokio::task::JoinSet::new();
         let mut results = Vec::new();
-        for (position, (plugin, source, limits)) in wanted.into_iter().enumerate() {
+        for (position, wanted) in wanted.into_iter().enumerate() {
             // A hit takes less time than handing it to another thread would.
-            match source.read().map(|bytes| blake3::hash(&bytes)) {
+            match wanted
+                .source
+                .read()
+                .map(|bytes| blake3::hash(&bytes))
+                .map(|digest| (self.load_warm(&wanted, digest), digest))
+            {
                 Err(error) => results.push((position, Err(error))),
-                Ok(digest) => match self.cache.as_ref().and_then(|cache| cache.manifest(&digest)) {
-                    Some(manifest) => {
-                        let component = Component {
-                            manifest,
-                            plugin,
-                            source,
-                            digest,
-                            uncached: None,
-                            cache_error: None,
-                        };
-                        results.push((position, Ok(component)));
-                    }
-                    None => {
-                        let (sandbox, turns) = (self.clone(), turns.clone());
-                        loads.spawn(async move {
-                            let _turn = turns.acquire().await;
-                            (position, sandbox.load_cold(plugin, source, digest, limits).await)
-                        });
-                    }
-                },
+                Ok((Some(component), _)) => results.push((position, Ok(component))),
+                Ok((None, digest)) => {
+                    let (sandbox, turns) = (self.clone(), turns.clone());
+                    loads.spawn(async move {
+                        let _turn = turns.acquire().await;
+                        (position, sandbox.load_cold(wanted, digest).await.map(Arc::new))
+                    });
+                }
             }
             tokio::task::consume_budget().await;
         }
@@ -68,20 +90,39 @@ impl Sandbox {
             results.extend(loads.join_all().await);
             self.cache.iter().for_each(|cache| cache.trim());
         }
+        let mut loaded = self.loaded.lock();
+        loaded.retain(|_, component| component.strong_count() > 0);
+        for component in results.iter().flat_map(|(_, result)| result) {
+            loaded.insert(
+                (component.wanted.table.clone(), component.digest),
+                Arc::downgrade(component),
+            );
+        }
         results.sort_by_key(|(position, _)| *position);
         results.into_iter().map(|(_, result)| result).collect()
     }
 
+    fn load_warm(&self, wanted: &Wanted, digest: Hash) -> Option<Arc<Component>> {
+        let in_use =
+            self.loaded.lock().get(&(wanted.table.clone(), digest)).and_then(Weak::upgrade);
+        let cached = || {
+            Some(Arc::new(Component::new(
+                self.cache.as_ref()?.manifest(&digest)?,
+                wanted.clone(),
+                digest,
+            )))
+        };
+        in_use.filter(|component| component.wanted.source == wanted.source).or_else(cached)
+    }
+
     async fn load_cold(
         self: Arc<Self>,
-        plugin: String,
-        source: Source,
+        wanted: Wanted,
         digest: Hash,
-        limits: Limits,
     ) -> Result<Component, ComponentError> {
-        let (sandbox, name, origin) = (self.clone(), plugin.clone(), source.clone());
+        let (sandbox, Wanted { plugin, table, source, limits }) = (self.clone(), wanted.clone());
         let (linked, code) = blocking(move || {
-            let code = Code::compile(&sandbox, &name, &origin, &digest)?;
+            let code = Code::compile(&sandbox, &plugin, &source, &digest)?;
             Ok((code.link(sandbox.engines.plain())?, code))
         })
         .await?;
@@ -93,7 +134,7 @@ impl Sandbox {
         let described =
             until(&CallContext::default(), Some((Instant::now(), limits.timeout)), describe).await;
         let described = described
-            .map_err(|failure| ComponentError::Describe { plugin: plugin.clone(), failure })?;
+            .map_err(|failure| ComponentError::Describe { table: table.to_string(), failure })?;
 
         blocking(move || {
             let manifest = Manifest::try_from(described)?;
@@ -104,12 +145,9 @@ impl Sandbox {
                 .map(|(cache, code)| cache.store(&digest, &manifest, code));
             let uncached = (!matches!(stored, Some(Ok(())))).then_some(code);
             Ok(Component {
-                manifest,
-                plugin,
-                source,
-                digest,
                 uncached,
-                cache_error: stored.and_then(Result::err),
+                cache_error: stored.and_then(Result::err).into(),
+                ..Component::new(manifest, wanted, digest)
             })
         })
         .await

@@ -23,28 +23,43 @@ mod provider;
 mod source;
 mod state;
 
-use std::{any::Any, path::PathBuf, sync::Arc};
+use std::{
+    any::Any,
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, Weak},
+};
+
+use blake3::Hash;
+use parking_lot::Mutex;
 
 use cache::Cache;
 pub use cache::CacheError;
 pub(crate) use cache::FOLDER as CACHE_FOLDER;
 use engine::Engines;
 pub use error::ComponentError;
-pub(crate) use load::Component;
+pub(crate) use load::{Component, Wanted};
 pub(crate) use provider::Terms;
 pub(crate) use source::Source;
 
-use crate::tool::Slots;
+use crate::{
+    tool::{Share, Slots},
+    web::Clients,
+};
 
 /// Is told that the named component is being compiled. What it returns is dropped when that ends.
 pub(crate) type CompileHook = Arc<dyn Fn(&str) -> Box<dyn Any> + Send + Sync>;
+
+/// Components by plugin and content, so that a reload keeps those that are unchanged.
+type InUse = HashMap<(Arc<str>, Hash), Weak<Component>>;
 
 /// What all the components of one host share.
 pub(crate) struct Sandbox {
     engines: Engines,
     cache: Option<Cache>,
     slots: Slots,
-    clients: Arc<network::Clients>,
+    clients: Arc<Clients>,
+    loaded: Mutex<InUse>,
     on_compile: Option<CompileHook>,
 }
 
@@ -56,8 +71,14 @@ impl Sandbox {
             cache: None,
             slots,
             clients: Arc::default(),
+            loaded: Mutex::default(),
             on_compile,
         })
+    }
+
+    /// The slots of the plugin whose table in the config has this heading.
+    pub fn share(&self, table: &str) -> Arc<Share> {
+        self.slots.share(table)
     }
 
     /// Keeps compiled code under `folder`.

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashSet,
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, Weak},
 };
 
 use async_trait::async_trait;
@@ -22,6 +22,7 @@ use crate::{
 };
 
 /// What the user has decided for a plugin.
+#[derive(Clone, PartialEq)]
 pub struct Terms {
     pub limits: Limits,
     pub isolation: Option<Isolation>,
@@ -32,15 +33,14 @@ pub struct Terms {
     pub unmet: Vec<Need>,
 }
 
-struct WasmProvider {
+pub struct WasmProvider {
+    terms: Terms,
     program: Arc<Program>,
     digest: String,
     access: Arc<Access>,
-    unmet: Vec<Need>,
     /// The tools that declare `read`, and are held to it.
     readers: HashSet<String>,
-    limits: Limits,
-    share: Share,
+    share: Arc<Share>,
     /// Present if the plugin keeps state.
     callers: Option<Callers<Instance>>,
 }
@@ -48,7 +48,7 @@ struct WasmProvider {
 /// A component, linked at its first call.
 struct Program {
     sandbox: Arc<Sandbox>,
-    component: Component,
+    component: Arc<Component>,
     pooled: bool,
     linked: OnceLock<Linked>,
     /// Held by the blocking task itself, so that callers who give up cannot start many compiles.
@@ -56,47 +56,33 @@ struct Program {
 }
 
 impl Sandbox {
-    /// The tools of a component.
+    /// The tools of a component. Where it already runs on these terms, they are those of that provider.
     pub fn tools(
         self: &Arc<Self>,
-        component: Component,
+        component: &Arc<Component>,
         terms: Terms,
     ) -> Result<Vec<Tool>, ComponentError> {
-        let stateful = terms
-            .isolation
-            .map_or(component.manifest.stateful, |isolation| isolation == Isolation::Caller);
-        let declared = component.manifest.tools.clone();
-        let digest = component.digest.to_string();
-        let access = Arc::new(Access::open(terms.grants, terms.settings, self.clients.clone())?);
-        let readers = declared
+        let mut providers = component.providers.lock();
+        providers.retain(|provider| provider.strong_count() > 0);
+        let provider = match providers
             .iter()
-            .filter(|tool| tool.effect == Some(Effect::Read))
-            .map(|tool| tool.name.clone())
-            .collect();
-        let program = Program {
-            sandbox: self.clone(),
-            component,
-            pooled: !stateful,
-            linked: OnceLock::new(),
-            linking: Arc::default(),
+            .filter_map(Weak::upgrade)
+            .find(|provider| provider.terms == terms)
+        {
+            Some(running) => running,
+            None => {
+                let provider = Arc::new(WasmProvider::new(self, component, terms)?);
+                providers.push(Arc::downgrade(&provider));
+                provider
+            }
         };
-        let provider = Arc::new(WasmProvider {
-            program: Arc::new(program),
-            digest,
-            access,
-            unmet: terms.unmet,
-            readers,
-            limits: terms.limits,
-            share: self.slots.share(),
-            callers: stateful.then(Callers::new),
-        });
-        let tools = declared.into_iter().map(|tool| {
+        let tools = component.manifest.tools.iter().cloned().map(|tool| {
             let definition = Definition {
                 name: tool.name,
                 description: tool.description,
                 input: tool.input,
                 output: tool.output,
-                effect: provider.access.grants.effect(tool.effect, stateful),
+                effect: provider.terms.grants.effect(tool.effect, provider.callers.is_some()),
                 idempotent: tool.idempotent,
                 auto_inherit: tool.auto_inherit,
             };
@@ -109,7 +95,7 @@ impl Sandbox {
 #[async_trait]
 impl Provider for WasmProvider {
     fn limits(&self) -> &Limits {
-        &self.limits
+        &self.terms.limits
     }
 
     fn share(&self) -> Option<&Share> {
@@ -126,7 +112,8 @@ impl Provider for WasmProvider {
 
     async fn call(&self, call: Call<'_>, report: &mut Report) -> Result<Output, Failure> {
         let unmet = |optional| {
-            self.unmet
+            self.terms
+                .unmet
                 .iter()
                 .filter(move |need| need.optional == optional)
                 .map(|need| Refusal::Unmet(Box::new(need.clone())))
@@ -148,8 +135,40 @@ impl Provider for WasmProvider {
 }
 
 impl WasmProvider {
+    fn new(
+        sandbox: &Arc<Sandbox>,
+        component: &Arc<Component>,
+        terms: Terms,
+    ) -> Result<Self, ComponentError> {
+        let stateful = terms
+            .isolation
+            .map_or(component.manifest.stateful, |isolation| isolation == Isolation::Caller);
+        let readers =
+            component.manifest.tools.iter().filter(|tool| tool.effect == Some(Effect::Read));
+        let program = Program {
+            sandbox: sandbox.clone(),
+            component: component.clone(),
+            pooled: !stateful,
+            linked: OnceLock::new(),
+            linking: Arc::default(),
+        };
+        Ok(Self {
+            program: Arc::new(program),
+            digest: component.digest.to_string(),
+            access: Arc::new(Access::open(
+                terms.grants.clone(),
+                terms.settings.clone(),
+                sandbox.clients.clone(),
+            )?),
+            readers: readers.map(|tool| tool.name.clone()).collect(),
+            share: sandbox.share(&component.wanted.table),
+            callers: stateful.then(Callers::new),
+            terms,
+        })
+    }
+
     async fn run(&self, call: Call<'_>, report: &mut Report) -> Result<Output, Failure> {
-        let (linked, limits) = (self.program.linked().await?, &self.limits);
+        let (linked, limits) = (self.program.linked().await?, &self.terms.limits);
         let only_reads = self.readers.contains(&call.tool.name);
         let fresh = || Instance::new(linked, self.access.clone(), limits);
         let Some(callers) = &self.callers else {
@@ -187,8 +206,8 @@ impl Program {
     }
 
     fn link(&self) -> Result<Linked, ComponentError> {
-        let (sandbox, Component { plugin, source, digest, manifest, uncached, .. }) =
-            (&self.sandbox, &self.component);
+        let (sandbox, Component { wanted, digest, manifest, uncached, .. }) =
+            (&self.sandbox, &*self.component);
         if let Some(code) = uncached {
             return self.link_code(code);
         }
@@ -197,7 +216,7 @@ impl Program {
         {
             return Ok(linked);
         }
-        let code = Code::compile(sandbox, plugin, source, digest)?;
+        let code = Code::compile(sandbox, &wanted.plugin, &wanted.source, digest)?;
         if let Some((cache, code)) = sandbox.cache.as_ref().zip(code.in_memory()) {
             // The call can go on without the cache, and the next load that needs it will say so.
             _ = cache.store(digest, manifest, code);

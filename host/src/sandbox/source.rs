@@ -13,7 +13,7 @@ pub const MAX_BYTES: u64 = 128 << 20;
 const MAGIC: &[u8] = b"\0asm";
 const CORE_MODULE: &[u8] = b"\0asm\x01\0\0\0";
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Source {
     File(PathBuf),
     Bytes(Arc<[u8]>),

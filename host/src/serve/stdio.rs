@@ -7,10 +7,9 @@ use rmcp::{
     service::ServerInitializeError,
     transport::{async_rw::AsyncRwTransport, io::stdio_pipes},
 };
-use tokio::sync::SetOnce;
 
 use super::handler::Handler;
-use crate::{Host, LoadError, tool::CancellationToken};
+use crate::{Host, LoadError};
 
 /// Why the server stopped, other than by its client leaving.
 #[derive(Debug, thiserror::Error)]
@@ -26,19 +25,22 @@ pub enum ServeError {
 
 /// Serves one client until it closes standard input.
 ///
-/// The handshake is answered while `load` runs, and requests for tools wait for it. If it fails,
+/// The handshake is answered while `load` runs and the host connects, and requests for tools wait. If it fails,
 /// the first such request gets the errors, and the server stops. A message may be `max_message`
 /// bytes long.
 pub async fn stdio(
     load: impl Future<Output = Result<Host, LoadError>> + Send + 'static,
     max_message: usize,
 ) -> Result<(), ServeError> {
-    let loaded = Arc::new(SetOnce::new());
-    let stop = CancellationToken::new();
-    let handler = Handler { loaded: loaded.clone(), stop: stop.clone() };
+    let handler = Handler::default();
+    let Handler { loaded, connected, stop } = handler.clone();
     let loading = tokio::spawn({
-        let loaded = loaded.clone();
-        async move { _ = loaded.set(load.await.map_err(Arc::new)) }
+        let (loaded, connected) = (loaded.clone(), connected.clone());
+        async move {
+            let host = load.await.map_err(Arc::new);
+            _ = loaded.set(host.clone());
+            _ = connected.set(async { host?.connect().await.map_err(Arc::new) }.await);
+        }
     });
 
     let (input, output) = stdio_pipes();
@@ -52,8 +54,9 @@ pub async fn stdio(
         Err(error) => return Err(ServeError::Handshake(error.to_string())),
     }
     loading.abort();
-    match loaded.get() {
-        Some(Err(error)) => Err(ServeError::Load(error.clone())),
-        _ => Ok(()),
-    }
+    let error = loaded
+        .get()
+        .and_then(|host| host.as_ref().err())
+        .or(connected.get().and_then(|done| done.as_ref().err()));
+    error.map_or(Ok(()), |error| Err(ServeError::Load(error.clone())))
 }

@@ -1,7 +1,9 @@
 //! Our tools and results, in MCP's types.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, Tool, ToolAnnotations};
+use rmcp::model::{
+    CallToolResult, ContentBlock, Resource, ResourceContents, Tool, ToolAnnotations,
+};
 use serde_json::Value;
 
 use crate::tool::{Body, CallError, Content, Effect, Entry, Output};
@@ -51,6 +53,11 @@ fn block(content: Content) -> ContentBlock {
         }
         Content::Audio { mime_type, data } => {
             ContentBlock::audio(BASE64_STANDARD.encode(data), mime_type)
+        }
+        Content::ResourceLink { uri, name, description, mime_type } => {
+            let mut link = Resource::new(uri, name);
+            (link.description, link.mime_type) = (description, mime_type);
+            ContentBlock::resource_link(link)
         }
         Content::Resource { uri, mime_type, body } => {
             let contents = match body {

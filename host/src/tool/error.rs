@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use humantime::format_duration;
 use serde::Serialize;
 
-use super::names::{Suggestion, config_table};
+use super::Suggestion;
 use crate::grant::Refusal;
 
 /// The class of a failure, as `call --json` spells it.
@@ -120,7 +120,7 @@ impl Failure {
     }
 
     /// A sentence that names the key which changes the limit, if this failure is a plugin's limit.
-    pub(crate) fn cure(&self, plugin: &str) -> String {
+    pub(crate) fn cure(&self, table: &str) -> String {
         let key = match self {
             Self::OutOfFuel(_) => "fuel",
             Self::Timeout(_) => "timeout",
@@ -128,10 +128,7 @@ impl Failure {
             Self::ArgumentsTooLarge(_) | Self::OutputTooLarge(_) => "output",
             _ => return String::new(),
         };
-        format!(
-            ". To allow more, raise `limits.{key}` under {} in the config.",
-            config_table(plugin)
-        )
+        format!(". To allow more, raise `limits.{key}` under {table} in the config.")
     }
 }
 
@@ -141,8 +138,8 @@ impl Failure {
 pub struct CallError {
     /// The tool's key, or the name that matched none.
     pub tool: String,
-    /// The tool's plugin.
-    pub plugin: Option<Arc<str>>,
+    /// The heading of the config's table that sets the tool's limits and grants.
+    pub table: Option<Arc<str>>,
     /// What went wrong.
     pub failure: Failure,
     /// What the guest was refused, or lacks, that may be why.
@@ -153,7 +150,7 @@ pub struct CallError {
 
 impl CallError {
     pub(super) fn new(tool: String, failure: Failure) -> Self {
-        Self { tool, plugin: None, failure, refusals: Box::default(), state_lost: false }
+        Self { tool, table: None, failure, refusals: Box::default(), state_lost: false }
     }
 
     /// The class of this error.
@@ -165,8 +162,8 @@ impl CallError {
 impl fmt::Display for CallError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "`{}` {}", self.tool, self.failure)?;
-        if let Some(plugin) = &self.plugin {
-            f.write_str(&self.failure.cure(plugin))?;
+        if let Some(table) = &self.table {
+            f.write_str(&self.failure.cure(table))?;
             // Where the kind is not `denied`, nothing is known to have been refused.
             let lead = if self.kind() == ErrorKind::Denied {
                 "It was refused"
@@ -178,8 +175,7 @@ impl fmt::Display for CallError {
                 if let Some(line) = refusal.cure() {
                     write!(
                         f,
-                        " To allow that, the user can add this under {} in the config: {line}",
-                        config_table(plugin)
+                        " To allow that, the user can add this under {table} in the config: {line}"
                     )?;
                 }
             }

@@ -15,12 +15,18 @@ pub struct Entry {
     key: String,
     wire_name: String,
     plugin: Arc<str>,
+    table: Option<Arc<str>>,
     pub(super) tool: Tool,
 }
 
 impl Entry {
     pub(super) fn new(key: String, plugin: Arc<str>, tool: Tool) -> Self {
-        Self { wire_name: wire_name(&key), key, plugin, tool }
+        Self { wire_name: wire_name(&key), key, plugin, table: None, tool }
+    }
+
+    /// Says under which heading of the config its limits and grants are set.
+    pub(crate) fn set_under(self, table: Arc<str>) -> Self {
+        Self { table: Some(table), ..self }
     }
 
     /// Its name in the index, such as `text.stats`.
@@ -51,7 +57,7 @@ impl Entry {
     pub(super) fn error(&self, failure: Failure, report: &Report) -> CallError {
         let refusals = if report.refusals.is_empty() { &report.hints } else { &report.refusals };
         CallError {
-            plugin: Some(self.plugin.clone()),
+            table: self.table.clone(),
             refusals: refusals.as_slice().into(),
             state_lost: report.state_lost,
             ..CallError::new(self.key.clone(), failure)

@@ -18,6 +18,14 @@ pub struct Limits {
     pub written: u64,
 }
 
+impl Limits {
+    /// The most bytes that one JSON message with arguments or a result can need.
+    pub fn longest_message(&self) -> usize {
+        // JSON may spell one byte in six.
+        usize::try_from(self.output).unwrap_or(usize::MAX).saturating_mul(6).saturating_add(1 << 20)
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {

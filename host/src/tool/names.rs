@@ -78,12 +78,12 @@ impl fmt::Display for Suggestion {
     }
 }
 
-/// The key path `plugin.NAME`, quoted as TOML needs it.
-pub fn config_table(plugin: &str) -> String {
-    if plugin.chars().all(is_wire_char) {
-        format!("[plugin.{plugin}]")
+/// The heading `[GROUP.NAME]`, quoted as TOML needs it.
+pub fn config_table(group: &str, name: &str) -> String {
+    if name.chars().all(is_wire_char) {
+        format!("[{group}.{name}]")
     } else {
-        format!("[plugin.{}]", serde_json::Value::from(plugin))
+        format!("[{group}.{}]", serde_json::Value::from(name))
     }
 }
 

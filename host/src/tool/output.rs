@@ -51,6 +51,20 @@ pub enum Content {
         /// What it holds.
         body: Body,
     },
+    /// The address of a document.
+    #[serde(rename = "resource_link")]
+    ResourceLink {
+        /// Where it is.
+        uri: String,
+        /// What it is called.
+        name: String,
+        /// What it holds.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        description: Option<String>,
+        /// Such as `text/csv`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        mime_type: Option<String>,
+    },
 }
 
 /// What a document holds.
@@ -114,6 +128,9 @@ impl Content {
             Self::Text { text } => text.len(),
             Self::Image { mime_type, data } | Self::Audio { mime_type, data } => {
                 mime_type.len() + data.len()
+            }
+            Self::ResourceLink { uri, name, description, mime_type } => {
+                [uri, name].into_iter().chain(description).chain(mime_type).map(String::len).sum()
             }
             Self::Resource { uri, mime_type, body } => {
                 let body = match body {

@@ -1,21 +1,28 @@
 //! How many calls run at once, and how many wait.
 
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
 
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::Failure;
 
 /// The room for calls in one host.
-#[derive(Debug, Clone)]
-pub struct Slots(Arc<Room>);
+#[derive(Debug)]
+pub struct Slots {
+    all: Arc<Room>,
+    shares: Mutex<HashMap<String, Weak<Share>>>,
+}
 
 /// One plugin's part of the [`Slots`]: at most half of them and half of the queue, so that no
 /// one plugin can shut the others out.
 #[derive(Debug)]
 pub struct Share {
     own: Room,
-    all: Slots,
+    all: Arc<Room>,
 }
 
 #[derive(Debug)]
@@ -39,30 +46,35 @@ impl Room {
 impl Slots {
     /// Room for `concurrency` running calls, and `queue` waiting ones.
     pub fn new(concurrency: usize, queue: usize) -> Self {
-        Self(Arc::new(Room::new(concurrency, queue)))
+        Self { all: Arc::new(Room::new(concurrency, queue)), shares: Mutex::default() }
     }
 
     /// How many calls run at once.
     pub fn concurrency(&self) -> usize {
-        self.0.concurrency
+        self.all.concurrency
     }
 
-    /// A share for one more plugin.
-    pub fn share(&self) -> Share {
-        let own = Room::new(self.0.concurrency.div_ceil(2), self.0.queue.div_ceil(2));
-        Share { own, all: self.clone() }
+    /// The share of `plugin`, which all of its components and servers draw on.
+    pub fn share(&self, plugin: &str) -> Arc<Share> {
+        let mut shares = self.shares.lock();
+        shares.get(plugin).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let own = Room::new(self.all.concurrency.div_ceil(2), self.all.queue.div_ceil(2));
+            let share = Arc::new(Share { own, all: self.all.clone() });
+            shares.insert(plugin.to_owned(), Arc::downgrade(&share));
+            share
+        })
     }
 }
 
 impl Share {
     /// A slot, if one is free now.
     pub(super) fn try_enter(&self) -> Option<Place<'_>> {
-        Some([self.own.running.try_acquire().ok()?, self.all.0.running.try_acquire().ok()?])
+        Some([self.own.running.try_acquire().ok()?, self.all.running.try_acquire().ok()?])
     }
 
     /// Waits in turn for a slot, unless the queue is full.
     pub(super) async fn enter(&self) -> Result<Place<'_>, Failure> {
-        let (own, all) = (&self.own, &self.all.0);
+        let (own, all) = (&self.own, &*self.all);
         let (Ok(_own), Ok(_all)) = (own.waiting.try_acquire(), all.waiting.try_acquire()) else {
             return Err(Failure::Busy);
         };

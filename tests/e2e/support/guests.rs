@@ -42,18 +42,8 @@ pub fn guest(name: &str) -> Vec<u8> {
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         // `toolcrib build` adds the Wasm target if it is missing.
         samples();
-        let target = scratch().parent().unwrap();
-        let build = [
-            "build",
-            "--release",
-            "--target",
-            "wasm32-wasip2",
-            "--package",
-            "test-guests",
-            "--examples",
-        ];
-        succeed(Command::new(env!("CARGO")).args(build).arg("--target-dir").arg(target));
-        target.join("wasm32-wasip2/release/examples")
+        cargo_build(&["--package", "test-guests", "--examples", "--target", "wasm32-wasip2"])
+            .join("wasm32-wasip2/release/examples")
     });
     fs::read(BUILT.join(format!("{name}.wasm"))).unwrap()
 }
@@ -65,6 +55,26 @@ pub fn scripted(script: &str) -> Vec<u8> {
     let script = format!("\n{script}\n");
     bytes[start + 64..][..script.len()].copy_from_slice(script.as_bytes());
     bytes
+}
+
+/// The program built from `tests/server`.
+pub fn test_server() -> &'static Path {
+    static BUILT: LazyLock<PathBuf> =
+        LazyLock::new(|| cargo_build(&["--package", "test-server"]).join("release/test-server"));
+    &BUILT
+}
+
+/// Builds for release, and returns the target folder.
+fn cargo_build(what: &[&str]) -> &'static Path {
+    let target = scratch().parent().unwrap();
+    succeed(
+        Command::new(env!("CARGO"))
+            .args(["build", "--release"])
+            .args(what)
+            .arg("--target-dir")
+            .arg(target),
+    );
+    target
 }
 
 fn succeed(command: &mut Command) {

@@ -49,3 +49,14 @@ pub async fn start_mischief(
         ended = &mut call => panic!("the guest did not start: {ended:?}"),
     }
 }
+
+/// Waits for something that happens in the background.
+pub async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
+    for _ in 0..3000 {
+        if holds().await {
+            return;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+    }
+    panic!("it never happened");
+}

@@ -44,19 +44,25 @@ pub struct Allow {
 impl Allow {
     pub async fn run(self, project: &Project) -> Result<Exit> {
         let config = project.config()?;
-        let builder = project.builder(config.clone());
-        let snapshot = builder.clone().load().await?.snapshot();
-        let plugin =
-            snapshot.plugins.iter().find(|plugin| plugin.name == self.plugin).with_context(
-                || {
-                    let names = snapshot.plugins.iter().map(|plugin| plugin.name.as_str());
-                    format!(
-                        "there is no plugin `{}`. {}",
-                        self.plugin,
-                        Suggestion::new(&self.plugin, names)
-                    )
-                },
-            )?;
+        let builder = project.builder(config.clone()).for_review();
+        let snapshot = builder.clone().resolve().await?.snapshot();
+        let plugin = snapshot
+            .plugins
+            .iter()
+            .find(|plugin| plugin.name == self.plugin || plugin.granted_as == self.plugin)
+            .with_context(|| {
+                let names = snapshot.plugins.iter().map(|plugin| plugin.name.as_str());
+                format!(
+                    "there is no plugin `{}`. {}",
+                    self.plugin,
+                    Suggestion::new(&self.plugin, names)
+                )
+            })?;
+        ensure!(
+            !config.mcp.contains_key(&plugin.name),
+            "`{}` is a server of your own, which needs no grants",
+            plugin.name
+        );
         write!(
             anstream::stderr(),
             "{NAME}{}{NAME:#}\n{}",
@@ -79,7 +85,7 @@ impl Allow {
             "to add",
             format_args!(
                 "under {} in {}\n{}",
-                config_table(&plugin.name),
+                config_table("plugin", &plugin.granted_as),
                 path.display(),
                 lines.join("\n")
             ),
@@ -90,12 +96,12 @@ impl Allow {
         }
 
         let edited = config
-            .with_text(edit::add(config.text(), &plugin.name, &grants)?)
+            .with_text(edit::add(config.text(), &plugin.granted_as, &grants)?)
             .map_err(LoadError::from)?;
-        let checked = project.builder(edited.clone());
+        let checked = project.builder(edited.clone()).for_review();
         checked
             .clone()
-            .load()
+            .resolve()
             .await
             .inspect_err(|_| terminal::note("note", "nothing was changed"))?;
         // Asked before the file changes, so that editing a config never makes the rest of it trusted.
@@ -141,7 +147,7 @@ fn offer(plugin: &PluginInfo) -> Vec<Grant> {
                 format!("the secret `{name}`: set {}, and run this again", spec.env)
             }
             grant => {
-                offered.push(grant.clone());
+                offered.extend((!offered.contains(grant)).then(|| grant.clone()));
                 continue;
             }
         };

@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
+use super::Built;
 use crate::cli::terminal;
 
 const TARGET: &str = "wasm32-wasip2";
@@ -42,8 +43,8 @@ struct Artifact {
     filenames: Vec<PathBuf>,
 }
 
-/// The name and file of each component, or `None` if Cargo has shown why it could not build them.
-pub fn build(source: &Path) -> Result<Option<Vec<(String, PathBuf)>>> {
+/// Each plugin that was built, or `None` if Cargo has shown why it could not build them.
+pub fn build(source: &Path) -> Result<Option<Vec<Built>>> {
     let mut built = Vec::new();
     for (root, packages) in find_plugins(source)? {
         add_target(&root)?;
@@ -73,12 +74,14 @@ pub fn build(source: &Path) -> Result<Option<Vec<(String, PathBuf)>>> {
             let component = files
                 .into_iter()
                 .find(|file| file.extension().is_some_and(|extension| extension == "wasm"));
-            built.push((
-                package.name.clone(),
-                component
-                    .with_context(|| format!("Cargo built no .wasm file for {}", package.name))?
-                    .clone(),
-            ));
+            let component = component
+                .with_context(|| format!("Cargo built no .wasm file for {}", package.name))?
+                .clone();
+            built.push(Built {
+                name: package.name,
+                source: package.manifest_path.with_file_name(""),
+                component,
+            });
         }
     }
     Ok(Some(built))

@@ -1,11 +1,14 @@
 //! `toolcrib build`
 
 mod cargo;
+mod stage;
 
 use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueHint};
+
+use stage::Stage;
 
 use super::{Exit, Project, terminal};
 
@@ -14,6 +17,13 @@ pub struct Build {
     /// A plugin's crate, or a folder of them
     #[arg(value_name = "SOURCE", default_value = ".", value_hint = ValueHint::DirPath)]
     source: PathBuf,
+}
+
+/// A component that has been built, and the folder of its source.
+struct Built {
+    name: String,
+    source: PathBuf,
+    component: PathBuf,
 }
 
 impl Build {
@@ -25,27 +35,30 @@ impl Build {
             return Ok(Exit::Failed);
         };
 
-        // Loading comes first, so that a plugin that would be refused never replaces one that works.
         fs::create_dir_all(&folder)
             .with_context(|| format!("cannot create {}", folder.display()))?;
-        let mut check =
-            crate::Host::builder().only_paths(Vec::new()).on_compile(terminal::compile_spinner());
-        let mut components = Vec::new();
-        for (name, path) in built {
-            let bytes =
-                fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-            check = check.component(&name, bytes.as_slice());
-            components.push((name, bytes));
-        }
-        let snapshot = check.load().await?.snapshot();
+        let stage = Stage::new(&folder)?;
+        let staged = built.iter().map(|plugin| {
+            stage.add(plugin).with_context(|| format!("cannot put `{}` together", plugin.name))
+        });
+        let staged: Vec<_> = staged.collect::<Result<_>>()?;
+        // Loading comes first, so that a plugin that would be refused never replaces one that works.
+        let check = crate::Host::builder()
+            .only_paths(staged.clone())
+            .on_compile(terminal::compile_spinner());
+        let snapshot = check.resolve().await?.snapshot();
 
-        for (name, bytes) in components {
-            let path = folder.join(format!("{name}.wasm"));
-            crate::files::replace(&path, &bytes)
-                .with_context(|| format!("cannot write {}", path.display()))?;
-            let tools =
-                snapshot.index.entries().iter().filter(|entry| entry.plugin() == name).count();
-            let size = bytesize::ByteSize(bytes.len() as u64);
+        for (plugin, staged) in built.iter().zip(staged) {
+            let path = stage
+                .install(&plugin.name, &staged)
+                .with_context(|| format!("cannot install `{}`", plugin.name))?;
+            let tools = snapshot
+                .plugins
+                .iter()
+                .filter(|loaded| loaded.granted_as == plugin.name)
+                .map(|loaded| loaded.tools.len())
+                .sum();
+            let size = bytesize::ByteSize(fs::metadata(&plugin.component)?.len());
             terminal::note(
                 "built",
                 format_args!("{} ({}, {size})", path.display(), terminal::count(tools, "tool")),

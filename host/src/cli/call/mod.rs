@@ -72,9 +72,7 @@ impl Call {
             CallContext::default()
         };
         let outcome = host.call_with(&self.tool, arguments, &context).await;
-        if let Err(error) = host.flush() {
-            terminal::error(error);
-        }
+        host.close().await.unwrap_or_else(terminal::error);
         if self.verbose {
             show_report(&outcome);
         }
@@ -123,6 +121,10 @@ fn print_output(output: &Output) -> io::Result<()> {
         let (what, size) = match content {
             Content::Text { text } | Content::Resource { body: Body::Text(text), .. } => {
                 terminal::print_result(text)?;
+                continue;
+            }
+            Content::ResourceLink { uri, name, .. } => {
+                terminal::print_result(&format!("[{name}: {uri}]"))?;
                 continue;
             }
             Content::Image { mime_type, data } | Content::Audio { mime_type, data } => {

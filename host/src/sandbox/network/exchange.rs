@@ -8,8 +8,11 @@ use http_body_util::{BodyExt, Full};
 use url::Url;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
-use super::{Sender, bodies, clients::AddressRefused};
-use crate::grant::{HostPattern, Reach, Refusal, Secret};
+use super::{Sender, bodies};
+use crate::{
+    grant::{HostPattern, Reach, Refusal, Secret},
+    web::AddressRefused,
+};
 
 /// Many servers take one of these for the method.
 const METHOD_OVERRIDES: [&str; 3] =

@@ -3,12 +3,10 @@
 //! The host follows no redirect. A guest that follows one makes a new request, checked like any other.
 
 mod bodies;
-mod clients;
 mod exchange;
 
 use std::sync::Arc;
 
-pub use clients::Clients;
 use exchange::Exchange;
 use tokio::sync::Semaphore;
 use wasmtime::component::Linker;

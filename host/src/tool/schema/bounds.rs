@@ -60,6 +60,13 @@ impl<'a> Census<'a> {
                 return Err(SchemaError::Unsupported(keyword));
             }
         }
+        // Tolls need `if`, which came with draft 7.
+        if value["$schema"]
+            .as_str()
+            .is_some_and(|draft| draft.contains("draft-04") || draft.contains("draft-06"))
+        {
+            return Err(SchemaError::Unsupported("a draft before 7"));
+        }
         self.targets.extend(value["$ref"].as_str());
         self.patterns += usize::from(value["pattern"].is_string())
             + children(&value["patternProperties"]).count();

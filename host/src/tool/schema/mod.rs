@@ -50,8 +50,8 @@ pub enum SchemaError {
         "refers to `{0}`, but may refer only to its own parts, by a path such as `#/$defs/name`"
     )]
     BadReference(String),
-    /// It uses this keyword, which changes where references lead.
-    #[error("uses `{0}`, which Toolcrib does not support")]
+    /// It uses this keyword or draft.
+    #[error("uses {0}, which Toolcrib does not support")]
     Unsupported(&'static str),
     /// It breaks the rules of JSON Schema, or has a pattern that needs backtracking.
     #[error("is not valid: {0}")]
@@ -78,6 +78,17 @@ impl Schema {
     /// Reads and checks the schema of a tool's arguments.
     pub fn for_input(text: &str) -> Result<Self, SchemaError> {
         Some(Self::new(text)?).filter(Self::is_for_an_object).ok_or(SchemaError::NotForAnObject)
+    }
+
+    /// The schema of an MCP server's tool. The server checks arguments itself, so where its schema
+    /// is beyond Toolcrib, the tool stays and the checking is left to the server.
+    #[cfg(feature = "upstream")]
+    pub(crate) fn of_server(json: Arc<Map<String, Value>>) -> Self {
+        let checked = Self::new(&serde_json::to_string(&json).unwrap_or_default());
+        checked.unwrap_or_else(|_| Self {
+            json,
+            checker: Arc::new(Checker::new(serde_json::json!({"type": "object"})).into()),
+        })
     }
 
     /// The schema itself.

@@ -1,0 +1,112 @@
+//! Puts plugins together out of sight, and then moves each into the plugin folder whole.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use super::Built;
+use crate::files::is_hidden;
+
+/// A crate with any of these is a folder plugin.
+const PARTS: [&str; 9] = [
+    "skills",
+    "SKILL.md",
+    "commands",
+    "agents",
+    ".mcp.json",
+    "mcp.json",
+    "plugin.json",
+    ".claude-plugin",
+    ".plugin",
+];
+/// What belongs to the crate alone. All else goes along, since skills link to other files.
+const SOURCE: [&str; 12] = [
+    "Cargo.toml",
+    "Cargo.lock",
+    "build.rs",
+    "src",
+    "tests",
+    "benches",
+    "examples",
+    "target",
+    "wit",
+    "plugins",
+    "toolcrib.toml",
+    "toolcrib.lock",
+];
+/// Marks a folder as one that a later build may replace.
+const MARK: &str = ".built-by-toolcrib";
+
+pub struct Stage<'a> {
+    plugins: &'a Path,
+    hidden: TempDir,
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(plugins: &'a Path) -> Result<Self> {
+        let hidden = tempfile::tempdir_in(plugins)
+            .with_context(|| format!("cannot write to {}", plugins.display()))?;
+        Ok(Self { plugins, hidden })
+    }
+
+    pub fn add(&self, Built { name, source, component }: &Built) -> Result<PathBuf> {
+        let file = format!("{name}.wasm");
+        if !PARTS.iter().any(|part| source.join(part).exists()) {
+            fs::copy(component, self.hidden.path().join(&file))?;
+            return Ok(self.hidden.path().join(file));
+        }
+        let (folder, plugins) = (self.hidden.path().join(name), self.plugins.canonicalize()?);
+        fs::create_dir(&folder)?;
+        for entry in fs::read_dir(source)? {
+            let entry = entry?;
+            let is_named = |names: &[&str]| names.iter().any(|name| entry.file_name() == *name);
+            let holds_the_plugins =
+                entry.path().canonicalize().is_ok_and(|path| plugins.starts_with(path));
+            if is_named(&PARTS)
+                || !(is_named(&SOURCE) || is_hidden(&entry.path()) || holds_the_plugins)
+            {
+                copy(&entry.path(), &folder.join(entry.file_name()))?;
+            }
+        }
+        fs::copy(component, folder.join(file))?;
+        fs::write(folder.join(MARK), "")?;
+        Ok(folder)
+    }
+
+    /// Moves `staged` into the plugin folder, in place of any earlier build in either form.
+    pub fn install(&self, name: &str, staged: &Path) -> Result<PathBuf> {
+        let (folder, file) = (self.plugins.join(name), self.plugins.join(format!("{name}.wasm")));
+        if folder.exists() {
+            ensure!(
+                folder.join(MARK).exists(),
+                "{} was not made by `toolcrib build`. Move it away first",
+                folder.display()
+            );
+            fs::rename(&folder, self.hidden.path().join(format!("{name}.old")))?;
+        }
+        if staged.is_dir() && file.exists() {
+            fs::remove_file(&file)?;
+        }
+        let path = if staged.is_dir() { folder } else { file };
+        fs::rename(staged, &path)?;
+        Ok(path)
+    }
+}
+
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    ensure!(!from.is_symlink(), "{} is a link. Put a copy in its place", from.display());
+    if !from.is_dir() {
+        return fs::copy(from, to)
+            .map(drop)
+            .with_context(|| format!("cannot copy {}", from.display()));
+    }
+    fs::create_dir(to)?;
+    fs::read_dir(from)?.try_for_each(|entry| {
+        let entry = entry?;
+        copy(&entry.path(), &to.join(entry.file_name()))
+    })
+}

@@ -1,0 +1,159 @@
+//! The `plugins` list, and the `[mcp.NAME]` tables.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error, MapAccess, Visitor, value::MapAccessDeserializer},
+};
+
+use super::{CallLimits, PluginConfig};
+use crate::{
+    plugin::{Declaration, Switch, Switches},
+    tool::Effect,
+};
+
+/// One entry of `plugins`: a string, or a table with `name` and switches.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Listed {
+    /// A path, a name, or `name@marketplace`.
+    pub name: String,
+    /// Which of its parts to load.
+    pub switches: Switches,
+}
+
+impl Listed {
+    /// Whether [`name`](Self::name) is a path. The text alone decides, and not what is on disk.
+    pub fn is_path(&self) -> bool {
+        self.name.starts_with(['.', '~']) || self.name.contains(['/', '\\'])
+    }
+}
+
+impl From<&str> for Listed {
+    fn from(name: &str) -> Self {
+        Self { name: name.to_owned(), switches: Switches::default() }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    name: String,
+    tools: Option<Switch>,
+    skills: Option<Switch>,
+    commands: Option<Switch>,
+    agents: Option<Switch>,
+    mcp: Option<Switch>,
+}
+
+/// By hand, because an untagged enum would hide which key of a table is wrong.
+impl<'de> Deserialize<'de> for Listed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+
+        impl<'de> Visitor<'de> for Either {
+            type Value = Listed;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a plugin's name or path, or a table with `name`")
+            }
+
+            fn visit_str<E: Error>(self, name: &str) -> Result<Listed, E> {
+                Ok(name.into())
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Listed, A::Error> {
+                let Table { name, tools, skills, commands, agents, mcp } =
+                    Table::deserialize(MapAccessDeserializer::new(map))?;
+                Ok(Listed {
+                    name,
+                    switches: Switches::new([&tools, &skills, &commands, &agents, &mcp]),
+                })
+            }
+        }
+        deserializer.deserialize_any(Either)
+    }
+}
+
+/// One `[mcp.NAME]` table: a server of the user's own, and the options for its tools.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(from = "ServerTable")]
+#[non_exhaustive]
+pub struct ServerConfig {
+    /// How to reach it.
+    pub declaration: Declaration,
+    /// The options for its tools, and their limits.
+    pub options: PluginConfig,
+}
+
+/// Repeats the keys of both halves, because `flatten` would let an unknown key through.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ServerTable {
+    r#type: Option<String>,
+    command: Option<String>,
+    args: Vec<String>,
+    env: BTreeMap<String, String>,
+    cwd: Option<String>,
+    url: Option<String>,
+    headers: BTreeMap<String, String>,
+    disabled: bool,
+    only: Option<Vec<String>>,
+    except: Vec<String>,
+    rename: BTreeMap<String, String>,
+    prefix: Option<String>,
+    descriptions: BTreeMap<String, String>,
+    effects: BTreeMap<String, Effect>,
+    limits: ServerLimits,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ServerLimits {
+    #[serde(deserialize_with = "super::limits::duration")]
+    timeout: Option<std::time::Duration>,
+    #[serde(deserialize_with = "super::limits::size")]
+    output: Option<u64>,
+}
+
+impl From<ServerTable> for ServerConfig {
+    fn from(table: ServerTable) -> Self {
+        let ServerTable { r#type: kind, command, args, env, cwd, url, headers, disabled, .. } =
+            table;
+        let ServerTable {
+            only,
+            except,
+            rename,
+            prefix,
+            descriptions,
+            effects,
+            limits: ServerLimits { timeout, output },
+            ..
+        } = table;
+        let limits = CallLimits { timeout, output, ..CallLimits::default() };
+        Self {
+            declaration: Declaration {
+                kind,
+                command,
+                args,
+                env,
+                cwd,
+                url,
+                headers,
+                disabled,
+                ..Declaration::default()
+            },
+            options: PluginConfig {
+                only,
+                except,
+                rename,
+                prefix,
+                descriptions,
+                effects,
+                limits,
+                ..PluginConfig::default()
+            },
+        }
+    }
+}

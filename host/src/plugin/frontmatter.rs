@@ -1,0 +1,218 @@
+//! The one parser for skills, commands and agents.
+//!
+//! Published frontmatter is often not valid YAML, and its users expect it to load. So the
+//! description is read as the prose that it is, and a key that cannot be read matters only if it is used.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+
+use super::{Fault, Reader, reader::Inside};
+
+const MAX_BYTES: usize = 64 << 10;
+const MAX_ALIASES: usize = 100;
+const MAX_REPLAYED_EVENTS: usize = 10_000;
+/// These open lines in the examples that descriptions run on into.
+const SPEAKERS: [&str; 5] = ["user", "assistant", "context", "commentary", "example"];
+
+#[derive(Debug, Default)]
+pub struct Document {
+    pub has_frontmatter: bool,
+    description: Option<String>,
+    keys: Map<String, Value>,
+    /// The line of each key, and why it cannot be read if it cannot.
+    lines: BTreeMap<String, (usize, Option<String>)>,
+    pub body: String,
+}
+
+/// A line and what is wrong there.
+pub type Mistake = (usize, String);
+
+struct Entry<'a> {
+    key: &'a str,
+    line: usize,
+    text: String,
+}
+
+impl Document {
+    pub fn parse(text: &str) -> Result<Self, Mistake> {
+        let mut lines = text
+            .split_inclusive('\n')
+            .zip(1..)
+            .skip_while(|(line, _)| line.trim().is_empty())
+            .peekable();
+        let Some((_, opening)) = lines.next_if(|(line, _)| line.trim_end() == "---") else {
+            return Ok(Self { body: text.trim().to_owned(), ..Self::default() });
+        };
+        let (mut entries, mut size) = (Vec::<Entry>::new(), 0);
+        loop {
+            let (line, number) =
+                lines.next().ok_or((opening, "the `---` here is never closed".to_owned()))?;
+            size += line.len();
+            if size > MAX_BYTES {
+                return Err((
+                    opening,
+                    format!("the frontmatter is longer than {} KiB", MAX_BYTES >> 10),
+                ));
+            }
+            match (key_of(line), entries.last_mut()) {
+                _ if line.trim_end() == "---" => break,
+                (Some(key), last) if !last.as_ref().is_some_and(|last| last.runs_on_into(key)) => {
+                    entries.push(Entry { key, line: number, text: line.to_owned() });
+                }
+                (_, Some(last)) => last.text += line,
+                (_, None) => entries.push(Entry { key: "", line: number, text: line.to_owned() }),
+            }
+        }
+        let body = lines.map(|(line, _)| line).collect::<String>().trim().to_owned();
+        let mut document = Self { has_frontmatter: true, body, ..Self::default() };
+        document.read(entries, opening)?;
+        Ok(document)
+    }
+
+    fn read(&mut self, mut entries: Vec<Entry>, opening: usize) -> Result<(), Mistake> {
+        self.description = entries
+            .extract_if(.., |entry| entry.key == "description")
+            .last()
+            .map(|entry| entry.prose());
+        self.lines =
+            entries.iter().map(|entry| (entry.key.to_owned(), (entry.line, None))).collect();
+        let too_costly = |line| {
+            (
+                line,
+                "the YAML here nests too deeply, or has aliases that expand to too much".to_owned(),
+            )
+        };
+        match yaml(&entries.iter().map(|entry| entry.text.as_str()).collect::<String>()) {
+            Ok(keys) => self.keys = keys,
+            Err(error) if is_over_budget(&error) => return Err(too_costly(opening)),
+            Err(_) => {
+                for Entry { key, line, text } in entries {
+                    match yaml(&text) {
+                        Ok(keys) => self.keys.extend(keys),
+                        Err(error) if is_over_budget(&error) => return Err(too_costly(line)),
+                        Err(error) => {
+                            _ = self.lines.insert(key.to_owned(), (line, Some(error.to_string())))
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The description, or else the first line of the body.
+    pub fn description(&self) -> String {
+        let given = self
+            .description
+            .as_deref()
+            .or(self.label("description"))
+            .filter(|text| !text.is_empty());
+        given
+            .unwrap_or_else(|| {
+                self.body.lines().next().unwrap_or_default().trim_start_matches(['#', ' '])
+            })
+            .to_owned()
+    }
+
+    /// A key that only labels, so that it is no loss if it cannot be read.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.keys.get(key)?.as_str()
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.lines.contains_key(key)
+    }
+
+    /// A key whose value matters, as `read` makes of it.
+    pub fn value<T>(
+        &self,
+        key: &str,
+        expected: &str,
+        read: impl FnOnce(&Value) -> Option<T>,
+    ) -> Result<Option<T>, Mistake> {
+        let (line, error) = self.lines.get(key).cloned().unwrap_or((1, None));
+        match (self.keys.get(key), error) {
+            (_, Some(error)) => Err((line, format!("`{key}` is not valid YAML: {error}"))),
+            (None | Some(Value::Null), _) => Ok(None),
+            (Some(value), _) => {
+                read(value).map(Some).ok_or((line, format!("`{key}` is not {expected}")))
+            }
+        }
+    }
+}
+
+impl Entry<'_> {
+    /// Whether a line that starts like the key `next` is really more of this description.
+    fn runs_on_into(&self, next: &str) -> bool {
+        let is_in_example = || self.text.rfind("<example>") > self.text.rfind("</example>");
+        let is_prose = next.starts_with(char::is_uppercase) || SPEAKERS.contains(&next);
+        let is_ours = ["name", "model", "tools"].contains(&next);
+        self.key == "description" && (is_prose || (!is_ours && is_in_example()))
+    }
+
+    fn prose(&self) -> String {
+        let raw = self.text.split_once(':').map_or("", |(_, value)| value).trim();
+        if raw.starts_with(['"', '\'', '|', '>'])
+            && let Ok(keys) = yaml(&self.text)
+            && let [Value::String(text)] = keys.values().collect::<Vec<_>>()[..]
+        {
+            return text.trim().to_owned();
+        }
+        let mut lines =
+            raw.lines().skip_while(|line| ["|", "|-", ">", ">-"].contains(&line.trim()));
+        let mut text = lines.next().unwrap_or_default().trim().to_owned();
+        for line in lines {
+            // An indented line goes on with the one before it, as in YAML.
+            text.push(if line.starts_with([' ', '\t']) && !text.ends_with('\n') {
+                ' '
+            } else {
+                '\n'
+            });
+            text += line.trim();
+        }
+        text
+    }
+}
+
+fn key_of(line: &str) -> Option<&str> {
+    let (key, value) = line.split_once(':')?;
+    let is_word = key.starts_with(|c: char| c.is_ascii_alphabetic())
+        && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    (is_word && value.starts_with(char::is_whitespace)).then_some(key)
+}
+
+fn yaml(text: &str) -> Result<Map<String, Value>, Box<serde_saphyr::Error>> {
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! { max_aliases: MAX_ALIASES, max_events: MAX_REPLAYED_EVENTS * 10 },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_REPLAYED_EVENTS },
+        strict_booleans: true,
+        with_snippet: false,
+    };
+    Ok(serde_saphyr::from_str_with_options::<Option<_>>(text, options)?.unwrap_or_default())
+}
+
+fn is_over_budget(error: &serde_saphyr::Error) -> bool {
+    use serde_saphyr::Error;
+    matches!(
+        error,
+        Error::Budget { .. } | Error::AliasError { .. } | Error::AliasReplayLimitExceeded { .. }
+    )
+}
+
+impl Reader<'_> {
+    pub(super) fn document(&mut self, file: &Inside) -> Option<Document> {
+        let parsed = Document::parse(&self.text(file)?);
+        let mut document = self.or_report(file, parsed)?;
+        document.body = self.expand(&document.body);
+        Some(document)
+    }
+
+    pub(super) fn or_report<T>(&mut self, file: &Inside, result: Result<T, Mistake>) -> Option<T> {
+        result
+            .map_err(|(line, problem)| {
+                self.report(&file.path, Some(line), Fault::BadFrontmatter(problem))
+            })
+            .ok()
+    }
+}

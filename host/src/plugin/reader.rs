@@ -1,0 +1,203 @@
+//! Reads inside one plugin's folder, within bounds, and never outside it.
+
+use std::{
+    collections::HashSet,
+    fs, io,
+    path::{Component, Path, PathBuf},
+};
+
+use super::{Fault, Finding, switches::Chooser};
+use crate::files::{Inputs, has_extension, is_hidden};
+
+pub const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_ENTRIES: usize = 10_000;
+const MAX_DEPTH: usize = 16;
+
+pub struct Reader<'a> {
+    /// The folder as the user named it, which is how its files are shown.
+    pub(super) root: PathBuf,
+    real_root: PathBuf,
+    /// What `${PLUGIN_DATA}` stands for.
+    pub data: PathBuf,
+    inputs: &'a Inputs,
+    entries: usize,
+    pub findings: Vec<Finding>,
+}
+
+/// A file or folder that is known to be in the plugin.
+#[derive(Clone)]
+pub struct Inside {
+    pub path: PathBuf,
+    pub real: PathBuf,
+    pub is_folder: bool,
+}
+
+impl Inside {
+    pub fn name(&self) -> String {
+        self.path
+            .file_name()
+            .or(self.real.file_name())
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    }
+}
+
+impl<'a> Reader<'a> {
+    pub fn open(root: &Path, inputs: &'a Inputs) -> io::Result<Self> {
+        inputs.note(root);
+        let real_root = dunce::canonicalize(root)?;
+        Ok(Self {
+            root: root.to_owned(),
+            real_root,
+            data: PathBuf::new(),
+            inputs,
+            entries: 0,
+            findings: Vec::new(),
+        })
+    }
+
+    pub fn real_root(&self) -> &Path {
+        &self.real_root
+    }
+
+    pub(super) fn report(&mut self, file: &Path, line: Option<usize>, fault: Fault) {
+        self.findings.push(Finding { file: Some(file.to_owned()), line, fault });
+    }
+
+    /// What is at `relative`, if anything is and it is inside the plugin.
+    pub(super) fn find(&mut self, relative: &str) -> Option<Inside> {
+        let relative = relative.replace('\\', "/");
+        let parts = Path::new(&relative).components().filter(|part| *part != Component::CurDir);
+        self.inspect(parts.fold(self.root.clone(), |path, part| path.join(part)))
+    }
+
+    /// What is at a path that the manifest gives.
+    pub(super) fn find_declared(&mut self, manifest: &Path, declared: &str) -> Option<Inside> {
+        let reported = self.findings.len();
+        let found = self.find(&self.expand(declared));
+        if found.is_none() && self.findings.len() == reported {
+            let leaves = Path::new(declared)
+                .components()
+                .any(|part| !matches!(part, Component::Normal(_) | Component::CurDir));
+            self.report(
+                manifest,
+                None,
+                if leaves { Fault::Outside } else { Fault::Missing(declared.to_owned()) },
+            );
+        }
+        found
+    }
+
+    pub(super) fn inspect(&mut self, path: PathBuf) -> Option<Inside> {
+        self.inputs.note(&path);
+        path.symlink_metadata().ok()?;
+        let fault = match dunce::canonicalize(&path) {
+            Ok(real) if real.starts_with(&self.real_root) => {
+                return Some(Inside { is_folder: real.is_dir(), path, real });
+            }
+            Ok(_) => Fault::Outside,
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied
+                ) =>
+            {
+                Fault::Unreadable(error)
+            }
+            Err(_) => Fault::Loop,
+        };
+        self.report(&path, None, fault);
+        None
+    }
+
+    /// What is in a folder and passes `filter`, in order, without hidden files.
+    pub(super) fn list(&mut self, folder: &Inside, filter: fn(&Path) -> bool) -> Vec<Inside> {
+        let room = MAX_ENTRIES.saturating_sub(self.entries);
+        let paths = fs::read_dir(&folder.path)
+            .and_then(|entries| entries.take(room + 1).map(|entry| Ok(entry?.path())).collect());
+        let mut paths: Vec<PathBuf> = paths
+            .map_err(|error| self.report(&folder.path, None, Fault::Unreadable(error)))
+            .unwrap_or_default();
+        if paths.len() > room {
+            self.refuse_as_too_many(folder);
+            return Vec::new();
+        }
+        self.entries += paths.len();
+        paths.retain(|path| !is_hidden(path) && filter(path));
+        paths.sort();
+        paths.into_iter().filter_map(|path| self.inspect(path)).collect()
+    }
+
+    fn refuse_as_too_many(&mut self, folder: &Inside) {
+        if self.entries <= MAX_ENTRIES {
+            self.report(&folder.path, None, Fault::TooMany(MAX_ENTRIES));
+        }
+        self.entries = MAX_ENTRIES + 1;
+    }
+
+    /// Each Markdown file at or under `places`, once, with its path from its place.
+    pub(super) fn markdown(&mut self, places: Vec<Inside>) -> Vec<(Inside, Vec<String>)> {
+        let (mut files, mut seen) = (Vec::new(), HashSet::new());
+        let mut pending: Vec<_> =
+            places.into_iter().rev().map(|place| (place, Vec::<Inside>::new())).collect();
+        while let Some((found, mut above)) = pending.pop() {
+            if above.iter().any(|folder| folder.real.starts_with(&found.real)) {
+                self.report(&found.path, None, Fault::Loop);
+            } else if !seen.insert(found.real.clone()) {
+                continue;
+            } else if above.len() > MAX_DEPTH {
+                self.refuse_as_too_many(&found);
+            } else if found.is_folder {
+                let children = self.list(&found, |_| true);
+                above.push(found);
+                pending.extend(children.into_iter().rev().map(|child| (child, above.clone())));
+            } else if !has_extension(&found.path, "md")
+                || found.name().eq_ignore_ascii_case("readme.md")
+            {
+                self.report(&found.path, None, Fault::Stray("it is a README, or is not Markdown"));
+            } else {
+                let names = above.iter().skip(1).chain([&found]).map(Inside::name).collect();
+                files.push((found, names));
+            }
+        }
+        files
+    }
+
+    pub(super) fn text(&mut self, file: &Inside) -> Option<String> {
+        let read = || match fs::metadata(&file.real).map_err(Fault::Unreadable)? {
+            other if !other.is_file() => {
+                Err(Fault::Unreadable(io::Error::other("it is not a file")))
+            }
+            large if large.len() > MAX_FILE_BYTES => Err(Fault::TooLarge),
+            empty if empty.len() == 0 => Err(Fault::Empty),
+            _ => fs::read_to_string(&file.real).map_err(Fault::Unreadable),
+        };
+        let text = read().map_err(|fault| self.report(&file.path, None, fault)).ok()?;
+        Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    }
+
+    /// Puts the plugin's own folders in place of their variables.
+    pub(super) fn expand(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        for (name, folder) in [("PLUGIN_ROOT", &self.real_root), ("PLUGIN_DATA", &self.data)] {
+            for variable in [format!("${{{name}}}"), format!("${{CLAUDE_{name}}}")] {
+                text = text.replace(&variable, &folder.to_string_lossy());
+            }
+        }
+        text
+    }
+
+    pub(super) fn components(&mut self, chooser: &mut Chooser) -> Vec<PathBuf> {
+        let files = self
+            .find(".")
+            .map(|root| self.list(&root, |path| has_extension(path, "wasm")))
+            .unwrap_or_default();
+        let paths = files.into_iter().map(|file| file.path);
+        paths
+            .filter(|path| {
+                chooser.keeps(&path.file_stem().unwrap_or_default().to_string_lossy(), path)
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,156 @@
+//! Which parts of a plugin the user wants.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+
+use super::{Fault, Finding};
+use crate::tool::Suggestion;
+
+/// A kind of part.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    /// The components.
+    Tools,
+    /// The skills.
+    Skills,
+    /// The commands.
+    Commands,
+    /// The agents.
+    Agents,
+    /// The MCP servers.
+    Mcp,
+}
+
+impl Part {
+    /// Every kind.
+    pub const ALL: [Self; 5] = [Self::Tools, Self::Skills, Self::Commands, Self::Agents, Self::Mcp];
+
+    /// The key of its switch.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Tools => "tools",
+            Self::Skills => "skills",
+            Self::Commands => "commands",
+            Self::Agents => "agents",
+            Self::Mcp => "mcp",
+        }
+    }
+}
+
+impl fmt::Display for Part {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.key())
+    }
+}
+
+/// Which parts of one kind to keep.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(untagged, expecting = "a switch is true, false, or a list of the names to keep")]
+pub enum Switch {
+    /// All of them, or none.
+    All(bool),
+    /// Those with these names.
+    Only(Vec<String>),
+}
+
+/// The switches that the user has set. The others are on.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Switches(pub BTreeMap<Part, Switch>);
+
+impl Switches {
+    pub(crate) fn new(switches: [&Option<Switch>; 5]) -> Self {
+        Self(
+            Part::ALL
+                .into_iter()
+                .zip(switches)
+                .filter_map(|(part, switch)| Some((part, switch.clone()?)))
+                .collect(),
+        )
+    }
+
+    /// The switch for `part`.
+    pub fn get(&self, part: Part) -> &Switch {
+        self.0.get(&part).unwrap_or(&Switch::All(true))
+    }
+
+    /// Whether a plugin that is just one component keeps it, and what is wrong with these switches.
+    pub(crate) fn apply_to_lone_component(
+        &self,
+        name: &str,
+        off: &mut Vec<String>,
+    ) -> (bool, Vec<Finding>) {
+        let mut choosers = Part::ALL.map(|part| self.chooser(part));
+        let [tools, ..] = &mut choosers;
+        let is_kept = !tools.is_off() && tools.keeps(name, Path::new(name));
+        (is_kept, choosers.into_iter().flat_map(|chooser| chooser.finish(off)).collect())
+    }
+
+    pub(super) fn chooser(&self, part: Part) -> Chooser<'_> {
+        Chooser {
+            part,
+            switch: self.get(part),
+            offered: BTreeMap::new(),
+            off: Vec::new(),
+            findings: Vec::new(),
+        }
+    }
+}
+
+/// Applies one switch to parts as they are found, and sees that no two share a name.
+pub struct Chooser<'a> {
+    part: Part,
+    switch: &'a Switch,
+    offered: BTreeMap<String, PathBuf>,
+    off: Vec<String>,
+    findings: Vec<Finding>,
+}
+
+impl Chooser<'_> {
+    pub fn is_off(&self) -> bool {
+        matches!(self.switch, Switch::All(false))
+            || matches!(self.switch, Switch::Only(names) if names.is_empty())
+    }
+
+    pub fn keeps(&mut self, name: &str, file: &Path) -> bool {
+        let other = self.offered.insert(name.to_owned(), file.to_owned());
+        if matches!(self.switch, Switch::Only(names) if !names.iter().any(|kept| kept == name)) {
+            self.turn_off(name);
+            return false;
+        }
+        let is_first = other.is_none();
+        let taken = other.map(|other| Fault::NameTaken { name: name.to_owned(), other });
+        self.findings.extend(taken.map(|fault| Finding {
+            file: Some(file.to_owned()),
+            line: None,
+            fault,
+        }));
+        is_first
+    }
+
+    pub fn turn_off(&mut self, name: &str) {
+        self.off.push(format!("{}:{name}", self.part));
+    }
+
+    pub fn finish(mut self, off: &mut Vec<String>) -> Vec<Finding> {
+        if self.is_off() {
+            off.push(self.part.to_string());
+        }
+        off.append(&mut self.off);
+        if let Switch::Only(names) = self.switch {
+            for name in names.iter().filter(|name| !self.offered.contains_key(*name)) {
+                let suggestion = Suggestion::new(name, self.offered.keys().map(String::as_str));
+                self.findings.push(Finding {
+                    file: None,
+                    line: None,
+                    fault: Fault::NoSuchPart(self.part, name.clone(), suggestion),
+                });
+            }
+        }
+        self.findings
+    }
+}

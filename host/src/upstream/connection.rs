@@ -1,0 +1,239 @@
+//! One connection to an MCP server, in either era of the protocol and over either transport.
+
+use std::{error::Error, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use rmcp::{
+    ClientHandler, RoleClient, ServiceError,
+    model::{
+        CallToolRequestParams, ClientConfig, Implementation, ProtocolVersion, SubscriptionFilter,
+    },
+    service::{
+        ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
+        RunningService,
+    },
+    transport::{
+        StreamableHttpClientTransport,
+        async_rw::AsyncRwTransport,
+        streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
+    },
+};
+use tokio::sync::Notify;
+
+use super::{Target, Way, convert, process::Process};
+use crate::{
+    grant::{Grant, HostPattern},
+    tool::{Call, Definition, Failure, Output},
+    web::{AddressRefused, Clients},
+};
+
+const MAX_TOOLS: usize = 1000;
+/// rmcp can be asked whether a transport has closed, but not awaited for it while it is shared.
+const CHECK_EVERY: Duration = Duration::from_millis(100);
+
+pub struct Connection {
+    service: RunningService<RoleClient, Listener>,
+    process: Mutex<Option<Process>>,
+    name: String,
+}
+
+#[derive(Default)]
+struct Listener {
+    tools_changed: Arc<Notify>,
+}
+
+impl ClientHandler for Listener {
+    fn get_info(&self) -> ClientConfig {
+        let mut info = ClientConfig::default();
+        info.client_info = Implementation::new("toolcrib", env!("CARGO_PKG_VERSION"));
+        info.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
+        info
+    }
+
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.tools_changed.notify_one();
+    }
+}
+
+/// Why an attempt failed, and whether a server of the other era would fail that way.
+struct Refused {
+    reason: String,
+    may_be_other_era: bool,
+}
+
+impl From<String> for Refused {
+    fn from(reason: String) -> Self {
+        Self { reason, may_be_other_era: false }
+    }
+}
+
+impl Connection {
+    /// Tries the 2025 handshake first. A server of the later era refuses it at once, whereas some
+    /// earlier ones meet a request that they do not know with silence or a crash.
+    pub async fn open(target: &Target, clients: &Clients) -> Result<Self, String> {
+        let first = match Self::attempt(target, clients, ClientLifecycleMode::Initialize).await {
+            Err(Refused { reason, may_be_other_era: true }) => reason,
+            result => return result.map_err(|refused| refused.reason),
+        };
+        let stateless =
+            ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
+        let connection = Self::attempt(target, clients, stateless).await.map_err(|_| first)?;
+        connection.subscribe();
+        Ok(connection)
+    }
+
+    async fn attempt(
+        target: &Target,
+        clients: &Clients,
+        mode: ClientLifecycleMode,
+    ) -> Result<Self, Refused> {
+        let (service, process) = match &target.way {
+            Way::Process { program, arguments, env, folder, data } => {
+                let started = data
+                    .iter()
+                    .try_for_each(std::fs::create_dir_all)
+                    .and_then(|()| Process::start(program, arguments, env, folder));
+                let (process, output, input) = started.map_err(|error| error.to_string())?;
+                let transport =
+                    AsyncRwTransport::new(output, input).with_max_line_length(target.max_message);
+                match Listener::default().serve_with_lifecycle(transport, mode).await {
+                    Ok(service) => (service, Some(process)),
+                    Err(ClientInitializeError::JsonRpcError(error)) => {
+                        return Err(Refused {
+                            reason: error.message.into_owned(),
+                            may_be_other_era: true,
+                        });
+                    }
+                    Err(error) => {
+                        return Err(process
+                            .end()
+                            .await
+                            .unwrap_or_else(|| error.to_string())
+                            .into());
+                    }
+                }
+            }
+            Way::Http { url, headers, reach } => {
+                let client = clients
+                    .get(*reach, url.scheme() == "https")
+                    .map_err(|error| root_cause(&error).to_string())?;
+                let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
+                config.custom_headers =
+                    headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
+                (config.max_sse_event_size, config.max_json_response_size) =
+                    (target.max_message, target.max_message);
+                let service = Listener::default().serve_with_lifecycle(
+                    StreamableHttpClientTransport::with_client(client, config),
+                    mode,
+                );
+                (service.await.map_err(|error| explain(&error, url))?, None)
+            }
+        };
+        Ok(Self { service, process: Mutex::new(process), name: target.name.clone() })
+    }
+
+    /// In the later era, changes come only to a client that asks for them.
+    fn subscribe(&self) {
+        let (peer, changed) =
+            (self.service.peer().clone(), self.service.service().tools_changed.clone());
+        tokio::spawn(async move {
+            let mut filter = SubscriptionFilter::default();
+            filter.tools_list_changed = Some(true);
+            let Ok(mut subscription) = peer.listen(filter).await else { return };
+            while let Ok(Some(_)) = subscription.next().await {
+                changed.notify_one();
+            }
+        });
+    }
+
+    pub async fn tools(&self) -> Result<Vec<Definition>, String> {
+        if self.service.peer_info().is_some_and(|server| server.capabilities.tools.is_none()) {
+            return Ok(Vec::new());
+        }
+        let tools = self
+            .service
+            .list_all_tools()
+            .await
+            .map_err(|error| format!("it did not list its tools: {}", root_cause(&error)))?;
+        if tools.len() > MAX_TOOLS {
+            return Err(format!("it has more than {MAX_TOOLS} tools"));
+        }
+        tools.into_iter().map(convert::definition).collect()
+    }
+
+    /// Dropping this future tells the server that the call is cancelled.
+    pub async fn call(
+        &self,
+        name: &str,
+        call: Call<'_>,
+        output_limit: u64,
+    ) -> Result<Output, Failure> {
+        let mut request = CallToolRequestParams::new(name.to_owned());
+        request.arguments = call.arguments.as_object().cloned();
+        match self.service.call_tool(request).await {
+            Ok(result) => convert::output(result),
+            Err(ServiceError::ResponseTooLarge { .. }) => {
+                Err(Failure::OutputTooLarge(output_limit))
+            }
+            Err(ServiceError::McpError(error)) => Err(Failure::Failed(error.message.into_owned())),
+            Err(ServiceError::TransportClosed) => Err(Failure::Failed(format!(
+                "its MCP server `{}` ended during the call, and is being restarted",
+                self.name
+            ))),
+            Err(error) => Err(Failure::Failed(format!(
+                "its MCP server `{}` did not answer: {}",
+                self.name,
+                root_cause(&error)
+            ))),
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.service.is_transport_closed()
+    }
+
+    /// Waits until the server's tools change, or fails when the connection ends.
+    pub async fn news(&self) -> Result<(), String> {
+        while !self.is_closed() {
+            if tokio::time::timeout(CHECK_EVERY, self.service.service().tools_changed.notified())
+                .await
+                .is_ok()
+            {
+                return Ok(());
+            }
+        }
+        Err("the connection ended".to_owned())
+    }
+
+    pub async fn close(&self) {
+        self.service.cancellation_token().cancel();
+        let process = self.process.lock().take();
+        if let Some(process) = process {
+            process.end().await;
+        }
+    }
+}
+
+fn explain(error: &ClientInitializeError, url: &url::Url) -> Refused {
+    let cause = match error {
+        ClientInitializeError::TransportError { error, .. } => root_cause(error),
+        other => other,
+    };
+    match HostPattern::of(url) {
+        Some(server) if cause.is::<AddressRefused>() => format!("its address is not public. To allow that, add {}", Grant::Private(server.without_port())).into(),
+        _ if error.is_authorization_required() => "it wants a sign-in. Toolcrib has no OAuth, so give it a header with a token, or switch it off".to_owned().into(),
+        _ => Refused { reason: cause.to_string(), may_be_other_era: !cause.is::<std::io::Error>() },
+    }
+}
+
+/// The outer errors repeat the URL, which may hold a token.
+fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    // rmcp does not give the HTTP client's error as its source.
+    let source = |error: &&'a (dyn Error + 'static)| match error
+        .downcast_ref::<StreamableHttpError<reqwest::Error>>()
+    {
+        Some(StreamableHttpError::Client(error)) => Some(error as &dyn Error),
+        _ => (*error).source(),
+    };
+    std::iter::successors(Some(error), source).last().unwrap_or(error)
+}

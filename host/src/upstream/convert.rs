@@ -1,0 +1,79 @@
+//! MCP's tools and results, in our types.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, Tool};
+
+use crate::tool::{Body, Content, Definition, Effect, Failure, Output, Schema, names::shorten};
+
+const MAX_NAME: usize = 128;
+const MAX_DESCRIPTION: usize = 16 << 10;
+
+pub fn definition(tool: Tool) -> Result<Definition, String> {
+    if !(1..=MAX_NAME).contains(&tool.name.len()) || tool.name.contains(char::is_control) {
+        return Err(format!("it has a tool named {:?}", shorten(tool.name.into_owned(), MAX_NAME)));
+    }
+    let hints = tool.annotations.unwrap_or_default();
+    Ok(Definition {
+        name: tool.name.into_owned(),
+        description: shorten(tool.description.unwrap_or_default().into_owned(), MAX_DESCRIPTION),
+        input: Schema::of_server(tool.input_schema),
+        output: tool.output_schema.map(Schema::of_server),
+        // Nothing holds a server to a claim that it only reads.
+        effect: if hints.destructive_hint == Some(true) {
+            Effect::Destructive
+        } else {
+            Effect::Write
+        },
+        idempotent: hints.idempotent_hint == Some(true),
+        auto_inherit: false,
+    })
+}
+
+pub fn output(result: CallToolResult) -> Result<Output, Failure> {
+    let output = Output {
+        content: result.content.into_iter().map(content).collect::<Result<_, _>>()?,
+        structured: result
+            .structured_content
+            .and_then(|json| serde_json::value::to_raw_value(&json).ok()),
+    };
+    if result.is_error == Some(true) {
+        Err(Failure::Failed(output.text().into_owned()))
+    } else {
+        Ok(output)
+    }
+}
+
+fn content(block: ContentBlock) -> Result<Content, Failure> {
+    let bytes = |data: String| {
+        BASE64_STANDARD
+            .decode(data)
+            .map_err(|error| Failure::Failed(format!("it returned bad base64: {error}")))
+    };
+    let unknown =
+        || Failure::Failed("it returned a kind of content that Toolcrib does not know".to_owned());
+    Ok(match block {
+        ContentBlock::Text(block) => Content::Text { text: block.text },
+        ContentBlock::Image(block) => {
+            Content::Image { mime_type: block.mime_type, data: bytes(block.data)? }
+        }
+        ContentBlock::Audio(block) => {
+            Content::Audio { mime_type: block.mime_type, data: bytes(block.data)? }
+        }
+        ContentBlock::ResourceLink(link) => Content::ResourceLink {
+            uri: link.uri,
+            name: link.name,
+            description: link.description,
+            mime_type: link.mime_type,
+        },
+        ContentBlock::Resource(block) => match block.resource {
+            ResourceContents::TextResourceContents { uri, mime_type, text, .. } => {
+                Content::Resource { uri, mime_type, body: Body::Text(text) }
+            }
+            ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } => {
+                Content::Resource { uri, mime_type, body: Body::Blob(bytes(blob)?) }
+            }
+            _ => return Err(unknown()),
+        },
+        _ => return Err(unknown()),
+    })
+}
