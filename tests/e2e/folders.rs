@@ -153,6 +153,7 @@ async fn a_description_is_read_whole() {
     for (written, expected) in [
         ("Use it. Context: x", "Use it. Context: x"),
         ("Fix #12 now", "Fix #12 now"),
+        ("Short.\n\n# a comment\n# another", "Short."),
         ("[beta] *new* {x}", "[beta] *new* {x}"),
         ("\"Quoted: \\\"x\\\"\"", "Quoted: \"x\""),
         ("'Quoted' and not", "'Quoted' and not"),
@@ -163,9 +164,13 @@ async fn a_description_is_read_whole() {
         (run_on, run_on),
     ] {
         let clean = format!(
-            "---\nname: a\ndescription: {written}\ncolor: red\nmodel: small\nargument-hint: [path] [more]\n---\nBody\nhere\n"
+            "---\nname: a\ndescription: {written}\nmodel : small\ncolor: red\nargument-hint: [path] [more]\n---\nBody\nhere\n"
         );
-        for text in [clean.clone(), format!("\u{feff}{}", clean.replace('\n', "\r\n"))] {
+        for text in [
+            clean.clone(),
+            clean.replace('\n', "\r"),
+            format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+        ] {
             let (contents, _) = read(&[
                 ("agents/a.md", &text),
                 ("skills/s/SKILL.md", &text),

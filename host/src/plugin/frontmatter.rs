@@ -159,6 +159,12 @@ impl Entry<'_> {
         {
             return text.trim().to_owned();
         }
+        // A comment before the next key is no part of it.
+        let mut raw = raw;
+        while let Some((text, _)) = raw.rsplit_once('\n').filter(|(_, last)| last.starts_with('#'))
+        {
+            raw = text.trim_end();
+        }
         let mut lines =
             raw.lines().skip_while(|line| ["|", "|-", ">", ">-"].contains(&line.trim()));
         let mut text = lines.next().unwrap_or_default().trim().to_owned();
@@ -176,7 +182,7 @@ impl Entry<'_> {
 }
 
 fn key_of(line: &str) -> Option<&str> {
-    let (key, value) = line.split_once(':')?;
+    let (key, value) = line.split_once(':').map(|(key, value)| (key.trim_end(), value))?;
     let is_word = key.starts_with(|c: char| c.is_ascii_alphabetic())
         && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     (is_word && value.starts_with(char::is_whitespace)).then_some(key)

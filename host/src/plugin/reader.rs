@@ -174,7 +174,7 @@ impl<'a> Reader<'a> {
             _ => fs::read_to_string(&file.real).map_err(Fault::Unreadable),
         };
         let text = read().map_err(|fault| self.report(&file.path, None, fault)).ok()?;
-        Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
     }
 
     /// Puts the plugin's own folders in place of their variables.
