@@ -28,4 +28,20 @@ pub fn run() {
             fresh.div_duration_f64(floor)
         );
     }
+
+    println!();
+    heading(&["job", "plain component"]);
+    let plain = runtime.block_on(host(&["plain"], ""));
+    for Job { name, arguments, answer, .. } in [7, 15_000].map(Job::vowels) {
+        let [time] = race([&mut || {
+            assert!(
+                runtime
+                    .block_on(plain.call("plain.count-vowels", arguments.clone()))
+                    .unwrap()
+                    .text()
+                    == answer
+            )
+        }]);
+        println!("| {name} | {time:.1?} |");
+    }
 }

@@ -26,7 +26,6 @@ fn a_file_that_is_no_plugin_stops_every_command_alike() {
             replace_all(echo, b"toolkit@0.1.0", b"toolkit@0.7.0"),
             ["version 0.7.0 of the plugin interface", "matching toolcrib-sdk"],
         ),
-        (guest("plain"), ["does not export `toolcrib:plugin/toolkit`", "Build it with"]),
         (guest("stranger"), ["acme:gpu/shaders", "may import only"]),
         (
             scripted(r#"input={"type": "object", "required": 1}"#),
@@ -99,7 +98,11 @@ async fn a_damaged_component_never_panics_the_host() {
         builder = builder.component(format!("p{number}"), bytes);
     }
     let error = builder.load().await.unwrap_err();
-    assert_eq!(error.problems.len(), 40);
+    let refused = error
+        .problems
+        .iter()
+        .filter(|problem| problem.severity == toolcrib::registry::Severity::Error);
+    assert_eq!(refused.count() + error.plugins.len(), 40);
     assert!(!error.to_string().contains("panicked"), "{error}");
 }
 

@@ -15,6 +15,7 @@ mod listing;
 mod loading;
 mod mcp;
 mod network;
+mod plain;
 mod reload;
 mod samples;
 mod state;

@@ -95,6 +95,9 @@ pub enum Cause {
     /// Something in a plugin's folder is wrong.
     #[error(transparent)]
     Plugin(#[from] Fault),
+    /// A function of a plain component is not a tool.
+    #[error("{0}")]
+    NotATool(String),
     /// A folder holds nothing that a plugin can have.
     #[error(
         "this folder has no .wasm file, skills, commands, agents or MCP servers. Check that it is a plugin's own folder"

@@ -213,6 +213,15 @@ impl Admitted {
     ) -> Option<Vec<Tool>> {
         let name = &self.unit.name;
         problems.extend(component.take_cache_error().map(|error| Problem::warning(error).of(name)));
+        if builder.only_for.is_none() {
+            problems.extend(
+                component
+                    .manifest
+                    .skipped
+                    .iter()
+                    .map(|why| Problem::warning(Cause::NotATool(why.clone())).of(name)),
+            );
+        }
         let (settings, needs) = settings::resolve(component, given).unwrap_or_else(|error| {
             problems.push(self.in_settings(
                 builder,

@@ -28,6 +28,15 @@ impl TryFrom<toolkit::Output> for Output {
     }
 }
 
+impl From<toolkit::Error> for Failure {
+    fn from(error: toolkit::Error) -> Self {
+        match error {
+            toolkit::Error::InvalidArguments(message) => Self::InvalidArguments(message),
+            toolkit::Error::Failed(message) => Self::Failed(message),
+        }
+    }
+}
+
 fn checked_json(mut text: String) -> serde_json::Result<Box<RawValue>> {
     // In valid JSON a line break is white space, and it would split a message of one line.
     if text.contains(['\n', '\r']) {

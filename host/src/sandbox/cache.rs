@@ -17,7 +17,7 @@ use super::manifest::Manifest;
 use crate::files;
 
 /// Raise this when [`Record`] changes, or a check that a cached manifest has passed.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 /// The one folder that is used inside the folder that the user names.
 pub const FOLDER: &str = "compiled";
 const MAX_BYTES: u64 = 2 << 30;
@@ -162,7 +162,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let [ours, theirs] = [1, 2].map(|engine| Cache::open(folder.path(), engine).unwrap());
         let manifest = serde_json::from_str(
-            r#"{"version": "1", "description": "", "tools": [], "needs": [], "stateful": false}"#,
+            r#"{"version": "1", "description": "", "tools": [], "needs": [], "skipped": [], "stateful": false}"#,
         );
         let component = blake3::hash(b"component");
         ours.store(&component, &manifest.unwrap(), b"code").unwrap();

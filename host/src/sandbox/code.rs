@@ -10,6 +10,7 @@ use super::{
     bindings::{INTERFACE, PluginPre},
     engine::Runtime,
     instance::Linked,
+    plain::Plain,
 };
 
 /// Native code that this process compiled, or found in the cache with the right digest.
@@ -59,16 +60,20 @@ impl Code {
         let version = ty
             .exports(&runtime.engine)
             .find_map(|(name, _)| name.strip_prefix(INTERFACE)?.strip_prefix('@'));
-        match version {
-            None => return Err(ComponentError::NoToolkit),
-            Some(version) if !is_compatible(version) => {
-                return Err(ComponentError::WrongVersion(version.to_owned()));
-            }
-            Some(_) => {}
+        if let Some(version) = version.filter(|version| !is_compatible(version)) {
+            return Err(ComponentError::WrongVersion(version.to_owned()));
         }
-        let linked = runtime.linker()?.instantiate_pre(&component);
-        let linked = linked.map_err(|error| ComponentError::MissingImport(error.to_string()))?;
-        PluginPre::new(linked).map_err(|error| ComponentError::WrongTypes(format!("{error:#}")))
+        let pre = runtime.linker()?.instantiate_pre(&component);
+        let pre = pre.map_err(|error| ComponentError::MissingImport(error.to_string()))?;
+        if version.is_some() {
+            return PluginPre::new(pre)
+                .map(Linked::Toolkit)
+                .map_err(|error| ComponentError::WrongTypes(format!("{error:#}")));
+        }
+        match Plain::new(pre) {
+            plain if plain.is_empty() => Err(ComponentError::NoTools(plain.skipped)),
+            plain => Ok(Linked::Plain(plain)),
+        }
     }
 
     #[expect(unsafe_code, reason = "wasmtime runs whatever native code it is given")]

@@ -40,9 +40,14 @@ pub enum ComponentError {
         "this component is cut off, damaged or uses a feature that Toolcrib lacks: {0}. Copy or build the plugin again"
     )]
     Invalid(String),
-    /// The component exports no toolkit.
-    #[error("this component does not export `{INTERFACE}`. {REBUILD}")]
-    NoToolkit,
+    /// The component exports no toolkit, and these functions that cannot be tools.
+    #[error("this component exports no function that can be a tool{}. {REBUILD}", .0.iter().map(|why| format!("; {why}")).collect::<String>())]
+    NoTools(Vec<String>),
+    /// The component is for the next version of WASI.
+    #[error(
+        "this component is built for WASI 0.3, and Toolcrib runs WASI 0.2. Build it for the target wasm32-wasip2"
+    )]
+    Wasi3,
     /// The component exports this version of the toolkit interface.
     #[error(
         "this was built for version {0} of the plugin interface, and this Toolcrib runs {VERSION}. Build it with the matching toolcrib-sdk, or use the Toolcrib that it was built for"

@@ -3,22 +3,10 @@
 use wasmtime::{Trap, component::ResourceTableError};
 use wasmtime_wasi::I32Exit;
 
-use super::{
-    bindings::toolkit,
-    state::{MAX_HANDLES, State},
-};
+use super::state::{MAX_HANDLES, State};
 use crate::tool::{Failure, Limits};
 
 const MAX_LAST_WORDS: usize = 2 << 10;
-
-/// The failure behind an error that a guest returned.
-pub fn from_error(error: toolkit::Error, state: &State, limits: &Limits) -> Failure {
-    match error {
-        _ if state.memory.refused => Failure::OutOfMemory(limits.memory),
-        toolkit::Error::InvalidArguments(message) => Failure::InvalidArguments(message),
-        toolkit::Error::Failed(message) => Failure::Failed(message),
-    }
-}
 
 /// The failure behind a trap. `console` is what the guest wrote before it.
 pub fn from_trap(

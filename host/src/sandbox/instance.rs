@@ -8,6 +8,7 @@ use super::{
     access::Access,
     bindings::{Plugin, PluginPre, toolkit},
     fault,
+    plain::Plain,
     state::{CallTerms, MAX_HANDLES, State, YieldBetweenHostCalls},
 };
 use crate::tool::{Call, Failure, Limits, Output, Report};
@@ -19,25 +20,40 @@ const FUEL_SLICE: u64 = 500_000;
 const TRANSFER_ALLOWANCE: usize = 1 << 20;
 
 /// A component that is linked, and ready to be instantiated.
-pub type Linked = PluginPre<State>;
+pub enum Linked {
+    Toolkit(PluginPre<State>),
+    Plain(Plain),
+}
 
+impl Linked {
+    pub fn skipped(&self) -> &[String] {
+        match self {
+            Self::Toolkit(_) => &[],
+            Self::Plain(plain) => &plain.skipped,
+        }
+    }
+}
+
+/// The guest is instantiated in its first call, whose limits so cover its start-up code too.
 pub struct Instance {
     store: Store<State>,
-    /// `None` until the first call, whose limits cover the guest's start-up code too.
-    exports: Option<Plugin>,
+    toolkit: Option<Plugin>,
+    plain: Option<wasmtime::component::Instance>,
 }
 
 impl Instance {
     pub fn new(linked: &Linked, access: Arc<Access>, limits: &Limits) -> Self {
-        let mut store = Store::new(linked.engine(), State::new(access, limits));
+        let engine = match linked {
+            Linked::Toolkit(pre) => pre.engine(),
+            Linked::Plain(plain) => plain.pre.engine(),
+        };
+        let mut store = Store::new(engine, State::new(access, limits));
         store.limiter(|state| &mut state.memory);
         store.call_hook_async(YieldBetweenHostCalls);
-        store.set_hostcall_fuel(
-            usize::try_from(limits.output).unwrap_or(usize::MAX).saturating_add(TRANSFER_ALLOWANCE),
-        );
+        store.set_hostcall_fuel(largest_transfer(limits, 1));
         // Leaves room for the handles to resources that the guest defines itself.
         store.set_max_component_handles(MAX_HANDLES * 8);
-        Self { store, exports: None }
+        Self { store, toolkit: None, plain: None }
     }
 
     pub async fn describe(
@@ -45,10 +61,14 @@ impl Instance {
         linked: &Linked,
         limits: &Limits,
     ) -> Result<toolkit::Manifest, Failure> {
-        let describe = async |guest: &toolkit::Guest, store: &mut Store<State>| {
-            guest.call_describe(store).await
+        let pre = match linked {
+            Linked::Toolkit(pre) => pre,
+            Linked::Plain(plain) => return Ok(plain.manifest()),
         };
-        self.run(linked, limits, &mut Report::default(), describe).await
+        let describe = async |store: &mut Store<State>| {
+            started(&mut self.toolkit, pre, store).await?.call_describe(store).await
+        };
+        run(&mut self.store, limits, &mut Report::default(), describe).await
     }
 
     /// The outer error is a fault, after which the instance must not be used again.
@@ -66,38 +86,90 @@ impl Instance {
             only_reads,
             write_limit: limits.written,
         });
-        let invoke = async |guest: &toolkit::Guest, store: &mut Store<State>| {
-            guest.call_call(store, &call.tool.name, call.json).await
+        let result = match linked {
+            Linked::Toolkit(pre) => {
+                let invoke = async |store: &mut Store<State>| {
+                    started(&mut self.toolkit, pre, store)
+                        .await?
+                        .call_call(store, &call.tool.name, call.json)
+                        .await
+                };
+                run(&mut self.store, limits, report, invoke)
+                    .await?
+                    .map_err(Failure::from)
+                    .and_then(Output::try_from)
+            }
+            Linked::Plain(plain) => self.call_plain(plain, limits, call, report).await?,
         };
-        Ok(match self.run(linked, limits, report, invoke).await? {
-            Ok(output) => output.try_into(),
-            Err(error) => Err(fault::from_error(error, self.store.data(), limits)),
-        })
+        // A guest may turn a refused allocation into an error of its own.
+        Ok(result.map_err(|failure| {
+            if self.store.data().memory.refused {
+                Failure::OutOfMemory(limits.memory)
+            } else {
+                failure
+            }
+        }))
     }
 
-    async fn run<T>(
+    async fn call_plain(
         &mut self,
-        linked: &Linked,
+        plain: &Plain,
         limits: &Limits,
+        call: Call<'_>,
         report: &mut Report,
-        export: impl AsyncFnOnce(&toolkit::Guest, &mut Store<State>) -> wasmtime::Result<T>,
-    ) -> Result<T, Failure> {
-        let Self { store, exports } = self;
-        let metered = Metered { store, report, fuel: limits.fuel };
-        let result = async {
-            let metered = metered;
-            metered.store.fuel_async_yield_interval(Some(FUEL_SLICE))?;
-            metered.store.set_fuel(limits.fuel)?;
-            let exports = match exports {
-                Some(exports) => exports,
-                None => exports.insert(linked.instantiate_async(&mut *metered.store).await?),
-            };
-            export(exports.toolcrib_plugin_toolkit(), metered.store).await
+    ) -> Result<Result<Output, Failure>, Failure> {
+        let function = plain
+            .function(&call.tool.name)
+            .ok_or_else(|| Failure::Failed("its component has no such function".to_owned()))?;
+        let arguments = match function.arguments(call.arguments) {
+            Ok(arguments) => arguments,
+            Err(invalid) => return Ok(Err(invalid)),
         };
-        result
-            .await
-            .map_err(|error| fault::from_trap(&error, store.data(), limits, &report.console))
+        self.store.set_hostcall_fuel(largest_transfer(limits, function.expansion()));
+        let invoke = async |store: &mut Store<State>| {
+            let instance = match self.plain {
+                Some(instance) => instance,
+                None => *self.plain.insert(plain.pre.instantiate_async(&mut *store).await?),
+            };
+            function.call(&instance, store, &arguments).await
+        };
+        Ok(function.output(run(&mut self.store, limits, report, invoke).await?))
     }
+}
+
+/// `expansion` is how many of the host's bytes each byte of a result takes.
+fn largest_transfer(limits: &Limits, expansion: usize) -> usize {
+    let bytes =
+        limits.output.saturating_mul(expansion as u64).min(limits.memory).max(limits.output);
+    usize::try_from(bytes).unwrap_or(usize::MAX).saturating_add(TRANSFER_ALLOWANCE)
+}
+
+async fn started<'a>(
+    plugin: &'a mut Option<Plugin>,
+    pre: &PluginPre<State>,
+    store: &mut Store<State>,
+) -> wasmtime::Result<&'a toolkit::Guest> {
+    let plugin = match plugin {
+        Some(plugin) => plugin,
+        None => plugin.insert(pre.instantiate_async(store).await?),
+    };
+    Ok(plugin.toolcrib_plugin_toolkit())
+}
+
+async fn run<T>(
+    store: &mut Store<State>,
+    limits: &Limits,
+    report: &mut Report,
+    guest: impl AsyncFnOnce(&mut Store<State>) -> wasmtime::Result<T>,
+) -> Result<T, Failure> {
+    let metered = Metered { store, report, fuel: limits.fuel };
+    let result = async {
+        let metered = metered;
+        metered.store.fuel_async_yield_interval(Some(FUEL_SLICE))?;
+        metered.store.set_fuel(limits.fuel)?;
+        guest(metered.store).await
+    };
+    result.await.map_err(|error| fault::from_trap(&error, store.data(), limits, &report.console))
 }
 
 /// Fills in the report however the call ends, which may be by its future being dropped.

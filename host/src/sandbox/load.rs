@@ -122,8 +122,17 @@ impl Sandbox {
     ) -> Result<Component, ComponentError> {
         let (sandbox, Wanted { plugin, table, source, limits }) = (self.clone(), wanted.clone());
         let (linked, code) = blocking(move || {
-            let code = Code::compile(&sandbox, &plugin, &source, &digest)?;
-            Ok((code.link(sandbox.engines.plain())?, code))
+            let code = Code::compile(&sandbox, &plugin, &source, &digest);
+            code.and_then(|code| Ok((code.link(sandbox.engines.plain())?, code))).map_err(|error| {
+                match error {
+                    ComponentError::Invalid(_) | ComponentError::MissingImport(_)
+                        if source.names_wasi_3() =>
+                    {
+                        ComponentError::Wasi3
+                    }
+                    other => other,
+                }
+            })
         })
         .await?;
 
@@ -137,7 +146,8 @@ impl Sandbox {
             .map_err(|failure| ComponentError::Describe { table: table.to_string(), failure })?;
 
         blocking(move || {
-            let manifest = Manifest::try_from(described)?;
+            let manifest =
+                Manifest { skipped: linked.skipped().to_vec(), ..Manifest::try_from(described)? };
             let stored = self
                 .cache
                 .as_ref()

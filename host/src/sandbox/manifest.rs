@@ -19,6 +19,8 @@ pub struct Manifest {
     pub settings: Option<Schema>,
     pub needs: Vec<needs::Declared>,
     pub stateful: bool,
+    /// For each function of a plain component that is not a tool, its name and why not.
+    pub skipped: Vec<String>,
 }
 
 /// A tool as its plugin declares it, before the grants and the config have their say.
@@ -58,6 +60,7 @@ impl TryFrom<toolkit::Manifest> for Manifest {
                 cause,
             })?,
             needs: needs::check(needs)?,
+            skipped: Vec::new(),
             version: shorten(version, MAX_NAME),
             description: shorten(description, MAX_DESCRIPTION),
             tools,

@@ -19,6 +19,7 @@ mod manifest;
 mod meter;
 mod needs;
 mod network;
+mod plain;
 mod provider;
 mod source;
 mod state;

@@ -27,6 +27,19 @@ impl Source {
         }
     }
 
+    /// Whether it has a name such as `wasi:cli/stdout@0.3.0` in it, which explains why it did not load.
+    pub(super) fn names_wasi_3(&self) -> bool {
+        let is_wasi = |before: &[u8]| {
+            before
+                .rsplit(|&byte| !(byte.is_ascii_lowercase() || b"-/:".contains(&byte)))
+                .next()
+                .is_some_and(|name| name.windows(5).any(|part| part == b"wasi:"))
+        };
+        self.read().is_ok_and(|bytes| {
+            memchr::memmem::find_iter(&bytes, "@0.3.").any(|at| is_wasi(&bytes[..at]))
+        })
+    }
+
     /// The bytes, if they look like a component.
     pub(super) fn read(&self) -> Result<Cow<'_, [u8]>, ComponentError> {
         let bytes = match self {

@@ -1,0 +1,218 @@
+//! Components that export no toolkit: each exported function is a tool.
+
+mod convert;
+mod shape;
+
+use std::collections::HashMap;
+
+use serde_json::value::to_raw_value;
+use shape::{Shape, Unfit};
+use wasmtime::{
+    Store,
+    component::{
+        ComponentExportIndex, Instance, InstancePre, Val,
+        types::{ComponentFunc, ComponentItem},
+    },
+};
+
+use super::{bindings::toolkit, state::State};
+use crate::tool::{Failure, Output, names::shorten};
+
+const MAX_SIGNATURE: usize = 2 << 10;
+
+pub struct Plain {
+    pub pre: InstancePre<State>,
+    functions: Vec<Function>,
+    /// For each function that is not a tool, its name and why not.
+    pub skipped: Vec<String>,
+}
+
+/// An exported function, with its conversions worked out.
+pub struct Function {
+    name: String,
+    index: ComponentExportIndex,
+    parameters: Vec<(String, Shape)>,
+    returns: Option<Shape>,
+}
+
+impl Plain {
+    pub fn new(pre: InstancePre<State>) -> Self {
+        let (component, engine) = (pre.component(), pre.engine());
+        let ty = component.component_type();
+        let mut exported = Vec::new();
+        for (outer, export) in ty.exports(engine) {
+            let index = component.get_export_index(None, outer);
+            match export.ty {
+                ComponentItem::ComponentFunc(function) => {
+                    exported.push((None, outer.to_owned(), function, index))
+                }
+                ComponentItem::ComponentInstance(interface) => {
+                    for (name, export) in interface.exports(engine) {
+                        if let ComponentItem::ComponentFunc(function) = export.ty {
+                            let index = component.get_export_index(index.as_ref(), name);
+                            exported.push((
+                                Some(short_name(outer)),
+                                name.to_owned(),
+                                function,
+                                index,
+                            ));
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+
+        let mut uses = HashMap::<String, usize>::new();
+        exported.iter().for_each(|(_, name, ..)| *uses.entry(name.clone()).or_default() += 1);
+        let (mut functions, mut skipped) = (Vec::new(), Vec::new());
+        for (interface, name, function, index) in exported {
+            let name = interface
+                .filter(|_| uses[&name] > 1)
+                .map_or(name.clone(), |interface| format!("{interface}.{name}"));
+            match index
+                .ok_or(Unfit::Handle)
+                .and_then(|index| Function::new(&name, index, &function))
+            {
+                Ok(function) => functions.push(function),
+                Err(why) => {
+                    skipped.push(format!("the function `{name}` is not a tool, because {why}"))
+                }
+            }
+        }
+        functions.sort_by(|a, b| a.name.cmp(&b.name));
+        Self { pre, functions, skipped }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.functions.is_empty()
+    }
+
+    /// What the component would say of itself if it had a toolkit.
+    pub fn manifest(&self) -> toolkit::Manifest {
+        toolkit::Manifest {
+            version: String::new(),
+            description: String::new(),
+            tools: self.functions.iter().map(Function::tool).collect(),
+            settings_schema: None,
+            needs: Vec::new(),
+            stateful: false,
+        }
+    }
+
+    pub fn function(&self, name: &str) -> Option<&Function> {
+        self.functions
+            .binary_search_by(|function| function.name.as_str().cmp(name))
+            .ok()
+            .map(|at| &self.functions[at])
+    }
+}
+
+/// `shapes` for `acme:geometry/shapes@1.0.0`.
+fn short_name(interface: &str) -> &str {
+    let name = interface.split('@').next().unwrap_or(interface);
+    name.rsplit(['/', ':']).next().unwrap_or(name)
+}
+
+impl Function {
+    fn new(name: &str, index: ComponentExportIndex, ty: &ComponentFunc) -> Result<Self, Unfit> {
+        // As in `[static]counter.reset`, whose types need not show the resource.
+        if name.contains('[') {
+            return Err(Unfit::Handle);
+        }
+        let mut shapes = shape::Budget::default();
+        let parameters = ty
+            .params()
+            .map(|(name, ty)| Ok((name.to_owned(), shapes.of(&ty)?)))
+            .collect::<Result<_, _>>()?;
+        let returns = ty.results().next().map(|ty| shapes.of(&ty)).transpose()?;
+        Ok(Self { name: name.to_owned(), index, parameters, returns })
+    }
+
+    fn tool(&self) -> toolkit::Tool {
+        let returns = self.returns.as_ref().map(|shape| format!(" -> {shape}")).unwrap_or_default();
+        let signature =
+            format!("{}: func({}){returns}", self.name, shape::fields(&self.parameters));
+        toolkit::Tool {
+            name: self.name.clone(),
+            description: shorten(signature, MAX_SIGNATURE),
+            input_schema: shape::record_schema(&self.parameters).to_string(),
+            output_schema: self
+                .success()
+                .filter(|shape| **shape != Shape::String)
+                .map(|shape| shape.schema().to_string()),
+            effect: None,
+            idempotent: false,
+            auto_inherit: false,
+        }
+    }
+
+    /// What it returns when it does not return an `err`.
+    fn success(&self) -> Option<&Shape> {
+        match self.returns.as_ref()? {
+            Shape::Result(cases) => cases[0].1.as_ref(),
+            other => Some(other),
+        }
+    }
+
+    /// How many of the host's bytes each byte of its result may take while it is read.
+    pub fn expansion(&self) -> usize {
+        if self.returns.as_ref().is_some_and(Shape::has_list) { size_of::<Val>() } else { 1 }
+    }
+
+    pub fn arguments(&self, json: &serde_json::Value) -> Result<Vec<Val>, Failure> {
+        let fields = convert::fields_from_json(&self.parameters, json)
+            .map_err(|mistake| Failure::InvalidArguments(mistake.to_string()))?;
+        Ok(fields.into_iter().map(|(_, value)| value).collect())
+    }
+
+    pub async fn call(
+        &self,
+        instance: &Instance,
+        store: &mut Store<State>,
+        arguments: &[Val],
+    ) -> wasmtime::Result<Option<Val>> {
+        let function = instance
+            .get_func(&mut *store, self.index)
+            .ok_or_else(|| wasmtime::Error::msg("the function is gone"))?;
+        let mut returned = self.returns.as_ref().map(|_| Val::Bool(false));
+        function.call_async(store, arguments, returned.as_mut_slice()).await?;
+        Ok(returned)
+    }
+
+    pub fn output(&self, returned: Option<Val>) -> Result<Output, Failure> {
+        let json = |shape, value| {
+            convert::to_json(shape, value).ok_or_else(|| {
+                Failure::Failed(
+                    "it returned an infinite number or NaN, which JSON cannot hold".to_owned(),
+                )
+            })
+        };
+        let value = match (&self.returns, returned) {
+            (Some(Shape::Result(cases)), Some(Val::Result(Err(error)))) => {
+                return Err(Failure::Failed(
+                    match cases[1]
+                        .1
+                        .as_ref()
+                        .zip(error)
+                        .map(|(shape, error)| json(shape, *error))
+                        .transpose()?
+                    {
+                        None => "it returned an error, with no details".to_owned(),
+                        Some(serde_json::Value::String(text)) => text,
+                        Some(other) => other.to_string(),
+                    },
+                ));
+            }
+            (_, Some(Val::Result(Ok(value)))) => value.map(|value| *value),
+            (_, other) => other,
+        };
+        Ok(match self.success().zip(value) {
+            None => Output::default(),
+            Some((_, Val::String(text))) => text.into(),
+            Some((shape, value)) => {
+                Output { content: Vec::new(), structured: to_raw_value(&json(shape, value)?).ok() }
+            }
+        })
+    }
+}
