@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{__private::bindings::toolcrib::plugin::host, Result};
+use crate::{__private::bindings::toolcrib::plugin::host, Error, Result};
 
 pub(crate) const HAS_HOST: bool = cfg!(target_arch = "wasm32");
 
@@ -19,6 +19,19 @@ pub fn progress(done: u64, total: Option<u64>, message: &str) {
 /// The user's settings, as the type that [`plugin!`](crate::plugin!) names.
 pub fn settings<T: DeserializeOwned>() -> Result<T> {
     Ok(serde_json::from_str(&if HAS_HOST { host::settings() } else { "{}".to_owned() })?)
+}
+
+/// Calls a function of the program that embeds Toolcrib, if `allow.host` grants it.
+pub fn invoke<T: DeserializeOwned>(name: &str, arguments: &impl Serialize) -> Result<T> {
+    if !HAS_HOST {
+        return Err(Error::failed("a native test has no host functions"));
+    }
+    match host::invoke(name, &serde_json::to_string(arguments)?) {
+        Ok(json) => Ok(serde_json::from_str(&json)?),
+        Err(host::InvokeError::Denied(why) | host::InvokeError::Failed(why)) => {
+            Err(Error::failed(format!("{name}: {why}")))
+        }
+    }
 }
 
 /// Every path, absolute or relative, under which `std::fs` finds a granted folder.

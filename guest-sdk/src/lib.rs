@@ -34,7 +34,7 @@ mod returns;
 mod schema;
 
 pub use error::{Error, Result};
-pub use host::{folders, progress, settings};
+pub use host::{folders, invoke, progress, settings};
 pub use log;
 pub use need::{Need, Server};
 pub use output::{Content, Output};

@@ -40,6 +40,11 @@ impl Need {
         Self::new(Grant::Env(name.to_owned()), reason)
     }
 
+    /// A function of the embedding program, for [`invoke`](crate::invoke).
+    pub fn host(name: &str, reason: &str) -> Self {
+        Self::new(Grant::Host(name.to_owned()), reason)
+    }
+
     /// HTTP requests to a server.
     pub fn net(server: impl Into<Server>, reason: &str) -> Self {
         Self::new(Grant::Net(server.into().0), reason)

@@ -8,6 +8,7 @@ mod config;
 mod dispatch;
 mod files;
 mod folders;
+mod functions;
 mod granted_samples;
 mod grants;
 mod limits;

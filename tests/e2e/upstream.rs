@@ -1,7 +1,7 @@
 //! MCP servers: a plugin's and the user's own, on both transports and in both eras.
 #![cfg(unix)]
 
-use std::{fs, path::Path};
+use std::fs;
 
 use serde_json::{Value, json};
 use toolcrib::{ErrorKind, Host};
@@ -47,12 +47,6 @@ async fn own(arguments: &[&str], more: &str) -> Host {
 
 async fn about(host: &Host) -> Value {
     host.call("s.about", json!({})).await.unwrap().parse().unwrap()
-}
-
-fn is_running(pid: &str) -> bool {
-    let state =
-        std::process::Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
-    state.first().is_some_and(|&state| state != b'Z')
 }
 
 #[test]
@@ -235,7 +229,11 @@ fn a_silent_server_holds_up_no_other_call() {
 }
 
 #[tokio::test]
+#[cfg(target_os = "linux")]
 async fn no_process_outlives_the_host() {
+    let is_running = |pid: &str| {
+        fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+    };
     // The shell stays between the host and the server, as a launcher such as `npx` does.
     let launched = json!({"command": "sh", "args": ["-c", "./server --stubborn --marker pid --farewell bye; true"]});
     let project = with_server(&[], launched);
@@ -243,10 +241,7 @@ async fn no_process_outlives_the_host() {
     let pid = || fs::read_to_string(project.root().join("plugins/p/pid")).unwrap();
 
     project.run(&["call", "p.s.echo"]).ok();
-    assert!(
-        Path::exists(&project.root().join("plugins/p/bye")),
-        "it had time to end in its own way"
-    );
+    assert!(project.root().join("plugins/p/bye").exists(), "it had time to end in its own way");
     eventually(async || !is_running(&pid())).await;
 
     let mut client = project.serve();

@@ -24,6 +24,8 @@ pub struct Allow {
     pub private: Vec<HostPattern>,
     /// URLs that tools which only read may POST to.
     pub query: Vec<Url>,
+    /// Names of the embedding program's functions.
+    pub host: Vec<String>,
     /// Commands of its MCP servers, as it declares them. They run outside the sandbox.
     pub exec: Vec<String>,
 }
@@ -31,13 +33,14 @@ pub struct Allow {
 impl Allow {
     /// Each grant in it.
     pub fn list(&self) -> Vec<Grant> {
-        let Self { read, write, env, net, private, query, exec } = self.clone();
+        let Self { read, write, env, net, private, query, host, exec } = self.clone();
         (read.into_iter().map(Some).map(Grant::Read))
             .chain(write.into_iter().map(Some).map(Grant::Write))
             .chain(env.into_iter().map(Grant::Env))
             .chain(net.into_iter().map(Grant::Net))
             .chain(private.into_iter().map(Grant::Private))
             .chain(query.into_iter().map(Grant::Query))
+            .chain(host.into_iter().map(Grant::Host))
             .chain(exec.into_iter().map(Grant::Exec))
             .collect()
     }

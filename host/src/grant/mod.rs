@@ -33,6 +33,8 @@ pub struct Grants {
     pub private: Vec<HostPattern>,
     /// URLs that tools which only read may POST to.
     pub query: Vec<Url>,
+    /// Names of the embedding program's functions.
+    pub host: Vec<String>,
     /// Commands that may be started as MCP servers, outside the sandbox.
     pub exec: Vec<String>,
     /// Credentials for the host to add to requests.
@@ -52,7 +54,9 @@ impl Grants {
         let cannot_be_held =
             (has_network && !self.folders.is_empty()) || (stateful && self.can_write());
         match declared {
-            _ if !has_network && !self.can_write() => declared.unwrap_or(Effect::Read),
+            _ if !has_network && !self.can_write() && self.host.is_empty() => {
+                declared.unwrap_or(Effect::Read)
+            }
             Some(Effect::Read) if !cannot_be_held => Effect::Read,
             _ => declared.map_or(Effect::Write, |declared| declared.max(Effect::Write)),
         }

@@ -82,7 +82,7 @@ impl Grants {
             }
             Grant::Private(asked) => self.private.contains(asked),
             Grant::Query(url) => self.query.contains(url),
-            Grant::Host(_) => false,
+            Grant::Host(name) => self.host.contains(name),
             Grant::Exec(command) => self.exec.contains(command),
             Grant::Secret(name, _) => self.secrets.iter().any(|secret| secret.name == *name),
         }
@@ -99,6 +99,7 @@ impl Grants {
             .chain(self.net.iter().cloned().map(Grant::Net))
             .chain(self.private.iter().cloned().map(Grant::Private))
             .chain(self.query.iter().cloned().map(Grant::Query))
+            .chain(self.host.iter().cloned().map(Grant::Host))
             .chain(self.exec.iter().cloned().map(Grant::Exec))
             .chain(
                 self.secrets

@@ -46,8 +46,12 @@ pub enum Refusal {
     Compressed,
     /// A raw socket or a name look-up.
     Socket,
-    /// A function of the embedding program.
-    Function,
+    /// This function of the embedding program, which is not granted.
+    Function(String),
+    /// A function that the embedding program does not have.
+    NoSuchFunction,
+    /// A function of the embedding program, by a tool that declares `read`.
+    FunctionByReader,
     /// Any call, since the plugin lacks something that it needs.
     Unmet(Box<Need>),
 }
@@ -67,6 +71,7 @@ impl Refusal {
             Self::Write(_) => Grant::Write(None),
             Self::Host(server) => Grant::Net(server.clone()),
             Self::PrivateAddress(server) => Grant::Private(server.without_port()),
+            Self::Function(name) => Grant::Host(name.clone()),
             Self::Unmet(need) => need.grant.clone(),
             Self::OnlyReads { is_post: true, .. } => {
                 return Some(r#"allow.query = ["URL"]"#.to_owned());
@@ -120,7 +125,11 @@ impl fmt::Display for Refusal {
                 f,
                 "a raw socket or a name look-up, which no grant allows; it can use wasi:http"
             ),
-            Self::Function => write!(f, "a function of the embedding program"),
+            Self::Function(name) => write!(f, "the function `{name}`"),
+            Self::NoSuchFunction => write!(f, "a function that this program does not have"),
+            Self::FunctionByReader => {
+                write!(f, "a function of this program, since the tool declares that it only reads")
+            }
             Self::Unmet(need) => write!(f, "something that it asks for, {:?}", need.reason),
         }
     }

@@ -1,12 +1,14 @@
 //! What to load, and how.
 
-use std::{any::Any, io, path::PathBuf, sync::Arc};
+use std::{any::Any, collections::BTreeMap, fmt::Display, io, path::PathBuf, sync::Arc};
+
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Cause, Host, LoadError, Problem};
 use crate::{
     config::{Audit, CallLimits, Config, Dirs, PluginConfig},
     sandbox::CompileHook,
-    tool::names,
+    tool::{Caller, HostFunction, names},
 };
 
 /// Collects what a [`Host`] is to load. Nothing is read until [`load`](Self::load).
@@ -19,6 +21,7 @@ pub struct Builder {
     pub(super) components: Vec<(String, Arc<[u8]>)>,
     pub(super) dirs: Option<Dirs>,
     pub(super) workspace: PathBuf,
+    pub(super) functions: Arc<BTreeMap<String, HostFunction>>,
     pub(super) cache: Option<PathBuf>,
     pub(super) overrides: CallLimits,
     pub(super) only_for: Option<String>,
@@ -45,6 +48,7 @@ impl Default for Builder {
             folder: None,
             paths: Vec::new(),
             components: Vec::new(),
+            functions: Arc::default(),
             cache: moved.or_else(|| Some(dirs.as_ref()?.cache.clone())),
             dirs,
             workspace: PathBuf::new(),
@@ -82,6 +86,30 @@ impl Builder {
     /// Loads the bytes of a component as the plugin `name`.
     pub fn component(mut self, name: impl Into<String>, bytes: impl Into<Arc<[u8]>>) -> Self {
         self.components.push((name.into(), bytes.into()));
+        self
+    }
+
+    /// Registers a function for the plugins that `allow.host` grants it to. It is given the tool's
+    /// caller and the guest's arguments, and is dropped at the call's deadline.
+    ///
+    /// ```
+    /// # use toolcrib::{Host, tool::Caller};
+    /// let builder = Host::builder().function("orders.lookup", async |caller: Caller, id: u32| {
+    ///     Ok::<_, String>(format!("order {id} of {}", caller.name()))
+    /// });
+    /// ```
+    pub fn function<A, R, E, F>(
+        mut self,
+        name: impl Into<String>,
+        function: impl Fn(Caller, A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned,
+        R: Serialize,
+        E: Display,
+        F: Future<Output = Result<R, E>> + Send + 'static,
+    {
+        Arc::make_mut(&mut self.functions).insert(name.into(), HostFunction::new(function));
         self
     }
 

@@ -43,6 +43,9 @@ pub enum GrantError {
     /// A key speaks of a server that `allow.net` does not grant.
     #[error("this has no effect until its server is granted. Add {}", Grant::Net(.0.clone()))]
     ServerNotGranted(HostPattern),
+    /// `allow.host` names a function that is not registered.
+    #[error("this program has no function `{0}`, so the plugin cannot call it")]
+    NoSuchFunction(String),
     /// `allow.private` has `*` or a port.
     #[error("`allow.private` takes names with no port, and not \"*\"")]
     BadPrivate,
@@ -121,6 +124,7 @@ impl<'a> Granter<'a> {
             net: allow.net,
             private: allow.private,
             query: allow.query,
+            host: allow.host,
             exec: allow.exec,
             ..Grants::default()
         };
@@ -166,6 +170,11 @@ impl<'a> Granter<'a> {
                 .into_iter()
                 .flatten()
                 .for_each(|error| refuse(["secrets", name], error));
+        }
+        for name in grants.host.iter().filter(|name| !self.builder.functions.contains_key(*name)) {
+            // The command line and a program that has the function may share one config.
+            let problem = Problem::warning(GrantError::NoSuchFunction(name.clone())).of(&unit.name);
+            problems.push(problem.in_table(&self.builder.config, &unit.table, &["allow", "host"]));
         }
         Grants { secrets, ..grants }
     }

@@ -242,6 +242,7 @@ impl Admitted {
             limits: self.limits,
             isolation: self.unit.options.isolation,
             grants: self.grants.clone(),
+            functions: builder.functions.clone(),
             settings,
             unmet,
         };

@@ -1,16 +1,19 @@
 //! What a plugin can reach, opened once at load, and what one call has done with it.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering},
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use parking_lot::Mutex;
 
-use super::{ComponentError, files::Preopens};
+use super::{ComponentError, Terms, files::Preopens};
 use crate::{
     grant::{Grants, Refusal},
-    tool::CancellationToken,
+    tool::{CancellationToken, HostFunction},
     web::Clients,
 };
 
@@ -24,21 +27,19 @@ pub struct Access {
     pub env: Vec<(String, String)>,
     /// A JSON object, once the plugin is loaded.
     pub settings: String,
+    pub functions: Arc<BTreeMap<String, HostFunction>>,
     pub clients: Arc<Clients>,
 }
 
 impl Access {
-    pub fn open(
-        grants: Grants,
-        settings: String,
-        clients: Arc<Clients>,
-    ) -> Result<Self, ComponentError> {
+    pub fn open(terms: &Terms, clients: Arc<Clients>) -> Result<Self, ComponentError> {
+        let Terms { grants, functions, settings, .. } = terms.clone();
         let env = grants
             .env
             .iter()
             .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
             .collect();
-        Ok(Self { preopens: Preopens::open(&grants)?, env, settings, clients, grants })
+        Ok(Self { preopens: Preopens::open(&grants)?, env, settings, functions, clients, grants })
     }
 }
 

@@ -8,6 +8,7 @@ use crate::tool::{Body, Content, Failure, Output};
 wasmtime::component::bindgen!({
     path: "../wit",
     world: "plugin",
+    imports: { "toolcrib:plugin/host.invoke": async },
     exports: { default: async },
 });
 

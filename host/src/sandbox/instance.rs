@@ -80,8 +80,9 @@ impl Instance {
         only_reads: bool,
         report: &mut Report,
     ) -> Result<Result<Output, Failure>, Failure> {
-        let observer = call.context.observer.clone();
+        let (caller, observer) = (call.context.caller.clone(), call.context.observer.clone());
         self.store.data_mut().begin_call(CallTerms {
+            caller,
             observer,
             only_reads,
             write_limit: limits.written,

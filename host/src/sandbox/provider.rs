@@ -1,7 +1,7 @@
 //! A component as a provider of tools.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     sync::{Arc, OnceLock, Weak},
 };
 
@@ -18,7 +18,10 @@ use super::{
 use crate::{
     config::Isolation,
     grant::{Grant, Grants, Need, Refusal},
-    tool::{Call, Definition, Effect, Failure, Limits, Output, Provider, Report, Share, Tool},
+    tool::{
+        Call, Definition, Effect, Failure, HostFunction, Limits, Output, Provider, Report, Share,
+        Tool,
+    },
 };
 
 /// What the user has decided for a plugin.
@@ -27,6 +30,8 @@ pub struct Terms {
     pub limits: Limits,
     pub isolation: Option<Isolation>,
     pub grants: Grants,
+    /// All that the embedding program has, granted or not.
+    pub functions: Arc<BTreeMap<String, HostFunction>>,
     /// A JSON object.
     pub settings: String,
     /// What the plugin asks for and was not given.
@@ -155,11 +160,7 @@ impl WasmProvider {
         Ok(Self {
             program: Arc::new(program),
             digest: component.digest.to_string(),
-            access: Arc::new(Access::open(
-                terms.grants.clone(),
-                terms.settings.clone(),
-                sandbox.clients.clone(),
-            )?),
+            access: Arc::new(Access::open(&terms, sandbox.clients.clone())?),
             readers: readers.map(|tool| tool.name.clone()).collect(),
             share: sandbox.share(&component.wanted.table),
             callers: stateful.then(Callers::new),

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     grant::Refusal,
-    tool::{Event, Level, Limits, Observer, Report, names::shorten},
+    tool::{Caller, Event, Level, Limits, Observer, Report, names::shorten},
 };
 
 pub const MAX_HANDLES: usize = 1024;
@@ -40,6 +40,7 @@ pub struct State {
 /// What differs between the calls of one instance.
 #[derive(Default)]
 pub struct CallTerms {
+    pub caller: Caller,
     pub observer: Option<Observer>,
     /// Holds the tool to a declared effect of `read`.
     pub only_reads: bool,
@@ -187,9 +188,24 @@ impl host::Host for State {
         Some(&*self.access.settings).filter(|json| !json.is_empty()).unwrap_or("{}").to_owned()
     }
 
-    fn invoke(&mut self, name: String, _arguments: String) -> Result<String, host::InvokeError> {
-        self.refuse(Refusal::Function);
-        Err(host::InvokeError::Denied(format!("the function `{name}` is not granted")))
+    async fn invoke(
+        &mut self,
+        name: String,
+        arguments: String,
+    ) -> Result<String, host::InvokeError> {
+        let refusal = match self.access.functions.get(&name) {
+            None => Refusal::NoSuchFunction,
+            Some(_) if !self.access.grants.host.contains(&name) => Refusal::Function(name),
+            Some(_) if self.call.only_reads => Refusal::FunctionByReader,
+            Some(function) => {
+                return function
+                    .call(self.call.caller.clone(), &arguments)
+                    .await
+                    .map_err(host::InvokeError::Failed);
+            }
+        };
+        self.refuse(refusal);
+        Err(host::InvokeError::Denied("the host refused it".to_owned()))
     }
 }
 

@@ -30,6 +30,10 @@ fn attempt(what: &str, #[default("")] a: &str, #[default("")] b: &str) -> Result
         "read" => return Ok(fs::read_to_string(a)?),
         "list" => return Ok(fs::read_dir(a)?.count().to_string()),
         "env" => return Ok(format!("{:?}", std::env::vars().collect::<Vec<_>>())),
+        "invoke" => {
+            let arguments: serde_json::Value = serde_json::from_str(b)?;
+            return Ok(toolcrib_sdk::invoke::<serde_json::Value>(a, &arguments)?.to_string());
+        }
         "write" => fs::write(a, b)?,
         "touch" => File::open(a)?.set_modified(std::time::UNIX_EPOCH)?,
         "mkdir" => fs::create_dir(a)?,

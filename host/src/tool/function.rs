@@ -1,0 +1,42 @@
+//! Functions of the embedding program, which a guest may be granted.
+
+use std::{fmt, pin::Pin, sync::Arc};
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::Caller;
+
+type Pending = Pin<Box<dyn Future<Output = Result<String, String>> + Send>>;
+
+/// A typed async function, behind JSON text. Clones are equal, and nothing else is.
+#[derive(Clone)]
+pub struct HostFunction(Arc<dyn Fn(Caller, &str) -> Pending + Send + Sync>);
+
+impl HostFunction {
+    pub fn new<A, R, E, F>(function: impl Fn(Caller, A) -> F + Send + Sync + 'static) -> Self
+    where
+        A: DeserializeOwned,
+        R: Serialize,
+        E: fmt::Display,
+        F: Future<Output = Result<R, E>> + Send + 'static,
+    {
+        Self(Arc::new(move |caller, json| {
+            let started = serde_json::from_str(json).map(|arguments| function(caller, arguments));
+            Box::pin(async move {
+                let running = started.map_err(|error| format!("invalid arguments: {error}"))?;
+                let answer = running.await.map_err(|error| error.to_string())?;
+                serde_json::to_string(&answer).map_err(|error| error.to_string())
+            })
+        }))
+    }
+
+    pub fn call(&self, caller: Caller, arguments: &str) -> Pending {
+        self.0(caller, arguments)
+    }
+}
+
+impl PartialEq for HostFunction {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
