@@ -73,7 +73,15 @@ fn parts_are_found_where_they_lie_and_where_they_are_declared() {
         format!(r#"{{"$schema": "x", "b c": {server}}}"#),
     );
     let merged = format!(r#"{{"mcpServers": ["./.mcp.json", "more.json", {{"d": {server}}}]}}"#);
-    let cases: [(Files, _, _); 11] = [
+    let cases: [(Files, _, _); 12] = [
+        (
+            &[
+                manifest(r#"{"skills": "x/b/SKILL.md", "mcpServers": null}"#),
+                ("x/b/SKILL.md", SKILL),
+            ],
+            "skills",
+            json!(["p:b"]),
+        ),
         (&[("SKILL.md", SKILL)], "skills", json!(["p:p"])),
         (&[("SKILL.md", SKILL), ("skills/a/SKILL.md", SKILL)], "skills", json!(["p:a"])),
         (
@@ -242,6 +250,15 @@ async fn tools_read_the_same_in_every_form() {
 }
 
 #[tokio::test]
+async fn one_line_that_is_not_yaml_is_text() {
+    for tools in ["*", "*all*", "Bash(git commit: *)"] {
+        let text = format!("---\nargument-hint: *any* thing\ntools: {tools}\n---\n");
+        let (contents, _) = read(&[("agents/a.md", &text)]).await;
+        assert_eq!(contents.agents[0].tools.as_ref().unwrap()[0].name, tools);
+    }
+}
+
+#[tokio::test]
 async fn what_is_not_loaded_is_named() {
     let (contents, warnings) = read(&[
         ("plugin.json", r#"{"lspServers": {}, "skills": "./gone"}"#),
@@ -249,6 +266,7 @@ async fn what_is_not_loaded_is_named() {
         ("skills/bare/SKILL.md", "Just text."),
         ("skills/empty/notes.txt", ""),
         ("agents/README.md", "# About"),
+        ("agents/blank.md", ""),
         ("agents/notes.md", "No frontmatter."),
         ("agents/a.md", "---\ntools: Read, Bash, open/*\nmodel: sonnet\n---\n"),
         ("agents/b.md", "---\ntools: [Read]\nmcp-servers:\n  x: {}\n---\n"),
@@ -256,7 +274,7 @@ async fn what_is_not_loaded_is_named() {
     ])
     .await;
     assert_eq!((contents.skills.len(), contents.agents.len(), contents.servers.len()), (1, 2, 1));
-    assert_eq!(warnings.lines().count(), 8, "{warnings}");
+    assert_eq!(warnings.lines().count(), 9, "{warnings}");
     let foreign =
         "no counterpart here: `Bash`, `Read`, the model `sonnet`, their own `mcp-servers`";
     let strays = [
@@ -333,7 +351,7 @@ async fn a_broken_file_is_refused_with_its_line() {
         ("agents/a.md", "\n---\nname: a\n", "a.md:2: the `---` here is never closed"),
         ("agents/a.md", "---\nname: a\ntools: [Read\n---\n", "a.md:3: `tools` is not valid YAML"),
         ("agents/a.md", "---\ntools: 5\n---\n", "a.md:2: `tools` is not a list of tools"),
-        ("agents/a.md", "", "this file is empty"),
+        (".mcp.json", "", "EOF while parsing"),
         ("skills/s/SKILL.md", &bomb, "aliases that expand to too much"),
         ("skills/s/SKILL.md", &deep, "nests too deeply"),
         ("skills/s/SKILL.md", &long, "longer than 64 KiB"),

@@ -81,7 +81,7 @@ async fn no_call_fails_and_none_sees_half_a_registry() {
             _ if !is_broken => &project,
             0 => project.write("plugins/a.wasm", &versions[0][..5000]),
             1 => project.write("plugins/b/agents/x.md", "---\nname: ha"),
-            2 => project.write("plugins/b/agents/x.md", ""),
+            2 => project.write("plugins/b/x.wasm", ""),
             _ => project.config("plugin.a.descr"),
         };
         assert_eq!(host.reload().await.is_err(), is_broken, "round {round}");

@@ -29,9 +29,6 @@ pub enum Fault {
     /// A file is past the size limit.
     #[error("this is larger than {} MiB, the limit for a plugin's text files. Move the bulk to a file that it links to", MAX_FILE_BYTES >> 20)]
     TooLarge,
-    /// A file has nothing in it.
-    #[error("this file is empty. Copy it again, or remove it")]
-    Empty,
     /// There are more than this many files and folders to look through.
     #[error(
         "this plugin has more than {0} files and folders among its parts, or nests them too deeply. Move the rest out"

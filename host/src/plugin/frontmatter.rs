@@ -87,12 +87,16 @@ impl Document {
             Ok(keys) => self.keys = keys,
             Err(error) if is_over_budget(&error) => return Err(too_costly(opening)),
             Err(_) => {
-                for Entry { key, line, text } in entries {
-                    match yaml(&text) {
-                        Ok(keys) => self.keys.extend(keys),
-                        Err(error) if is_over_budget(&error) => return Err(too_costly(line)),
-                        Err(error) => {
-                            _ = self.lines.insert(key.to_owned(), (line, Some(error.to_string())))
+                for entry in entries {
+                    let key = entry.key.to_owned();
+                    match (yaml(&entry.text), entry.plain_value()) {
+                        (Ok(keys), _) => self.keys.extend(keys),
+                        (Err(error), _) if is_over_budget(&error) => {
+                            return Err(too_costly(entry.line));
+                        }
+                        (Err(_), Some(text)) => _ = self.keys.insert(key, text.into()),
+                        (Err(error), None) => {
+                            _ = self.lines.insert(key, (entry.line, Some(error.to_string())))
                         }
                     }
                 }
@@ -151,8 +155,18 @@ impl Entry<'_> {
         self.key == "description" && (is_prose || (!is_ours && is_in_example()))
     }
 
+    fn raw_value(&self) -> &str {
+        self.text.split_once(':').map_or("", |(_, value)| value).trim()
+    }
+
+    /// One line that is meant as text, though YAML takes a `*` or a `: ` in it for syntax.
+    fn plain_value(&self) -> Option<&str> {
+        Some(self.raw_value())
+            .filter(|value| !value.contains('\n') && !value.starts_with(['[', '{', '"', '\'']))
+    }
+
     fn prose(&self) -> String {
-        let raw = self.text.split_once(':').map_or("", |(_, value)| value).trim();
+        let mut raw = self.raw_value();
         if raw.starts_with(['"', '\'', '|', '>'])
             && let Ok(keys) = yaml(&self.text)
             && let [Value::String(text)] = keys.values().collect::<Vec<_>>()[..]
@@ -160,7 +174,6 @@ impl Entry<'_> {
             return text.trim().to_owned();
         }
         // A comment before the next key is no part of it.
-        let mut raw = raw;
         while let Some((text, _)) = raw.rsplit_once('\n').filter(|(_, last)| last.starts_with('#'))
         {
             raw = text.trim_end();

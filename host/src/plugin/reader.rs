@@ -170,7 +170,9 @@ impl<'a> Reader<'a> {
                 Err(Fault::Unreadable(io::Error::other("it is not a file")))
             }
             large if large.len() > MAX_FILE_BYTES => Err(Fault::TooLarge),
-            empty if empty.len() == 0 => Err(Fault::Empty),
+            empty if empty.len() == 0 && has_extension(&file.path, "md") => {
+                Err(Fault::Stray("it is empty"))
+            }
             _ => fs::read_to_string(&file.real).map_err(Fault::Unreadable),
         };
         let text = read().map_err(|fault| self.report(&file.path, None, fault)).ok()?;

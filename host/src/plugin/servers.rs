@@ -192,7 +192,11 @@ impl Reader<'_> {
         let mut files: Vec<Inside> =
             [".mcp.json", "mcp.json"].iter().filter_map(|name| self.find(name)).collect();
         let mut maps = Vec::new();
-        if let Some((declared, file)) = manifest.keys.get("mcpServers").zip(manifest.file.as_ref())
+        if let Some((declared, file)) = manifest
+            .keys
+            .get("mcpServers")
+            .filter(|value| !value.is_null())
+            .zip(manifest.file.as_ref())
         {
             for item in one_or_many(declared) {
                 match item {
@@ -217,7 +221,10 @@ impl Reader<'_> {
         let mut declared: Vec<(String, Value)> = Vec::new();
         let mut servers = Vec::new();
         for (map, file, text) in maps {
-            for entry in unwrap(map) {
+            for entry in unwrap(map)
+                .into_iter()
+                .filter(|(key, value)| value.is_object() || !key.starts_with(['$', '_']))
+            {
                 // A plugin made for several hosts says the same thing in several files.
                 if !declared.contains(&entry) && chooser.keeps(&entry.0, &file) {
                     servers.extend(self.server(&entry, &file, &text, chooser));
@@ -265,6 +272,5 @@ fn unwrap(mut map: Map<String, Value>) -> Map<String, Value> {
             return std::mem::take(servers);
         }
     }
-    map.retain(|key, _| !key.starts_with('$'));
     map
 }

@@ -58,6 +58,9 @@ impl Reader<'_> {
         seen: &mut HashSet<PathBuf>,
         found: &mut Vec<(String, Inside)>,
     ) {
+        // Some manifests name the file, and not its folder.
+        let folder = place.path.parent().filter(|_| may_hold_many && place.path.ends_with(FILE));
+        let place = folder.and_then(|folder| self.inspect(folder.to_owned())).unwrap_or(place);
         if !seen.insert(place.real.clone()) {
             return;
         }
