@@ -15,7 +15,7 @@ SERVER = StdioServerParameters(
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 def test_lists_and_calls_the_samples(mode):
-    async def session():
+    async def converse():
         async with Client(SERVER, mode=mode) as client:
             names = {tool.name for tool in (await client.list_tools()).tools}
             assert {"text__stats", "json__query", "runaway__spin"} <= names
@@ -31,4 +31,4 @@ def test_lists_and_calls_the_samples(mode):
             total = await client.call_tool("json__query", arguments)
             assert total.content[0].text == "42\n"
 
-    asyncio.run(session())
+    asyncio.run(converse())

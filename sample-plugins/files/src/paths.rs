@@ -69,10 +69,10 @@ mod tests {
         let locate = |folders: &[&str], path| {
             locate_in(&folders.iter().map(PathBuf::from).collect::<Vec<_>>(), Path::new(path))
         };
-        assert_eq!(locate(&["/work"], "./src/a").unwrap(), Path::new("/work/src/a"));
-        assert_eq!(locate(&[".", "/work"], "/work/a").unwrap(), Path::new("/work/a"));
-        assert_eq!(locate(&[".", "/work"], "/etc/hosts").unwrap(), Path::new("../etc/hosts"));
-        assert_eq!(locate(&["/work/docs", "docs"], "docs/a").unwrap(), Path::new("docs/a"));
+        assert_eq!(locate(&["/project"], "./src/a").unwrap(), Path::new("/project/src/a"));
+        assert_eq!(locate(&[".", "/project"], "/project/a").unwrap(), Path::new("/project/a"));
+        assert_eq!(locate(&[".", "/project"], "/etc/hosts").unwrap(), Path::new("../etc/hosts"));
+        assert_eq!(locate(&["/project/docs", "docs"], "docs/a").unwrap(), Path::new("docs/a"));
         assert_eq!(
             locate(&["/a", "/b"], ".").unwrap_err().to_string(),
             "name one of the granted folders: /a, /b"
