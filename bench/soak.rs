@@ -21,8 +21,8 @@ use crate::{
 };
 
 const CALLERS: usize = 256;
-const CALLS: usize = 1_000_000;
-const STAGES: usize = 5;
+const CALLS: usize = 3_000_000;
+const STAGES: usize = 6;
 const MISCHIEF: [&str; 11] = [
     "spin",
     "sleep",
