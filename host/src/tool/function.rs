@@ -7,10 +7,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::Caller;
 
 type Pending = Pin<Box<dyn Future<Output = Result<String, String>> + Send>>;
+type Erased = dyn Fn(Caller, &str) -> Pending + Send + Sync;
 
 /// A typed async function, behind JSON text. Clones are equal, and nothing else is.
 #[derive(Clone)]
-pub struct HostFunction(Arc<dyn Fn(Caller, &str) -> Pending + Send + Sync>);
+pub struct HostFunction(Arc<Erased>);
 
 impl HostFunction {
     pub fn new<A, R, E, F>(function: impl Fn(Caller, A) -> F + Send + Sync + 'static) -> Self
