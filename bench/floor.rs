@@ -7,12 +7,20 @@ use wasmtime::{
     component::{Component, Linker, ResourceTable},
 };
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtxView, WasiHttpView};
 
 wasmtime::component::bindgen!({ path: "../wit", world: "plugin", exports: { default: async } });
 
 pub struct Floor(PluginPre<State>);
 
 struct State(WasiCtx, ResourceTable);
+
+/// Python and JavaScript guests import HTTP and the host's functions, and these jobs use neither.
+impl WasiHttpView for State {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        unreachable!()
+    }
+}
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
@@ -32,11 +40,11 @@ impl Floor {
         .unwrap();
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker).unwrap();
-        linker
-            .instance("toolcrib:plugin/host@0.1.0")
-            .unwrap()
-            .func_new("log", |_, _, _, _| Ok(()))
-            .unwrap();
+        wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker).unwrap();
+        let mut host = linker.instance("toolcrib:plugin/host@0.1.0").unwrap();
+        for function in ["log", "progress", "settings", "invoke", "send"] {
+            host.func_new(function, |_, _, _, _| unreachable!()).unwrap();
+        }
         let component = Component::new(&engine, component).unwrap();
         Self(PluginPre::new(linker.instantiate_pre(&component).unwrap()).unwrap())
     }

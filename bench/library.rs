@@ -1,5 +1,8 @@
 //! `Host::call`, beside the same call on bare wasmtime.
 
+use tokio::runtime::Runtime;
+use toolcrib::Host;
+
 use crate::{
     floor::Floor,
     support::{guest, host},
@@ -9,24 +12,11 @@ use crate::{
 pub fn run() {
     let runtime = runtime();
     let floor = Floor::new(&guest("echo"));
-    let [fresh, lasting] = ["", "plugin.echo.isolation = 'caller'"]
+    let hosts = ["", "plugin.echo.isolation = 'caller'"]
         .map(|config| runtime.block_on(host(&["echo"], config)));
     heading(&["job", "bare wasmtime", "fresh instance", "ratio", "lasting instance"]);
-    for Job { name, tool, arguments, answer } in Job::all() {
-        // The floor is handed finished JSON text. Toolcrib is handed a value, and pays to copy and write it.
-        let (key, json) = (format!("echo.{tool}"), arguments.to_string());
-        let call = |host: &toolcrib::Host| {
-            assert!(runtime.block_on(host.call(&key, arguments.clone())).unwrap().text() == answer)
-        };
-        let [floor, fresh, lasting] = race([
-            &mut || assert!(runtime.block_on(floor.call(tool, &json)) == answer),
-            &mut || call(&fresh),
-            &mut || call(&lasting),
-        ]);
-        println!(
-            "| {name} | {floor:.1?} | {fresh:.1?} | {:.2} | {lasting:.1?} |",
-            fresh.div_duration_f64(floor)
-        );
+    for job in Job::all() {
+        println!("{}", row(&runtime, &floor, &hosts, "echo", job));
     }
 
     println!();
@@ -44,4 +34,26 @@ pub fn run() {
         }]);
         println!("| {name} | {time:.1?} |");
     }
+}
+
+pub fn row(
+    runtime: &Runtime,
+    floor: &Floor,
+    [fresh, lasting]: &[Host; 2],
+    plugin: &str,
+    job: Job,
+) -> String {
+    let Job { name, tool, arguments, answer } = job;
+    // The floor is handed finished JSON text. Toolcrib is handed a value, and pays to copy and write it.
+    let (key, json) = (format!("{plugin}.{tool}"), arguments.to_string());
+    let call = |host: &Host| {
+        assert!(runtime.block_on(host.call(&key, arguments.clone())).unwrap().text() == answer)
+    };
+    let [floor, fresh, lasting] = race([
+        &mut || assert!(runtime.block_on(floor.call(tool, &json)) == answer),
+        &mut || call(fresh),
+        &mut || call(lasting),
+    ]);
+    let ratio = fresh.div_duration_f64(floor);
+    format!("| {name} | {floor:.1?} | {fresh:.1?} | {ratio:.2} | {lasting:.1?} |")
 }

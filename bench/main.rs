@@ -10,6 +10,7 @@ mod deadlines;
 mod floor;
 mod folders;
 mod grants;
+mod languages;
 mod library;
 mod mcp;
 mod soak;
@@ -24,6 +25,7 @@ fn main() {
         ("folders", folders::run),
         ("deadlines", deadlines::run),
         ("soak", soak::run),
+        ("languages", languages::run),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     for (name, run) in tables {

@@ -1,6 +1,6 @@
 //! Pooled HTTP clients that check the address that they really dial.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, error::Error};
 
 use parking_lot::Mutex;
 use reqwest::{
@@ -59,4 +59,9 @@ impl Resolve for Checking {
             }
         })
     }
+}
+
+/// The innermost error. The outer ones repeat the URL, which may hold a token.
+pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
 }

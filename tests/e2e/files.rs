@@ -291,3 +291,10 @@ fn the_users_own_config_can_grant_the_workspace() {
     write("sub/new", &["--workspace", "sub"]).ok();
     write("new", &["--workspace", "sub"]).ends(1, &["was denied"]);
 }
+
+#[tokio::test]
+async fn a_guest_with_no_folder_may_ask_what_its_folders_are() {
+    let host = crate::support::host(&["intruder"], "").await;
+    let types = host.call("intruder.folder_types", json!({})).await.unwrap();
+    assert_says(types.text(), &["Directory"]);
+}

@@ -287,3 +287,36 @@ fn a_key_that_could_not_work_is_refused() {
             .ends(2, &["toolcrib.toml:3: ", phrase]);
     }
 }
+
+#[tokio::test]
+async fn a_whole_request_is_held_to_the_same_terms() {
+    let (web, other) = (Web::start(echo), Web::start(echo));
+    let host = granted(&format!("allow.net = ['{}']", web.address())).await;
+    let with = |name: &str, value: &str| json!({"url": web.url("/a"), "header": [name, value]});
+    let reply = send(&host, "send_whole", with("X-Mine", "yes")).await.unwrap();
+    assert_says(reply, &["200", "PUT /a", "x-mine: yes"]);
+    assert_eq!(web.requests()[0].body, "body");
+
+    let long = "x".repeat(40_000);
+    for (name, value) in [("Host", "other"), ("a", "b\r\nc: d"), ("a", &long)] {
+        let error = send(&host, "send_whole", with(name, value)).await.unwrap_err();
+        assert_says(error, &["the header"]);
+    }
+    denied(&host, "send_whole", json!({"url": other.url("/"), "header": ["a", "b"]})).await;
+    assert_eq!((web.connections(), other.connections()), (1, 0));
+}
+
+#[test]
+fn a_verbose_call_shows_each_request() {
+    let (web, other) = (Web::start(echo), Web::start(echo));
+    let project = Project::with(&["intruder"]);
+    project.run(&["allow", "intruder", "--yes", "--net", &web.address()]).ok();
+    let (first, second) = (web.url(&format!("/to/{}", other.url("/"))), other.url("/"));
+    project.run(&["call", "-v", "intruder.request", &format!("url={first}")]).ends(
+        1,
+        &[
+            &format!("request: GET {first}: 30"),
+            &format!("request: GET {second}: the host refused"),
+        ],
+    );
+}

@@ -271,3 +271,28 @@ async fn what_cannot_be_a_tool_says_why() {
         );
     }
 }
+
+#[tokio::test]
+async fn doc_comments_are_the_descriptions_where_a_component_carries_them() {
+    let docs = json!({
+        "worlds": {"all": {"funcs": {"old": "In the first format.", "new": {"docs": "In the second."}}}},
+        "interfaces": {"shapes": {"funcs": {"inner": {"docs": "In an interface."}}}},
+    });
+    let rest = format!(
+        r#"{} {} {}
+        (func $inner (param "v" string) (result string) (canon lift (core func $echo) (memory $memory) (realloc $realloc)))
+        (instance $shapes (export "inner" (func $inner)))
+        (export "acme:geometry/shapes@1.0.0" (instance $shapes))
+        (@custom "package-docs" "\01" {:?})"#,
+        echo("old", "u8"),
+        echo("new", "u8"),
+        echo("bare", "u8"),
+        docs.to_string()
+    );
+    let host = builder("").component("p", component("", &rest)).load().await.unwrap();
+    let snapshot = host.snapshot();
+    let entries = snapshot.index.entries().iter();
+    let descriptions: Vec<_> = entries.map(|entry| &entry.definition().description).collect();
+    assert!(descriptions[0].starts_with("bare: func("));
+    assert_eq!(descriptions[1..], ["In an interface.", "In the second.", "In the first format."]);
+}

@@ -4,8 +4,11 @@ mod allow;
 mod build;
 mod call;
 mod grants;
+mod language;
 mod list;
+mod new;
 mod project;
+mod sdk;
 mod serve;
 mod show;
 mod terminal;
@@ -17,8 +20,6 @@ use std::{io, process::ExitCode};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use project::Project;
-
-use crate::LoadError;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -58,7 +59,9 @@ enum Command {
     Allow(allow::Allow),
     /// Trust the grants in this folder's config
     Trust,
-    /// Build Rust plugins into the plugin folder
+    /// Start a plugin, in Rust, Python or JavaScript
+    New(new::New),
+    /// Build plugins into the plugin folder
     Build(build::Build),
     /// Print a shell's completion script
     Completions {
@@ -85,10 +88,7 @@ pub fn main() -> ExitCode {
         {
             return Exit::Done;
         }
-        match error.downcast_ref::<LoadError>() {
-            Some(error) => terminal::problems(&error.problems),
-            None => terminal::error(format_args!("{error:#}")),
-        }
+        terminal::failure(&error);
         Exit::Refused
     });
     ExitCode::from(exit as u8)
@@ -112,6 +112,7 @@ fn run(Cli { command, project }: Cli) -> Result<Exit> {
             Command::Serve => serve::run(&project).await,
             Command::Allow(allow) => allow.run(&project).await,
             Command::Trust => trust::run(&project),
+            Command::New(new) => new.run(),
             Command::Build(build) => build.run(&project).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();

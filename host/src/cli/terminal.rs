@@ -11,7 +11,7 @@ use clap::builder::Styles;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish};
 use serde::Serialize;
 
-use crate::registry::{Problem, Severity};
+use crate::registry::{LoadError, Problem, Severity};
 
 pub const NAME: Style = AnsiColor::Cyan.on_default().bold();
 pub const HEADING: Style = AnsiColor::Green.on_default().bold();
@@ -81,6 +81,14 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
 
 pub fn error(message: impl Display) {
     labelled(ERROR, "error", message);
+}
+
+/// Shows why a command could not go on.
+pub fn failure(cause: &anyhow::Error) {
+    match cause.downcast_ref::<LoadError>() {
+        Some(cause) => problems(&cause.problems),
+        None => error(format_args!("{cause:#}")),
+    }
 }
 
 /// Asks on standard error, and reads the answer from standard input. Anything but a yes is a no.

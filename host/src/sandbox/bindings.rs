@@ -8,7 +8,7 @@ use crate::tool::{Body, Content, Failure, Output};
 wasmtime::component::bindgen!({
     path: "../wit",
     world: "plugin",
-    imports: { "toolcrib:plugin/host.invoke": async },
+    imports: { "toolcrib:plugin/host.invoke": async, "toolcrib:plugin/host.send": async },
     exports: { default: async },
 });
 

@@ -17,7 +17,7 @@ use super::manifest::Manifest;
 use crate::files;
 
 /// Raise this when [`Record`] changes, or a check that a cached manifest has passed.
-const FORMAT: u32 = 3;
+const FORMAT: u32 = 4;
 /// The one folder that is used inside the folder that the user names.
 pub const FOLDER: &str = "compiled";
 const MAX_BYTES: u64 = 2 << 30;

@@ -2,6 +2,7 @@
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
+    num::NonZeroUsize,
     sync::OnceLock,
 };
 
@@ -18,6 +19,8 @@ const KEEP_RESIDENT: usize = 2 << 20;
 const CORE_INSTANCES_PER_SLOT: u32 = 64;
 const TABLES_PER_SLOT: u32 = 4;
 const TABLE_ELEMENTS: usize = 1 << 20;
+/// A Rust panic takes a dozen of these for itself.
+const BACKTRACE_FRAMES: usize = 48;
 
 /// Two engines that run the same compiled code.
 ///
@@ -78,6 +81,7 @@ fn config() -> Config {
     config.consume_fuel(true);
     // Only WASI 0.3 needs it, and it doubles the cost of a fresh instance.
     config.concurrency_support(false);
+    config.wasm_backtrace_max_frames(NonZeroUsize::new(BACKTRACE_FRAMES));
     if !has_address_space() {
         // Check bounds in code, where 4 GiB cannot be reserved for each memory.
         config

@@ -1,10 +1,10 @@
 //! Works out why a guest stopped.
 
-use wasmtime::{Trap, component::ResourceTableError};
+use wasmtime::{FrameInfo, Trap, WasmBacktrace, component::ResourceTableError};
 use wasmtime_wasi::I32Exit;
 
 use super::state::{MAX_HANDLES, State};
-use crate::tool::{Failure, Limits};
+use crate::tool::{Backtrace, Failure, Frame, Limits, names::shorten};
 
 const MAX_LAST_WORDS: usize = 2 << 10;
 
@@ -47,6 +47,18 @@ pub fn from_trap(
             format!("{cause}. Its last output was:\n{}", &words[start..])
         }
     })
+}
+
+pub fn backtrace(error: &wasmtime::Error) -> Option<Box<Backtrace>> {
+    let frame = |frame: &FrameInfo| Frame {
+        function: match frame.func_name() {
+            Some(name) => shorten(name.to_owned(), MAX_LAST_WORDS),
+            None => format!("function {}", frame.func_index()),
+        },
+        offset: frame.module_offset(),
+    };
+    let frames = error.downcast_ref::<WasmBacktrace>()?.frames().iter().map(frame).collect();
+    Some(Box::new(Backtrace { component: None, frames }))
 }
 
 /// What Rust's panic handler printed, without its advice, which does not hold in a sandbox.

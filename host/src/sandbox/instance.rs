@@ -58,13 +58,9 @@ impl Instance {
 
     pub async fn describe(
         &mut self,
-        linked: &Linked,
+        pre: &PluginPre<State>,
         limits: &Limits,
     ) -> Result<toolkit::Manifest, Failure> {
-        let pre = match linked {
-            Linked::Toolkit(pre) => pre,
-            Linked::Plain(plain) => return Ok(plain.manifest()),
-        };
         let describe = async |store: &mut Store<State>| {
             started(&mut self.toolkit, pre, store).await?.call_describe(store).await
         };
@@ -170,7 +166,10 @@ async fn run<T>(
         metered.store.set_fuel(limits.fuel)?;
         guest(metered.store).await
     };
-    result.await.map_err(|error| fault::from_trap(&error, store.data(), limits, &report.console))
+    result.await.map_err(|error| {
+        report.backtrace = fault::backtrace(&error);
+        fault::from_trap(&error, store.data(), limits, &report.console)
+    })
 }
 
 /// Fills in the report however the call ends, which may be by its future being dropped.

@@ -10,8 +10,13 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::{
-    CacheError, ComponentError, Sandbox, Source, code::Code, instance::Instance,
-    manifest::Manifest, provider::WasmProvider,
+    CacheError, ComponentError, Sandbox, Source,
+    bindings::toolkit,
+    code::Code,
+    instance::{Instance, Linked},
+    manifest::Manifest,
+    plain::Docs,
+    provider::WasmProvider,
 };
 use crate::tool::{CallContext, Limits, until};
 
@@ -120,7 +125,7 @@ impl Sandbox {
         wanted: Wanted,
         digest: Hash,
     ) -> Result<Component, ComponentError> {
-        let (sandbox, Wanted { plugin, table, source, limits }) = (self.clone(), wanted.clone());
+        let (sandbox, Wanted { plugin, source, .. }) = (self.clone(), wanted.clone());
         let (linked, code) = blocking(move || {
             let code = Code::compile(&sandbox, &plugin, &source, &digest);
             code.and_then(|code| Ok((code.link(sandbox.engines.plain())?, code))).map_err(|error| {
@@ -136,15 +141,7 @@ impl Sandbox {
         })
         .await?;
 
-        let limits = limits_to_describe(limits);
-        let describe = async {
-            Instance::new(&linked, Arc::default(), &limits).describe(&linked, &limits).await
-        };
-        let described =
-            until(&CallContext::default(), Some((Instant::now(), limits.timeout)), describe).await;
-        let described = described
-            .map_err(|failure| ComponentError::Describe { table: table.to_string(), failure })?;
-
+        let described = describe(&linked, &wanted).await?;
         blocking(move || {
             let manifest =
                 Manifest { skipped: linked.skipped().to_vec(), ..Manifest::try_from(described)? };
@@ -162,6 +159,18 @@ impl Sandbox {
         })
         .await
     }
+}
+
+async fn describe(linked: &Linked, wanted: &Wanted) -> Result<toolkit::Manifest, ComponentError> {
+    let pre = match linked {
+        Linked::Toolkit(pre) => pre,
+        Linked::Plain(plain) => return Ok(plain.manifest(&Docs::of(&wanted.source.read()?))),
+    };
+    let limits = limits_to_describe(wanted.limits);
+    let ask = async { Instance::new(linked, Arc::default(), &limits).describe(pre, &limits).await };
+    until(&CallContext::default(), Some((Instant::now(), limits.timeout)), ask)
+        .await
+        .map_err(|failure| ComponentError::Describe { table: wanted.table.to_string(), failure })
 }
 
 /// Limits that suit a plugin's calls may be too tight to describe it, and whether it loads must

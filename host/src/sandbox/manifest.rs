@@ -5,11 +5,9 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{ComponentError, bindings::toolkit, needs};
-use crate::tool::{Effect, Schema, SchemaError, names::shorten};
-
-const MAX_TOOLS: usize = 1000;
-const MAX_NAME: usize = 128;
-const MAX_DESCRIPTION: usize = 16 << 10;
+use crate::tool::{
+    Effect, MAX_DESCRIPTION, MAX_NAME, MAX_TOOLS, Schema, SchemaError, names::shorten,
+};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Manifest {

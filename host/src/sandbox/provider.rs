@@ -130,6 +130,9 @@ impl Provider for WasmProvider {
             ));
         }
         let result = self.run(call, report).await;
+        if let Some(backtrace) = &mut report.backtrace {
+            backtrace.component = self.program.component.wanted.source.path().map(Into::into);
+        }
         if let Err(Failure::Failed(_) | Failure::Trap(_)) = result {
             // The guest simply does without these, so the host sees no refusal.
             let is_unseen = |refusal: &Refusal| matches!(refusal, Refusal::Unmet(need) if matches!(need.grant, Grant::Env(_) | Grant::Secret(..)));

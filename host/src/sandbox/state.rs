@@ -25,7 +25,6 @@ use crate::{
 pub const MAX_HANDLES: usize = 1024;
 /// A host call cannot be stopped once it has begun, so none may be long.
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
-const MAX_EVENT_TEXT: usize = 8 << 10;
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
 pub struct State {
@@ -81,6 +80,7 @@ impl State {
         self.call.observer = None;
         report.memory = self.memory.used();
         if let Some(wasi) = &mut self.wasi {
+            wasi.sender.observer = None;
             report.console = wasi.console.take();
             report.refusals = wasi.ledger.end_call();
             if std::mem::take(&mut wasi.open_files.missed_a_path) {
@@ -151,6 +151,7 @@ impl Wasi {
         // A stream that an earlier call left open is of no use to a tool that only reads.
         self.ledger.begin_call(if terms.only_reads { 0 } else { terms.write_limit });
         self.sender.only_reads = terms.only_reads;
+        self.sender.observer.clone_from(&terms.observer);
     }
 }
 
@@ -176,11 +177,11 @@ impl host::Host for State {
             host::Level::Warn => Level::Warn,
             host::Level::Error => Level::Error,
         };
-        self.tell(Event::Log { level, message: shorten(message, MAX_EVENT_TEXT) });
+        self.tell(Event::Log { level, message: shorten(message, Event::MAX_TEXT) });
     }
 
     fn progress(&mut self, done: f64, total: Option<f64>, message: Option<String>) {
-        let message = message.map(|message| shorten(message, MAX_EVENT_TEXT));
+        let message = message.map(|message| shorten(message, Event::MAX_TEXT));
         self.tell(Event::Progress { done, total, message });
     }
 
@@ -206,6 +207,10 @@ impl host::Host for State {
         };
         self.refuse(refusal);
         Err(host::InvokeError::Denied("the host refused it".to_owned()))
+    }
+
+    async fn send(&mut self, request: host::Request) -> Result<host::Response, String> {
+        self.wasi().0.sender.send_whole(request).await
     }
 }
 

@@ -98,6 +98,20 @@ pub enum Event {
         /// What it said.
         message: String,
     },
+    /// An HTTP request of the tool's has been answered, refused or lost.
+    Request {
+        /// Such as `GET`.
+        method: String,
+        /// Where it went.
+        url: String,
+        /// The status of the response, or why there is none.
+        status: Result<u16, String>,
+    },
+}
+
+impl Event {
+    /// The most bytes of any one text in an event.
+    pub(crate) const MAX_TEXT: usize = 8 << 10;
 }
 
 /// How much a log message matters.

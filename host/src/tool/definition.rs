@@ -6,6 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Schema;
 
+/// The most tools of one component or server.
+pub const MAX_TOOLS: usize = 1000;
+pub const MAX_NAME: usize = 128;
+pub const MAX_DESCRIPTION: usize = 16 << 10;
+
 /// What a call may do to the world, ordered from the mildest to the gravest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

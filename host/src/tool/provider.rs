@@ -1,6 +1,6 @@
 //! What runs tools.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -61,6 +61,28 @@ pub struct Report {
     pub hints: Vec<Refusal>,
     /// Whether the caller's lasting instance was dropped.
     pub state_lost: bool,
+    /// Where the guest was when it crashed or ran out of fuel.
+    pub backtrace: Option<Box<Backtrace>>,
+}
+
+/// A guest's stack.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Backtrace {
+    /// The component's file, if it has one.
+    pub component: Option<PathBuf>,
+    /// The innermost frames, from the inside out.
+    pub frames: Vec<Frame>,
+}
+
+/// One function on a guest's stack.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Frame {
+    /// Its symbol, which may be mangled, or else its number. It is the guest's text.
+    pub function: String,
+    /// Where its current instruction is in the component.
+    pub offset: Option<usize>,
 }
 
 /// A definition, and the provider that runs it.

@@ -23,11 +23,10 @@ use tokio::sync::Notify;
 use super::{Target, Way, convert, process::Process};
 use crate::{
     grant::{Grant, HostPattern},
-    tool::{Call, Definition, Failure, Output},
-    web::{AddressRefused, Clients},
+    tool::{Call, Definition, Failure, MAX_TOOLS, Output},
+    web::{self, AddressRefused, Clients},
 };
 
-const MAX_TOOLS: usize = 1000;
 /// rmcp can be asked whether a transport has closed, but not awaited for it while it is shared.
 const CHECK_EVERY: Duration = Duration::from_millis(100);
 
@@ -226,14 +225,11 @@ fn explain(error: &ClientInitializeError, url: &url::Url) -> Refused {
     }
 }
 
-/// The outer errors repeat the URL, which may hold a token.
+/// rmcp does not give the HTTP client's error as its source.
 fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
-    // rmcp does not give the HTTP client's error as its source.
-    let source = |error: &&'a (dyn Error + 'static)| match error
-        .downcast_ref::<StreamableHttpError<reqwest::Error>>()
-    {
-        Some(StreamableHttpError::Client(error)) => Some(error as &dyn Error),
-        _ => (*error).source(),
-    };
-    std::iter::successors(Some(error), source).last().unwrap_or(error)
+    let cause = web::root_cause(error);
+    match cause.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+        Some(StreamableHttpError::Client(error)) => web::root_cause(error),
+        _ => cause,
+    }
 }

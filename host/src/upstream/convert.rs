@@ -3,10 +3,10 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, Tool};
 
-use crate::tool::{Body, Content, Definition, Effect, Failure, Output, Schema, names::shorten};
-
-const MAX_NAME: usize = 128;
-const MAX_DESCRIPTION: usize = 16 << 10;
+use crate::tool::{
+    Body, Content, Definition, Effect, Failure, MAX_DESCRIPTION, MAX_NAME, Output, Schema,
+    names::shorten,
+};
 
 pub fn definition(tool: Tool) -> Result<Definition, String> {
     if !(1..=MAX_NAME).contains(&tool.name.len()) || tool.name.contains(char::is_control) {

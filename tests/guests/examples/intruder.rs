@@ -20,7 +20,7 @@ use wasip2::{
     },
 };
 
-plugin! { tools: [attempt, peek, request, query] }
+plugin! { tools: [attempt, peek, request, query, send_whole, folder_types] }
 
 /// Does `what` to `a` and `b`.
 #[tool]
@@ -103,6 +103,22 @@ fn attempt(what: &str, #[default("")] a: &str, #[default("")] b: &str) -> Result
 #[tool(read)]
 fn peek(what: &str, #[default("")] a: &str, #[default("")] b: &str) -> Result<String> {
     attempt(what, a, b)
+}
+
+/// Sends a request through `host.send`, and returns the status and body of the response.
+#[tool]
+fn send_whole(url: String, header: (String, String)) -> Result<String> {
+    use toolcrib_sdk::__private::bindings::toolcrib::plugin::host;
+    let (method, headers, body) = ("PUT".into(), vec![(header.0, header.1.into())], "body".into());
+    let response = host::send(&host::Request { method, url, headers, body })?;
+    Ok(format!("{} {}", response.status, String::from_utf8_lossy(&response.body)))
+}
+
+/// Asks what each folder is, as the adapter in a WASI 0.1 guest does before anything else.
+#[tool]
+fn folder_types() -> String {
+    let folders = wasip2::filesystem::preopens::get_directories();
+    folders.iter().map(|(folder, _)| format!("{:?}", folder.get_type().unwrap())).collect()
 }
 
 /// Sends a request with `size` bytes, and returns the headers and body of the response.

@@ -12,11 +12,13 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::Built;
-use crate::cli::terminal;
+use crate::cli::{language::Language, sdk, terminal};
 
 const TARGET: &str = "wasm32-wasip2";
 /// A component is linked once and compiled on every machine that runs it, so small is fast.
-const PROFILE: [&str; 2] = ["profile.release.lto=true", "profile.release.codegen-units=1"];
+const RELEASE: &[&str] =
+    &["--release", "--config=profile.release.lto=true", "--config=profile.release.codegen-units=1"];
+const DEBUG: &[&str] = &["--config=profile.dev.debug='line-tables-only'"];
 
 #[derive(Deserialize)]
 struct Metadata {
@@ -44,20 +46,19 @@ struct Artifact {
 }
 
 /// Each plugin that was built, or `None` if Cargo has shown why it could not build them.
-pub fn build(source: &Path) -> Result<Option<Vec<Built>>> {
+pub fn build(crates: &[&Path], debug: bool) -> Result<Option<Vec<Built>>> {
     let mut built = Vec::new();
-    for (root, packages) in find_plugins(source)? {
+    for (root, packages) in find_plugins(crates)? {
         add_target(&root)?;
         let mut command = cargo(&root);
         command.args([
             "build",
-            "--release",
             "--lib",
             "--target",
             TARGET,
             "--message-format=json-render-diagnostics",
         ]);
-        command.args(PROFILE.iter().flat_map(|setting| ["--config", setting]));
+        command.args(if debug { DEBUG } else { RELEASE });
         command.args(packages.iter().flat_map(|package| ["--package", &package.id]));
         let output = run(&mut command)?;
         if !output.status.success() {
@@ -79,6 +80,7 @@ pub fn build(source: &Path) -> Result<Option<Vec<Built>>> {
                 .clone();
             built.push(Built {
                 name: package.name,
+                language: Language::Rust,
                 source: package.manifest_path.with_file_name(""),
                 component,
             });
@@ -87,30 +89,15 @@ pub fn build(source: &Path) -> Result<Option<Vec<Built>>> {
     Ok(Some(built))
 }
 
-/// The `cdylib` packages in or just under `source`, by workspace.
-fn find_plugins(source: &Path) -> Result<BTreeMap<PathBuf, Vec<Package>>> {
-    let shown = source.display();
-    let unreadable = || format!("cannot open {shown}. Name a plugin's crate, or a folder of them");
-    let source = source.canonicalize().with_context(unreadable)?;
-    let is_crate = |folder: &PathBuf| folder.join("Cargo.toml").is_file();
-    let crates: Vec<_> = if is_crate(&source) {
-        vec![source.clone()]
-    } else {
-        fs::read_dir(&source)
-            .with_context(unreadable)?
-            .flatten()
-            .map(|entry| entry.path())
-            .filter(is_crate)
-            .collect()
-    };
-    ensure!(
-        !crates.is_empty(),
-        "there is no Cargo.toml in {shown} or the folders in it. Name a plugin's crate, or a folder of them"
-    );
-
+/// The `cdylib` packages in or under `crates`, by workspace.
+fn find_plugins(crates: &[&Path]) -> Result<BTreeMap<PathBuf, Vec<Package>>> {
     let mut workspaces = BTreeMap::new();
     for folder in crates {
-        let output = run(cargo(&folder).args(["metadata", "--no-deps", "--format-version=1"]))?;
+        let manifest = fs::read_to_string(folder.join("Cargo.toml")).unwrap_or_default();
+        if manifest.contains(&format!("\"{}/rust\"", sdk::FOLDER)) {
+            sdk::write(folder, Language::Rust)?;
+        }
+        let output = run(cargo(folder).args(["metadata", "--no-deps", "--format-version=1"]))?;
         ensure!(
             output.status.success(),
             "Cargo cannot read {}",
@@ -118,8 +105,8 @@ fn find_plugins(source: &Path) -> Result<BTreeMap<PathBuf, Vec<Package>>> {
         );
         let Metadata { workspace_root, mut packages } = serde_json::from_slice(&output.stdout)?;
         packages.retain(|package| {
-            let is_inside =
-                package.manifest_path.canonicalize().is_ok_and(|path| path.starts_with(&source));
+            let is_inside = dunce::canonicalize(&package.manifest_path)
+                .is_ok_and(|path| crates.iter().any(|folder| path.starts_with(folder)));
             is_inside
                 && package
                     .targets
@@ -130,10 +117,6 @@ fn find_plugins(source: &Path) -> Result<BTreeMap<PathBuf, Vec<Package>>> {
             workspaces.insert(workspace_root, packages);
         }
     }
-    ensure!(
-        !workspaces.is_empty(),
-        "no crate in {shown} is a plugin. Put `crate-type = [\"cdylib\"]` under [lib] in its Cargo.toml"
-    );
     Ok(workspaces)
 }
 

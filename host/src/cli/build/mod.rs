@@ -1,69 +1,139 @@
 //! `toolcrib build`
 
 mod cargo;
+mod script;
 mod stage;
+mod watch;
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueHint};
 
 use stage::Stage;
 
-use super::{Exit, Project, terminal};
+use super::{Exit, Project, language::Language, terminal};
 
 #[derive(Args)]
 pub struct Build {
-    /// A plugin's crate, or a folder of them
+    /// A plugin's project, or a folder of them
     #[arg(value_name = "SOURCE", default_value = ".", value_hint = ValueHint::DirPath)]
     source: PathBuf,
+    /// Build again whenever a file is saved
+    #[arg(long)]
+    watch: bool,
+    /// Keep what `call -v` needs to show source lines. The plugin is larger and slower
+    #[arg(long)]
+    debug: bool,
 }
 
 /// A component that has been built, and the folder of its source.
 struct Built {
     name: String,
+    language: Language,
     source: PathBuf,
     component: PathBuf,
 }
 
 impl Build {
     pub async fn run(self, project: &Project) -> Result<Exit> {
-        let config = project.config()?;
-        let folder = project.plugin_dir(&config);
-        let Some(built) = cargo::build(&self.source)? else {
+        let folder = project.plugin_dir(&project.config()?);
+        if !self.watch {
+            return self.once(&folder).await;
+        }
+        // A source that holds no project is a mistake that no save will mend.
+        find_projects(&self.source)?;
+        loop {
+            let before = watch::look(&self.source, &folder);
+            if let Err(error) = self.once(&folder).await {
+                terminal::failure(&error);
+            }
+            terminal::note("watching", format_args!("{}. Ctrl-C stops", self.source.display()));
+            watch::until_changed(&self.source, &folder, before).await;
+        }
+    }
+
+    async fn once(&self, folder: &Path) -> Result<Exit> {
+        let projects = find_projects(&self.source)?;
+        let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let Some(built) = self.compile(&projects, scratch.path())? else {
             terminal::error("the build failed, so the plugin folder is as it was");
             return Ok(Exit::Failed);
         };
-
-        fs::create_dir_all(&folder)
-            .with_context(|| format!("cannot create {}", folder.display()))?;
-        let stage = Stage::new(&folder)?;
-        let staged = built.iter().map(|plugin| {
-            stage.add(plugin).with_context(|| format!("cannot put `{}` together", plugin.name))
-        });
-        let staged: Vec<_> = staged.collect::<Result<_>>()?;
-        // Loading comes first, so that a plugin that would be refused never replaces one that works.
-        let check = crate::Host::builder()
-            .only_paths(staged.clone())
-            .on_compile(terminal::compile_spinner());
-        let snapshot = check.resolve().await?.snapshot();
-
-        for (plugin, staged) in built.iter().zip(staged) {
-            let path = stage
-                .install(&plugin.name, &staged)
-                .with_context(|| format!("cannot install `{}`", plugin.name))?;
-            let tools = snapshot
-                .plugins
-                .iter()
-                .filter(|loaded| loaded.granted_as == plugin.name)
-                .map(|loaded| loaded.tools.len())
-                .sum();
-            let size = bytesize::ByteSize(fs::metadata(&plugin.component)?.len());
-            terminal::note(
-                "built",
-                format_args!("{} ({}, {size})", path.display(), terminal::count(tools, "tool")),
-            );
-        }
-        Ok(Exit::Done)
+        install(&built, folder).await.map(|()| Exit::Done)
     }
+
+    /// Every plugin, or `None` if a compiler has shown why it could not build one.
+    fn compile(
+        &self,
+        projects: &[(Language, PathBuf)],
+        scratch: &Path,
+    ) -> Result<Option<Vec<Built>>> {
+        let (crates, scripts): (Vec<_>, Vec<_>) =
+            projects.iter().partition(|(language, _)| *language == Language::Rust);
+        let crates: Vec<_> = crates.into_iter().map(|(_, folder)| folder.as_path()).collect();
+        let Some(mut built) = cargo::build(&crates, self.debug)? else { return Ok(None) };
+        for (language, source) in scripts {
+            let component = scratch.join(format!("{}.wasm", built.len()));
+            match script::build(*language, source, component, self.debug)? {
+                Some(plugin) => built.push(plugin),
+                None => return Ok(None),
+            }
+        }
+        ensure!(
+            !built.is_empty(),
+            "no crate in {} is a plugin. Put `crate-type = [\"cdylib\"]` under [lib] in its Cargo.toml",
+            self.source.display()
+        );
+        Ok(Some(built))
+    }
+}
+
+/// The project at `source`, or else those just under it.
+fn find_projects(source: &Path) -> Result<Vec<(Language, PathBuf)>> {
+    const WHAT_TO_NAME: &str =
+        "Name a plugin's project or a folder of them, or start one with `toolcrib new`";
+    let shown = source.display();
+    let unreadable = || format!("cannot open {shown}. {WHAT_TO_NAME}");
+    let source = dunce::canonicalize(source).with_context(unreadable)?;
+    if let Some(language) = Language::of(&source) {
+        return Ok(vec![(language, source)]);
+    }
+    let folders =
+        fs::read_dir(&source).with_context(unreadable)?.flatten().map(|entry| entry.path());
+    let mut projects: Vec<_> =
+        folders.filter_map(|folder| Some((Language::of(&folder)?, folder))).collect();
+    projects.sort_by(|a, b| a.1.cmp(&b.1));
+    ensure!(
+        !projects.is_empty(),
+        "there is no Cargo.toml, plugin.py or plugin.js in {shown} or the folders in it. {WHAT_TO_NAME}"
+    );
+    Ok(projects)
+}
+
+async fn install(built: &[Built], folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let stage = Stage::new(folder)?;
+    let staged = built.iter().map(|plugin| {
+        stage.add(plugin).with_context(|| format!("cannot put `{}` together", plugin.name))
+    });
+    let staged: Vec<_> = staged.collect::<Result<_>>()?;
+    // Loading comes first, so that a plugin that would be refused never replaces one that works.
+    let check =
+        crate::Host::builder().only_paths(staged.clone()).on_compile(terminal::compile_spinner());
+    let snapshot = check.resolve().await?.snapshot();
+
+    for (plugin, staged) in built.iter().zip(staged) {
+        let path = stage
+            .install(&plugin.name, &staged)
+            .with_context(|| format!("cannot install `{}`", plugin.name))?;
+        let loaded = snapshot.plugins.iter().filter(|loaded| loaded.granted_as == plugin.name);
+        let tools = terminal::count(loaded.map(|loaded| loaded.tools.len()).sum(), "tool");
+        let size = bytesize::ByteSize(fs::metadata(&plugin.component)?.len());
+        terminal::note("built", format_args!("{} ({tools}, {size})", path.display()));
+    }
+    Ok(())
 }

@@ -11,8 +11,8 @@ use tempfile::TempDir;
 use super::Built;
 use crate::files::is_hidden;
 
-/// A crate with any of these is a folder plugin.
-const PARTS: [&str; 9] = [
+/// A project with any of these is a folder plugin.
+pub const PARTS: [&str; 9] = [
     "skills",
     "SKILL.md",
     "commands",
@@ -22,21 +22,6 @@ const PARTS: [&str; 9] = [
     "plugin.json",
     ".claude-plugin",
     ".plugin",
-];
-/// What belongs to the crate alone. All else goes along, since skills link to other files.
-const SOURCE: [&str; 12] = [
-    "Cargo.toml",
-    "Cargo.lock",
-    "build.rs",
-    "src",
-    "tests",
-    "benches",
-    "examples",
-    "target",
-    "wit",
-    "plugins",
-    "toolcrib.toml",
-    "toolcrib.lock",
 ];
 /// Marks a folder as one that a later build may replace.
 const MARK: &str = ".built-by-toolcrib";
@@ -53,8 +38,12 @@ impl<'a> Stage<'a> {
         Ok(Self { plugins, hidden })
     }
 
-    pub fn add(&self, Built { name, source, component }: &Built) -> Result<PathBuf> {
+    pub fn add(&self, Built { name, language, source, component }: &Built) -> Result<PathBuf> {
         let file = format!("{name}.wasm");
+        ensure!(
+            !self.hidden.path().join(&file).exists() && !self.hidden.path().join(name).exists(),
+            "two projects have this name. Rename one of them"
+        );
         if !PARTS.iter().any(|part| source.join(part).exists()) {
             fs::copy(component, self.hidden.path().join(&file))?;
             return Ok(self.hidden.path().join(file));
@@ -63,11 +52,13 @@ impl<'a> Stage<'a> {
         fs::create_dir(&folder)?;
         for entry in fs::read_dir(source)? {
             let entry = entry?;
-            let is_named = |names: &[&str]| names.iter().any(|name| entry.file_name() == *name);
+            let name = entry.file_name();
+            let name = name.to_string_lossy();
             let holds_the_plugins =
                 entry.path().canonicalize().is_ok_and(|path| plugins.starts_with(path));
-            if is_named(&PARTS)
-                || !(is_named(&SOURCE) || is_hidden(&entry.path()) || holds_the_plugins)
+            // All but the source goes along, since skills link to other files.
+            if PARTS.contains(&&*name)
+                || !(language.is_source(&name) || is_hidden(&entry.path()) || holds_the_plugins)
             {
                 copy(&entry.path(), &folder.join(entry.file_name()))?;
             }

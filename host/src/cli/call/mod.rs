@@ -1,6 +1,7 @@
 //! `toolcrib call`
 
 mod arguments;
+mod backtrace;
 mod reply;
 
 use std::{io, time::Duration};
@@ -42,7 +43,7 @@ pub struct Call {
     /// The most memory that it may use, such as 64MiB
     #[arg(long, value_name = "SIZE", value_parser = config::parse_size)]
     memory: Option<u64>,
-    /// Also show the plugin's logs, and what the call used
+    /// Also show the plugin's logs, requests and backtrace, and what the call used
     #[arg(short, long)]
     verbose: bool,
 }
@@ -140,6 +141,10 @@ fn print_output(output: &Output) -> io::Result<()> {
 fn show_event(event: Event) {
     match event {
         Event::Log { level, message } => terminal::note(format_args!("plugin {level}"), message),
+        Event::Request { method, url, status } => {
+            let status = status.map_or_else(|why| why, |status| status.to_string());
+            terminal::note("request", format_args!("{method} {url}: {status}"));
+        }
         Event::Progress { done, total, message } => {
             let total = total.map(|total| format!("/{total}")).unwrap_or_default();
             terminal::note(
@@ -153,6 +158,9 @@ fn show_event(event: Event) {
 fn show_report(Outcome { report, elapsed, .. }: &Outcome) {
     if !report.console.is_empty() {
         terminal::note("plugin output", &report.console);
+    }
+    if let Some(backtrace) = &report.backtrace {
+        terminal::note("backtrace", backtrace::describe(backtrace));
     }
     terminal::note(
         "used",

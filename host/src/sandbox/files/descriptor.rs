@@ -40,7 +40,6 @@ impl HostDescriptor for Files<'_> {
     forward! {
         Read advise(offset: u64, length: u64, advice: Advice) -> ();
         Read get_flags() -> DescriptorFlags;
-        Read get_type() -> DescriptorType;
         Read metadata_hash() -> MetadataHashValue;
         Read metadata_hash_at(flags: PathFlags, path: String) -> MetadataHashValue;
         Read read(length: u64, offset: u64) -> (Vec<u8>, bool);
@@ -53,6 +52,14 @@ impl HostDescriptor for Files<'_> {
         Write set_times(accessed: NewTimestamp, modified: NewTimestamp) -> ();
         Write set_times_at(flags: PathFlags, path: String, accessed: NewTimestamp, modified: NewTimestamp) -> ();
         Write unlink_file_at(path: String) -> ();
+    }
+
+    async fn get_type(&mut self, descriptor: Handle) -> FsResult<DescriptorType> {
+        // The adapter in WASI 0.1 guests asks this of every folder, and aborts at a refusal.
+        if self.wasi.table.get(&Resource::<NotGranted>::new_borrow(descriptor.rep())).is_ok() {
+            return Ok(DescriptorType::Directory);
+        }
+        self.wasi.get_type(descriptor).await
     }
 
     async fn open_at(

@@ -1,6 +1,6 @@
 //! One request, and its whole response.
 
-use std::{error::Error as _, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Request, Response, header};
@@ -11,7 +11,7 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 use super::{Sender, bodies};
 use crate::{
     grant::{HostPattern, Reach, Refusal, Secret},
-    web::AddressRefused,
+    web::{AddressRefused, root_cause},
 };
 
 /// Many servers take one of these for the method.
@@ -123,9 +123,7 @@ impl Sender {
     }
 
     fn explain(&self, error: &reqwest::Error, url: &Url) -> Error {
-        let cause = std::iter::successors(error.source(), |cause| (*cause).source())
-            .last()
-            .unwrap_or(error);
+        let cause = root_cause(error);
         match HostPattern::of(url) {
             Some(server) if cause.is::<AddressRefused>() => {
                 self.refuse(Refusal::PrivateAddress(server))

@@ -4,6 +4,7 @@
 
 mod bodies;
 mod exchange;
+mod whole;
 
 use std::sync::Arc;
 
@@ -20,7 +21,10 @@ use super::{
     access::{Access, Ledger},
     state::State,
 };
-use crate::grant::Refusal;
+use crate::{
+    grant::Refusal,
+    tool::{Event, Observer, names::shorten},
+};
 
 const REQUESTS_AT_ONCE: usize = 8;
 /// A guest may hold hundreds of header sets and body streams, so each is small.
@@ -54,12 +58,52 @@ pub struct Sender {
     turns: Arc<Semaphore>,
     room: bodies::Room,
     pub only_reads: bool,
+    pub observer: Option<Observer>,
 }
 
 impl Sender {
     pub fn new(access: Arc<Access>, ledger: Arc<Ledger>) -> Self {
         let turns = Arc::new(Semaphore::new(REQUESTS_AT_ONCE));
-        Self { access, ledger, turns, room: bodies::Room::default(), only_reads: true }
+        Self {
+            access,
+            ledger,
+            turns,
+            room: bodies::Room::default(),
+            only_reads: true,
+            observer: None,
+        }
+    }
+
+    /// Decides now, so that a refusal is this call's even if the guest never waits for it.
+    fn exchange(
+        &self,
+        request: http::Request<WasiBody>,
+        options: RequestOptions,
+    ) -> impl Future<Output = Result<http::Response<WasiBody>, Error>> + use<> {
+        let watched = self.observer.clone().map(|observer| {
+            let texts = [request.method().to_string(), request.uri().to_string()];
+            (observer, texts.map(|text| shorten(text, Event::MAX_TEXT)))
+        });
+        let exchange = Exchange::admit(self.clone(), request, options);
+        let ended = self.ledger.call_ended();
+        async move {
+            let run = async { exchange?.run().await };
+            let response =
+                ended.run_until_cancelled(run).await.ok_or(Error::ConnectionTerminated)?;
+            if let Some((observer, [method, url])) = watched {
+                let status = response.as_ref().map(|response| response.status().as_u16());
+                observer(Event::Request { method, url, status: status.map_err(explain) });
+            }
+            response
+        }
+    }
+}
+
+fn explain(error: &Error) -> String {
+    match error {
+        Error::HttpRequestDenied => "the host refused the request".to_owned(),
+        Error::InternalError(Some(cause)) => cause.clone(),
+        other => other.to_string(),
     }
 }
 
@@ -72,16 +116,8 @@ impl WasiHttpHooks for Sender {
         options: Option<RequestOptions>,
         _: Pending<()>,
     ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
-        // Decided now, so that the refusal is this call's even if the guest never waits for it.
-        let exchange = Exchange::admit(self.clone(), request, options.unwrap_or_default());
-        let ended = self.ledger.call_ended();
-        Box::new(async move {
-            let response = ended
-                .run_until_cancelled(exchange?.run())
-                .await
-                .ok_or(Error::ConnectionTerminated)??;
-            Ok((response, Box::new(async { Ok(()) }) as Pending<()>))
-        })
+        let response = self.exchange(request, options.unwrap_or_default());
+        Box::new(async { Ok((response.await?, Box::new(async { Ok(()) }) as Pending<()>)) })
     }
 
     /// The client sets it from the URL that was checked.

@@ -1,10 +1,12 @@
 //! Components that export no toolkit: each exported function is a tool.
 
 mod convert;
+mod docs;
 mod shape;
 
 use std::collections::HashMap;
 
+pub use docs::Docs;
 use serde_json::value::to_raw_value;
 use shape::{Shape, Unfit};
 use wasmtime::{
@@ -18,7 +20,7 @@ use wasmtime::{
 use super::{bindings::toolkit, state::State};
 use crate::tool::{Failure, Output, names::shorten};
 
-const MAX_SIGNATURE: usize = 2 << 10;
+const MAX_DESCRIPTION: usize = 2 << 10;
 
 pub struct Plain {
     pub pre: InstancePre<State>,
@@ -30,6 +32,8 @@ pub struct Plain {
 /// An exported function, with its conversions worked out.
 pub struct Function {
     name: String,
+    /// Its interface, and its own name there.
+    path: (Option<String>, String),
     index: ComponentExportIndex,
     parameters: Vec<(String, Shape)>,
     returns: Option<Shape>,
@@ -67,12 +71,13 @@ impl Plain {
         exported.iter().for_each(|(_, name, ..)| *uses.entry(name.clone()).or_default() += 1);
         let (mut functions, mut skipped) = (Vec::new(), Vec::new());
         for (interface, name, function, index) in exported {
+            let path = (interface.map(str::to_owned), name.clone());
             let name = interface
                 .filter(|_| uses[&name] > 1)
                 .map_or(name.clone(), |interface| format!("{interface}.{name}"));
             match index
                 .ok_or(Unfit::Handle)
-                .and_then(|index| Function::new(&name, index, &function))
+                .and_then(|index| Function::new(&name, path, index, &function))
             {
                 Ok(function) => functions.push(function),
                 Err(why) => {
@@ -89,11 +94,11 @@ impl Plain {
     }
 
     /// What the component would say of itself if it had a toolkit.
-    pub fn manifest(&self) -> toolkit::Manifest {
+    pub fn manifest(&self, docs: &Docs) -> toolkit::Manifest {
         toolkit::Manifest {
             version: String::new(),
             description: String::new(),
-            tools: self.functions.iter().map(Function::tool).collect(),
+            tools: self.functions.iter().map(|function| function.tool(docs)).collect(),
             settings_schema: None,
             needs: Vec::new(),
             stateful: false,
@@ -115,7 +120,12 @@ fn short_name(interface: &str) -> &str {
 }
 
 impl Function {
-    fn new(name: &str, index: ComponentExportIndex, ty: &ComponentFunc) -> Result<Self, Unfit> {
+    fn new(
+        name: &str,
+        path: (Option<String>, String),
+        index: ComponentExportIndex,
+        ty: &ComponentFunc,
+    ) -> Result<Self, Unfit> {
         // As in `[static]counter.reset`, whose types need not show the resource.
         if name.contains('[') {
             return Err(Unfit::Handle);
@@ -126,16 +136,17 @@ impl Function {
             .map(|(name, ty)| Ok((name.to_owned(), shapes.of(&ty)?)))
             .collect::<Result<_, _>>()?;
         let returns = ty.results().next().map(|ty| shapes.of(&ty)).transpose()?;
-        Ok(Self { name: name.to_owned(), index, parameters, returns })
+        Ok(Self { name: name.to_owned(), path, index, parameters, returns })
     }
 
-    fn tool(&self) -> toolkit::Tool {
+    fn tool(&self, docs: &Docs) -> toolkit::Tool {
         let returns = self.returns.as_ref().map(|shape| format!(" -> {shape}")).unwrap_or_default();
         let signature =
             format!("{}: func({}){returns}", self.name, shape::fields(&self.parameters));
+        let comment = docs.of_function(self.path.0.as_deref(), &self.path.1);
         toolkit::Tool {
             name: self.name.clone(),
-            description: shorten(signature, MAX_SIGNATURE),
+            description: shorten(comment.map_or(signature, str::to_owned), MAX_DESCRIPTION),
             input_schema: shape::record_schema(&self.parameters).to_string(),
             output_schema: self
                 .success()

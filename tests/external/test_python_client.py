@@ -7,7 +7,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 SERVER = StdioServerParameters(
-    command=os.environ["TOOLCRIB"],
+    command="toolcrib",
     args=["serve", "--dir", os.environ["SAMPLES"]],
     env={"TOOLCRIB_CACHE": os.environ["TOOLCRIB_CACHE"]},
 )

@@ -13,7 +13,7 @@ def test_works_as_a_plugins_server(tmp_path):
 
     def toolcrib(*words):
         env = {**os.environ, "HOME": str(tmp_path / "home"), "HIDDEN": "no"}
-        command = [os.environ["TOOLCRIB"], *words]
+        command = ["toolcrib", *words]
         done = subprocess.run(
             command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False
         )

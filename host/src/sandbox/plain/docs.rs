@@ -1,0 +1,42 @@
+//! The doc comments that some components carry, in the `package-docs` section of WIT's tools.
+
+use serde_json::Value;
+use wasmparser::{Parser, Payload};
+
+#[derive(Default)]
+pub struct Docs(Value);
+
+impl Docs {
+    /// They only describe, so a section that cannot be read counts as none.
+    pub fn of(component: &[u8]) -> Self {
+        let mut payloads = Parser::new(0).parse_all(component).map_while(Result::ok);
+        let json = payloads.find_map(|payload| match payload {
+            // The first byte is the version of the format. Both versions are read alike.
+            Payload::CustomSection(section) if section.name() == "package-docs" => {
+                serde_json::from_slice(section.data().get(1..)?).ok()
+            }
+            _ => None,
+        });
+        Self(json.unwrap_or_default())
+    }
+
+    pub fn of_function(&self, interface: Option<&str>, name: &str) -> Option<&str> {
+        let worlds = self.0["worlds"].as_object().into_iter().flat_map(|all| all.values());
+        let function = interface
+            .map(|interface| &self.0["interfaces"][interface]["funcs"][name])
+            .into_iter()
+            .chain(worlds.flat_map(|world| exports(world, interface, name)))
+            .find(|function| !function.is_null())?;
+        function.as_str().or(function["docs"].as_str())
+    }
+}
+
+/// Where a world has an export: apart, if an import has its name, and otherwise among the imports.
+fn exports<'a>(world: &'a Value, interface: Option<&str>, name: &str) -> [&'a Value; 2] {
+    match interface {
+        Some(interface) => {
+            ["interface_exports", "interfaces"].map(|key| &world[key][interface]["funcs"][name])
+        }
+        None => ["func_exports", "funcs"].map(|key| &world[key][name]),
+    }
+}

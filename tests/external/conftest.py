@@ -1,0 +1,87 @@
+import json
+import os
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+class Project:
+    """A folder in which a user runs Toolcrib."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def write(self, path, text):
+        (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / path).write_text(text)
+
+    def config(self, text):
+        self.write("toolcrib.toml", text)
+        self.run("trust")
+
+    def run(self, *words, status=0):
+        command = ["toolcrib", *map(str, words)]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
+        assert done.returncode == status, done.stderr
+        return done
+
+    def call(self, tool, *flags, **arguments):
+        command = ["toolcrib", "call", tool, json.dumps(arguments), "--json", *flags]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout) | {"stderr": done.stderr}
+
+    def text(self, tool, **arguments):
+        result = self.call(tool, **arguments)
+        assert not result["isError"], result
+        return result["content"][0]["text"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_home(tmp_path_factory):
+    for kind in ("CONFIG", "DATA", "STATE"):
+        os.environ[f"XDG_{kind}_HOME"] = str(tmp_path_factory.mktemp(kind))
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "my projé").mkdir()
+    return Project(tmp_path / "my projé")
+
+
+class Mirror(BaseHTTPRequestHandler):
+    """`/CODE/URL` redirects, `/missing` is not found, and any other path says what it was sent."""
+
+    def answer(self):
+        body = self.rfile.read(int(self.headers["content-length"] or 0)).decode()
+        code, _, rest = self.path[1:].partition("/")
+        self.send_response(int(code) if code.isdigit() else 404 if code == "missing" else 200)
+        self.send_header("location", rest if "://" in rest else f"/{rest}")
+        self.end_headers()
+        said = [self.command, self.path, body, self.headers["authorization"]]
+        self.wfile.write(" ".join(filter(None, said)).encode())
+
+    do_GET = do_POST = answer
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def mirror():
+    servers = []
+
+    def start():
+        servers.append(ThreadingHTTPServer(("127.0.0.1", 0), Mirror))
+        threading.Thread(target=servers[-1].serve_forever, args=[0.01]).start()
+        return f"127.0.0.1:{servers[-1].server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
