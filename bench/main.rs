@@ -10,6 +10,7 @@ mod deadlines;
 mod floor;
 mod folders;
 mod grants;
+mod http;
 mod languages;
 mod library;
 mod mcp;
@@ -20,6 +21,8 @@ fn main() {
     let tables: [(&str, fn()); _] = [
         ("library", library::run),
         ("mcp", mcp::run),
+        ("http", http::run),
+        ("crowd", http::crowd),
         ("command line", command_line::run),
         ("grants", grants::run),
         ("folders", folders::run),

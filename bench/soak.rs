@@ -17,7 +17,7 @@ use crate::{
         host,
         web::{Web, echo},
     },
-    timing::heading,
+    timing::{footprint, heading},
 };
 
 const CALLERS: usize = 256;
@@ -67,23 +67,8 @@ pub fn run() {
             .into_iter()
             .for_each(|caller| runtime.block_on(caller).unwrap());
         scene.web.requests();
-        let status = fs::read_to_string("/proc/self/status").unwrap();
-        let resident: usize = status
-            .split_once("VmRSS:")
-            .unwrap()
-            .1
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse()
-            .unwrap();
-        let (stopped, open) =
-            (scene.stopped.load(Ordering::Relaxed), fs::read_dir("/proc/self/fd").unwrap().count());
-        println!(
-            "| {end} | {stopped} | {} | {} | {open} |",
-            start.elapsed().as_secs(),
-            resident >> 10
-        );
+        let (stopped, seconds) = (scene.stopped.load(Ordering::Relaxed), start.elapsed().as_secs());
+        println!("| {end} | {stopped} | {seconds} | {} |", footprint(std::process::id()));
     }
 }
 

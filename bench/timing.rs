@@ -1,6 +1,9 @@
 //! The inputs, and how they are timed.
 
-use std::time::{Duration, Instant};
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
 use serde_json::{Value, json};
 
@@ -68,4 +71,12 @@ pub fn heading(columns: &[&str]) {
 
 pub fn runtime() -> tokio::runtime::Runtime {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
+}
+
+/// The cells for a process's resident MiB and open files.
+pub fn footprint(process: u32) -> String {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+    let kib: u64 = resident.trim_end_matches("kB").trim().parse().unwrap();
+    format!("{} | {}", kib >> 10, fs::read_dir(format!("/proc/{process}/fd")).unwrap().count())
 }

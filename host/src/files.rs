@@ -23,6 +23,16 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
+/// Does what [`replace`] does, with a file that only this user can read.
+#[cfg(feature = "http")]
+pub fn replace_privately(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(Path::new(".").join(path.with_file_name("")))?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}
+
 /// Makes a folder that only this user can enter, or checks that no other can write to the one there.
 pub fn create_private_folder(folder: &Path) -> io::Result<()> {
     #[cfg(unix)]

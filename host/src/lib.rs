@@ -21,8 +21,9 @@
 //! | feature | adds |
 //! |---|---|
 //! | `upstream` | the client for MCP servers |
-//! | `serve` | the MCP server |
-//! | `cli` (default) | both, and the `toolcrib` binary |
+//! | `serve` | the MCP server, on standard input and output |
+//! | `http` | the server on HTTP |
+//! | `cli` (default) | all of those, and the `toolcrib` binary |
 
 mod audit;
 #[cfg(feature = "cli")]

@@ -159,7 +159,7 @@ async fn serve_follows_the_files() {
     project.write("plugins/x.wasm", &whole[..1000]);
     logged("x.wasm: this component is cut off");
     project.write("plugins/x.wasm", &whole);
-    logged("reloaded: 2 tools");
+    logged("reloaded tools=2");
     assert_says(client.read_line(), &["notifications/tools/list_changed"]);
     assert_eq!(client.call("counter__next", json!({}))["content"][0]["text"], "2");
 

@@ -312,3 +312,17 @@ fn a_variables_value_is_in_no_message() {
     )
     .ends(0, &["cannot find ***"]);
 }
+
+#[tokio::test]
+async fn a_servers_progress_reaches_the_caller_who_can_still_cancel() {
+    let host = own(&[], "").await;
+    let token = toolcrib::tool::CancellationToken::new();
+    let context = toolcrib::CallContext::default().with_cancellation(token.clone());
+    let context = context.with_observer(move |event| {
+        assert!(matches!(event, toolcrib::tool::Event::Progress { done: 7.0, .. }));
+        token.cancel();
+    });
+    let outcome = host.call_with("s.echo", json!({"text": "slowly"}), &context).await;
+    assert_eq!(outcome.result.unwrap_err().kind(), ErrorKind::Cancelled);
+    eventually(async || about(&host).await["cancelled"] == 1).await;
+}

@@ -85,3 +85,21 @@ def mirror():
     for server in servers:
         server.shutdown()
         server.server_close()
+
+
+@pytest.fixture
+def serve(project):
+    """Starts `serve --http` in the project, and returns the URL of its MCP endpoint."""
+    servers = []
+
+    def start(*words):
+        command = ["toolcrib", "serve", "--http=0", "--log-format=json", *map(str, words)]
+        servers.append(subprocess.Popen(command, cwd=project.folder, stderr=subprocess.PIPE))
+        url = json.loads(servers[-1].stderr.readline())["url"]
+        threading.Thread(target=servers[-1].stderr.read).start()
+        return url
+
+    yield start
+    for server in servers:
+        server.terminate()
+        assert server.wait() == 0

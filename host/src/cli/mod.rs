@@ -3,6 +3,7 @@
 mod allow;
 mod build;
 mod call;
+mod connect;
 mod grants;
 mod language;
 mod list;
@@ -12,6 +13,7 @@ mod sdk;
 mod serve;
 mod show;
 mod terminal;
+mod token;
 mod trust;
 mod validate;
 
@@ -53,8 +55,13 @@ enum Command {
     Call(call::Call),
     /// Show what each plugin brings, and every problem
     Validate(validate::Validate),
-    /// Serve the tools to an MCP client, on standard input and output
-    Serve,
+    /// Serve the plugins to MCP clients, on standard input and output or on HTTP
+    Serve(serve::Serve),
+    /// Print the set-up for an MCP client
+    Connect(connect::Connect),
+    /// Manage the users of `serve --http`
+    #[command(subcommand)]
+    Token(token::Token),
     /// Show what a plugin asks for, and grant it
     Allow(allow::Allow),
     /// Trust the grants in this folder's config
@@ -95,7 +102,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Cli { command, project }: Cli) -> Result<Exit> {
-    let is_parallel = matches!(command, Command::Serve)
+    let is_parallel = matches!(command, Command::Serve(_))
         && std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
     let mut runtime = if is_parallel {
         tokio::runtime::Builder::new_multi_thread()
@@ -109,7 +116,9 @@ fn run(Cli { command, project }: Cli) -> Result<Exit> {
             Command::Show(show) => show.run(&project).await,
             Command::Call(call) => call.run(&project).await,
             Command::Validate(validate) => validate.run(&project).await,
-            Command::Serve => serve::run(&project).await,
+            Command::Serve(serve) => serve.run(&project).await,
+            Command::Connect(connect) => connect.run(&project).await,
+            Command::Token(token) => token.run(&project),
             Command::Allow(allow) => allow.run(&project).await,
             Command::Trust => trust::run(&project),
             Command::New(new) => new.run(),

@@ -1,6 +1,6 @@
 //! The options that every command has: which config, and which plugins.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueHint};
@@ -21,6 +21,9 @@ pub struct Project {
     /// The config [default: toolcrib.toml, if it is here]
     #[arg(long, global = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     config: Option<PathBuf>,
+    /// Treat that config as one that was found: it may be missing, and its grants need `trust`
+    #[arg(long, global = true, requires = "config")]
+    require_trust: bool,
     /// Use your own config and its plugins, wherever you are
     #[arg(long, global = true, conflicts_with = "config")]
     global: bool,
@@ -32,6 +35,7 @@ pub struct Project {
 impl Project {
     pub fn config(&self) -> Result<Config> {
         let config = match &self.config {
+            Some(path) if self.require_trust => Config::find_at(path),
             Some(path) => Config::read(path),
             None if self.global => {
                 let dirs = Dirs::of_user()
@@ -47,6 +51,23 @@ impl Project {
         self.dir.clone().unwrap_or_else(|| config.plugin_dir())
     }
 
+    /// The options that choose this config and these plugins from any folder.
+    pub fn absolute_options(&self, config: &Config) -> Result<Vec<String>> {
+        let mut words = match config.path() {
+            Some(path) if !self.global => vec!["--config".to_owned(), absolute(path)?],
+            _ => vec!["--global".to_owned()],
+        };
+        words.extend(config.is_found().then(|| "--require-trust".to_owned()));
+        if let Some(dir) = &self.dir {
+            words.extend(["--dir".to_owned(), absolute(dir)?]);
+        }
+        Ok(words)
+    }
+
+    pub fn workspace(&self) -> Option<&Path> {
+        self.workspace.as_deref()
+    }
+
     pub fn builder(&self, config: Config) -> Builder {
         let builder = Host::builder()
             .config(config)
@@ -57,6 +78,13 @@ impl Project {
             None => builder.default_plugin_dir(),
         }
     }
+}
+
+pub fn absolute(path: &Path) -> Result<String> {
+    let path = std::path::absolute(path)?;
+    path.to_str()
+        .map(str::to_owned)
+        .with_context(|| format!("the path {} is not UTF-8. Rename it", path.display()))
 }
 
 /// Loads a host, and shows its warnings.

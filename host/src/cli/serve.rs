@@ -3,95 +3,161 @@
 use std::{
     collections::HashSet,
     io::{self, IsTerminal},
-    sync::Arc,
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
 };
 
-use anyhow::Result;
-use tokio::sync::SetOnce;
-use tracing_subscriber::{layer::SubscriberExt, util::SubscriberInitExt};
+use anyhow::{Context, Result};
+use clap::{Args, ValueEnum};
+use tracing::Level;
+use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use super::{Exit, Project, terminal};
-use crate::{Config, Host, LoadError, serve::ServeError, tool::Limits};
+use crate::{
+    LoadError,
+    serve::{
+        ServeError, Server,
+        http::{Auth, Http},
+    },
+};
 
-pub async fn run(project: &Project) -> Result<Exit> {
-    // A bad config, like any load error, is for the client to hear after the handshake.
-    let config = match project.config() {
-        Ok(config) => Ok(config),
-        Err(error) => Err(error.downcast::<LoadError>()?),
-    };
-    let max_message =
-        Limits { output: config.as_ref().map_or(0, Config::largest_output), ..Limits::default() }
-            .longest_message();
-    let builder = config.map(|config| project.builder(config));
-    let loaded = Arc::new(SetOnce::new());
-    let keep = loaded.clone();
-    let load = async move { builder?.resolve().await.inspect(|host| _ = keep.set(host.clone())) };
+#[derive(Args)]
+pub struct Serve {
+    /// Serve on HTTP: at a port of 127.0.0.1, or at an address such as 0.0.0.0:8080
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    http: Option<SocketAddr>,
+    /// Ask for no token. Only on loopback
+    #[arg(long, requires = "http")]
+    no_auth: bool,
+    /// How to write the log. TOOLCRIB_LOG=debug adds each call and refusal
+    #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+}
 
-    if io::stdin().is_terminal() {
-        terminal::note(
-            "serving",
-            "MCP on standard input and output. An MCP client should start this; Ctrl-D stops it",
-        );
-    }
-    allow_more_open_files();
-    let ours =
-        tracing_subscriber::filter::Targets::new().with_target("toolcrib", tracing::Level::ERROR);
-    tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .log_internal_errors(false)
-        .finish()
-        .with(ours)
-        .init();
-    let served = tokio::select! {
-        biased;
-        () = async { keep_fresh(loaded.wait().await).await } => Ok(()),
-        () = told_to_stop() => Ok(()),
-        served = crate::serve::stdio(load, max_message) => served,
-    };
-    if let Some(host) = loaded.get() {
-        host.close().await.unwrap_or_else(terminal::error);
-    }
-    match served {
-        Ok(()) => Ok(Exit::Done),
-        Err(ServeError::Load(error)) => {
-            terminal::problems(&error.problems);
-            Ok(Exit::Refused)
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Serve {
+    pub async fn run(self, project: &Project) -> Result<Exit> {
+        start_logging(self.log_format)?;
+        allow_more_open_files();
+        let builder = project.config().map(|config| project.builder(config));
+        let served = match self.http {
+            Some(address) => {
+                let http = Http::bind(
+                    builder?,
+                    address,
+                    if self.no_auth { Auth::Off } else { Auth::Required },
+                )?;
+                tracing::info!(url = %format_args!("http://{}/mcp", http.address()?), "listening");
+                if let Some(file) = http.first_token() {
+                    tracing::info!(?file, "the token of the user `owner` is in this file");
+                }
+                attend(&http.server().clone(), http.run()).await
+            }
+            None => {
+                if io::stdin().is_terminal() {
+                    terminal::note(
+                        "serving",
+                        "MCP on standard input and output. An MCP client should start this; Ctrl-D stops it",
+                    );
+                }
+                // A bad config, like any load error, is for the client to hear after the handshake.
+                let server = match builder {
+                    Ok(builder) => Server::start(builder),
+                    Err(error) => Server::failed(error.downcast::<LoadError>()?),
+                };
+                attend(&server, server.stdio()).await
+            }
+        };
+        match (served, self.log_format) {
+            (Err(error), LogFormat::Json) => {
+                tracing::error!(error = %error, "stopped");
+                Ok(Exit::Refused)
+            }
+            (served, _) => Ok(served.map(|()| Exit::Done)?),
         }
-        Err(error) => Err(error.into()),
     }
 }
 
-/// Reloads when files change, and shows each warning when it first appears. It never returns.
-async fn keep_fresh(host: &Host) {
-    let show_warnings = async {
-        let (mut snapshots, mut shown) = (host.snapshots(), HashSet::new());
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let port = text.trim_start_matches(':').parse().map(|port| (Ipv4Addr::LOCALHOST, port).into());
+    let address =
+        port.ok().or_else(|| text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6));
+    address.ok_or("write a port such as 8080, or an address such as 0.0.0.0:8080".to_owned())
+}
+
+fn start_logging(format: LogFormat) -> Result<()> {
+    let level = std::env::var("TOOLCRIB_LOG").ok().filter(|level| !level.is_empty());
+    let level = level.map_or(Ok(Level::INFO), |level| level.parse());
+    let level = level.context("TOOLCRIB_LOG has to be error, warn, info or debug")?;
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    let lines = match format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_target("toolcrib", level))
+        .init();
+    Ok(())
+}
+
+/// Serves, with reloads, until a first signal has drained the server or a second one cuts that short.
+async fn attend(
+    server: &Server,
+    serve: impl Future<Output = Result<(), ServeError>>,
+) -> Result<(), ServeError> {
+    let signals = async {
+        told_to_stop().await;
+        tracing::info!("stopping, once the calls under way have ended");
+        server.stop();
+        told_to_stop().await;
+    };
+    let served = tokio::select! {
+        biased;
+        () = signals => Ok(()),
+        () = keep_fresh(server) => Ok(()),
+        served = serve => served,
+    };
+    if let Some(host) = server.host_now()
+        && let Err(error) = host.close().await
+    {
+        tracing::error!(error = ?error.to_string(), "the audit log is not complete");
+    }
+    served
+}
+
+/// Reloads when files change, and logs each warning when it first appears. It never returns.
+async fn keep_fresh(server: &Server) {
+    let Ok(host) = server.host().await else { return std::future::pending().await };
+    let log_warnings = async {
+        let (mut snapshots, mut logged) = (host.snapshots(), HashSet::new());
         loop {
-            let snapshot = snapshots.borrow_and_update().clone();
-            let new: Vec<_> = snapshot
-                .warnings
-                .iter()
-                .filter(|warning| !shown.contains(&warning.to_string()))
-                .cloned()
-                .collect();
-            terminal::problems(&new);
-            shown = snapshot.warnings.iter().map(ToString::to_string).collect();
-            drop(snapshot);
+            let warnings: Vec<_> =
+                snapshots.borrow_and_update().warnings.iter().map(ToString::to_string).collect();
+            for warning in warnings.iter().filter(|warning| !logged.contains(*warning)) {
+                tracing::warn!("{}", terminal::one_line(warning));
+            }
+            logged = warnings.into_iter().collect();
             _ = snapshots.changed().await;
         }
     };
     let reload = host.watch(|reloaded| match reloaded {
-        Ok(()) => terminal::note(
-            "reloaded",
-            terminal::count(host.snapshot().index.entries().len(), "tool"),
+        Ok(()) => tracing::info!(tools = host.snapshot().index.entries().len(), "reloaded"),
+        Err(error) => tracing::error!(
+            "nothing was reloaded, and the plugins are served as they were: {}",
+            terminal::one_line(error)
         ),
-        Err(error) => terminal::error(format_args!(
-            "nothing was reloaded, and the plugins are served as they were:\n{error}"
-        )),
     });
-    tokio::join!(show_warnings, reload);
+    tokio::join!(log_warnings, reload);
 }
 
-/// Clients end a server with a signal, which would otherwise lose the audit log's last lines.
 async fn told_to_stop() {
     #[cfg(unix)]
     if let Ok(mut terminate) =
@@ -105,12 +171,12 @@ async fn told_to_stop() {
     _ = tokio::signal::ctrl_c().await;
 }
 
-/// Guests may hold more files between them than the usual soft limit of 1,024 allows.
+/// Connections and guests may hold more files than the usual soft limit of 1,024 allows.
 fn allow_more_open_files() {
     #[cfg(unix)]
     {
         use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-        const WANTED: u64 = 10_240;
+        const WANTED: u64 = 65_536;
         let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
         if current.is_some_and(|current| current < WANTED) {
             _ = setrlimit(

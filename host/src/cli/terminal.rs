@@ -11,7 +11,10 @@ use clap::builder::Styles;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish};
 use serde::Serialize;
 
-use crate::registry::{LoadError, Problem, Severity};
+use crate::{
+    registry::{LoadError, Problem, Severity},
+    serve::ServeError,
+};
 
 pub const NAME: Style = AnsiColor::Cyan.on_default().bold();
 pub const HEADING: Style = AnsiColor::Green.on_default().bold();
@@ -47,6 +50,11 @@ fn escape(text: &str, spell: impl Fn(char) -> String) -> String {
         }
     }
     safe
+}
+
+/// Text for a log, in which a line break would let it pass for another entry.
+pub fn one_line(text: impl Display) -> String {
+    Safe(text).to_string().replace('\n', "\\n")
 }
 
 /// Standard output for styled text. The styles are dropped where it is no terminal.
@@ -85,7 +93,11 @@ pub fn error(message: impl Display) {
 
 /// Shows why a command could not go on.
 pub fn failure(cause: &anyhow::Error) {
-    match cause.downcast_ref::<LoadError>() {
+    let served = || match cause.downcast_ref()? {
+        ServeError::Load(cause) => Some(&**cause),
+        _ => None,
+    };
+    match cause.downcast_ref::<LoadError>().or_else(served) {
         Some(cause) => problems(&cause.problems),
         None => error(format_args!("{cause:#}")),
     }

@@ -1,6 +1,6 @@
 //! The `plugins` list, and the `[mcp.NAME]` tables.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use serde::{
     Deserialize, Deserializer,
@@ -106,6 +106,7 @@ struct ServerTable {
     descriptions: BTreeMap<String, String>,
     effects: BTreeMap<String, Effect>,
     limits: ServerLimits,
+    users: Option<Arc<[String]>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -129,6 +130,7 @@ impl From<ServerTable> for ServerConfig {
             descriptions,
             effects,
             limits: ServerLimits { timeout, output },
+            users,
             ..
         } = table;
         let limits = CallLimits { timeout, output, ..CallLimits::default() };
@@ -152,6 +154,7 @@ impl From<ServerTable> for ServerConfig {
                 descriptions,
                 effects,
                 limits,
+                users,
                 ..PluginConfig::default()
             },
         }

@@ -3,6 +3,7 @@
 mod allow;
 mod dirs;
 mod entries;
+mod http;
 mod limits;
 mod source;
 
@@ -10,11 +11,13 @@ use std::{
     collections::BTreeMap,
     io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 pub use allow::{Allow, Audit};
 pub use dirs::Dirs;
 pub use entries::{Listed, ServerConfig};
+pub use http::HttpConfig;
 pub use limits::{CallLimits, HostLimits};
 #[cfg(feature = "cli")]
 pub(crate) use limits::{parse_duration, parse_fuel, parse_size};
@@ -25,7 +28,7 @@ use source::Source;
 use crate::{
     grant::SecretSpec,
     plugin::{Switch, Switches},
-    tool::{Effect, Options},
+    tool::{Effect, Limits, Options},
 };
 
 /// The name of the config file.
@@ -52,6 +55,8 @@ pub struct Config {
     pub plugin: BTreeMap<String, PluginConfig>,
     /// The user's own MCP servers, by name.
     pub mcp: BTreeMap<String, ServerConfig>,
+    /// The settings of `serve --http`.
+    pub http: HttpConfig,
     #[serde(skip)]
     source: Source,
     #[serde(skip)]
@@ -97,6 +102,8 @@ pub struct PluginConfig {
     pub secrets: BTreeMap<String, SecretSpec>,
     /// What it is told, which has to fit its schema.
     pub settings: serde_json::Map<String, serde_json::Value>,
+    /// The named callers, such as HTTP users, who see and call it. Without a list, all do.
+    pub users: Option<Arc<[String]>>,
 }
 
 /// How long an instance of a plugin lives.
@@ -141,7 +148,11 @@ impl Config {
     /// Reads the config that lies in `folder`, if one does. It may be a stranger's, so it loads
     /// only if it grants nothing, or is [trusted](crate::registry::Builder::trust).
     pub fn find(folder: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        Ok(Self { is_found: true, ..Self::read_or_empty(folder.as_ref().join(FILE_NAME))? })
+        Self::find_at(folder.as_ref().join(FILE_NAME))
+    }
+
+    pub(crate) fn find_at(file: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        Ok(Self { is_found: true, ..Self::read_or_empty(file)? })
     }
 
     /// Whether this came from [`find`](Self::find).
@@ -190,6 +201,11 @@ impl Config {
             .chain(self.mcp.values().map(|server| &server.options))
             .filter_map(|table| table.limits.output)
             .fold(self.limits.call.output, u64::max)
+    }
+
+    /// The most bytes that one message to the server may need.
+    pub fn longest_message(&self) -> usize {
+        Limits { output: self.largest_output(), ..Limits::default() }.longest_message()
     }
 
     /// The line of the deepest of `keys` that the file has.

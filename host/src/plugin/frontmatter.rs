@@ -19,7 +19,8 @@ const SPEAKERS: [&str; 5] = ["user", "assistant", "context", "commentary", "exam
 pub struct Document {
     pub has_frontmatter: bool,
     description: Option<String>,
-    keys: Map<String, Value>,
+    /// All that could be read, other than the description.
+    pub keys: Map<String, Value>,
     /// The line of each key, and why it cannot be read if it cannot.
     lines: BTreeMap<String, (usize, Option<String>)>,
     pub body: String,

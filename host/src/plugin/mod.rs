@@ -8,6 +8,7 @@ mod frontmatter;
 mod manifest;
 mod reader;
 mod servers;
+mod skill_files;
 mod skills;
 mod switches;
 
@@ -20,6 +21,7 @@ pub(crate) use manifest::Manifest;
 pub(crate) use reader::Reader;
 pub use servers::{Declaration, DeclaredServer, Transport};
 pub(crate) use servers::{Piece, pieces};
+pub use skill_files::SkillFileError;
 pub use skills::Skill;
 pub use switches::{Part, Switch, Switches};
 

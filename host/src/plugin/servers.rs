@@ -82,6 +82,16 @@ pub enum Transport<'a> {
 }
 
 impl Declaration {
+    /// The names of the variables in its text.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        let texts = [&self.command, &self.cwd, &self.url].into_iter().flatten().chain(&self.args);
+        let texts = texts.chain(self.env.values()).chain(self.headers.values());
+        texts.flat_map(|text| pieces(text)).filter_map(|piece| match piece {
+            Piece::Variable { name, .. } => Some(name),
+            Piece::Text(_) => None,
+        })
+    }
+
     /// The way to the server, or what is wrong with the declaration.
     pub fn transport(&self) -> Result<Transport<'_>, &'static str> {
         let command = self.command.as_deref().filter(|command| !command.is_empty());

@@ -2,9 +2,11 @@
 
 use std::{collections::HashSet, path::PathBuf};
 
+use serde_json::{Map, Value};
+
 use super::{Fault, Manifest, Reader, reader::Inside, switches::Chooser};
 
-const FILE: &str = "SKILL.md";
+pub const FILE: &str = "SKILL.md";
 
 /// Instructions that a model reads when it needs them.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -18,6 +20,11 @@ pub struct Skill {
     pub body: String,
     /// Its `SKILL.md`.
     pub file: PathBuf,
+    /// The other keys of its frontmatter.
+    pub keys: Map<String, Value>,
+    /// Its folder, and its plugin's.
+    pub(super) folder: PathBuf,
+    pub(super) root: PathBuf,
 }
 
 impl Reader<'_> {
@@ -45,6 +52,9 @@ impl Reader<'_> {
                 name,
                 description: document.description(),
                 body: document.body,
+                keys: document.keys,
+                folder: dunce::canonicalize(file.path.with_file_name(".")).unwrap_or_default(),
+                root: self.real_root().to_owned(),
                 file: file.real,
             })
         };

@@ -8,20 +8,21 @@ use super::{Cause, Host, LoadError, Problem};
 use crate::{
     config::{Audit, CallLimits, Config, Dirs, PluginConfig},
     sandbox::CompileHook,
-    tool::{Caller, HostFunction, names},
+    tool::{Caller, HostFunction, Recorder, names},
 };
 
 /// Collects what a [`Host`] is to load. Nothing is read until [`load`](Self::load).
 #[derive(Clone)]
 #[must_use]
 pub struct Builder {
-    pub(super) config: Config,
+    pub(crate) config: Config,
     pub(super) folder: Option<Folder>,
     pub(super) paths: Vec<PathBuf>,
     pub(super) components: Vec<(String, Arc<[u8]>)>,
     pub(super) dirs: Option<Dirs>,
     pub(super) workspace: PathBuf,
     pub(super) functions: Arc<BTreeMap<String, HostFunction>>,
+    pub(super) recorders: Vec<Arc<dyn Recorder>>,
     pub(super) cache: Option<PathBuf>,
     pub(super) overrides: CallLimits,
     pub(super) only_for: Option<String>,
@@ -49,6 +50,7 @@ impl Default for Builder {
             paths: Vec::new(),
             components: Vec::new(),
             functions: Arc::default(),
+            recorders: Vec::new(),
             cache: moved.or_else(|| Some(dirs.as_ref()?.cache.clone())),
             dirs,
             workspace: PathBuf::new(),
@@ -110,6 +112,12 @@ impl Builder {
         F: Future<Output = Result<R, E>> + Send + 'static,
     {
         Arc::make_mut(&mut self.functions).insert(name.into(), HostFunction::new(function));
+        self
+    }
+
+    /// Tells `recorder` of every call, as the audit log is told.
+    pub fn recorder(mut self, recorder: Arc<dyn Recorder>) -> Self {
+        self.recorders.push(recorder);
         self
     }
 
@@ -214,7 +222,15 @@ impl Builder {
         }
     }
 
-    pub(super) fn dirs(&self) -> io::Result<&Dirs> {
+    /// The file of HTTP users and their hashed tokens.
+    pub fn tokens_path(&self) -> io::Result<PathBuf> {
+        match &self.config.http.tokens {
+            Some(path) => Ok(self.anchor(path)?.path()),
+            None => Ok(self.dirs()?.data.join("tokens.toml")),
+        }
+    }
+
+    pub(crate) fn dirs(&self) -> io::Result<&Dirs> {
         self.dirs.as_ref().ok_or(io::Error::other("there is no home folder"))
     }
 

@@ -65,6 +65,7 @@ fn protected(builder: &Builder, plugins: &[&Path]) -> Vec<Protected> {
     let (config, dirs) = (&builder.config, builder.dirs.as_ref());
     let beside_config = |name| config.path().map(|_| config.resolve(name));
     let secret = [
+        ("the users' tokens", config.http.tokens.as_ref().and_then(|_| builder.tokens_path().ok())),
         ("Toolcrib's tokens, database and trust marks", dirs.map(|dirs| dirs.data.clone())),
         (
             "the environment of processes, with their secrets",

@@ -4,7 +4,7 @@ use std::{
     fmt,
     sync::{
         Arc, Weak,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
@@ -14,7 +14,6 @@ use tokio::sync::{OnceCell, watch};
 
 use super::{AuditError, Builder, LoadError, Snapshot, plan::Plan, resolve::resolve};
 use crate::{
-    config::Config,
     files::{Inputs, Stamps},
     tool::{CallContext, CallError, Outcome, Output},
     upstream::Upstreams,
@@ -36,6 +35,22 @@ pub(super) struct Shared {
     pub stamps: Mutex<Stamps>,
     wants_servers: AtomicBool,
     connected: OnceCell<()>,
+    /// Those that worked, and those that failed.
+    reloads: [AtomicU64; 2],
+}
+
+/// A host's counts at one moment.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Calls that hold a slot.
+    pub running: usize,
+    /// Calls that wait for one.
+    pub waiting: usize,
+    /// Reloads that took over.
+    pub reloads: u64,
+    /// Reloads that were refused.
+    pub failed_reloads: u64,
 }
 
 impl Host {
@@ -54,6 +69,7 @@ impl Host {
             stamps: Mutex::new(inputs.into_stamps()),
             wants_servers: AtomicBool::new(false),
             connected: OnceCell::new(),
+            reloads: Default::default(),
             builder,
             upstreams,
         })))
@@ -103,16 +119,22 @@ impl Host {
     /// If the file has changed, it replaces any changes that were made to the config in code.
     pub async fn reload(&self) -> Result<(), LoadError> {
         let _alone = self.0.reloading.lock().await;
-        self.load_again(self.plan().config.read_again()?).await
+        let reloaded = self.load_again().await;
+        self.0.reloads[usize::from(reloaded.is_err())].fetch_add(1, Ordering::Relaxed);
+        reloaded
     }
 
-    /// Does what [`reload`](Self::reload) does, with this config.
-    pub async fn reload_with(&self, config: Config) -> Result<(), LoadError> {
-        let _alone = self.0.reloading.lock().await;
-        self.load_again(config).await
+    /// How busy the host is, and how its reloads have gone.
+    pub fn stats(&self) -> Stats {
+        let (running, waiting) =
+            self.plan().sandbox.as_ref().map_or((0, 0), |sandbox| sandbox.slots().in_use());
+        let [reloads, failed_reloads] =
+            self.0.reloads.each_ref().map(|count| count.load(Ordering::Relaxed));
+        Stats { running, waiting, reloads, failed_reloads }
     }
 
-    async fn load_again(&self, config: Config) -> Result<(), LoadError> {
+    async fn load_again(&self) -> Result<(), LoadError> {
+        let config = self.plan().config.read_again()?;
         let inputs = Inputs::default();
         let plan = resolve(
             &self.0.builder.clone().config(config),

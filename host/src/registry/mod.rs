@@ -14,6 +14,7 @@ mod problem;
 mod resolve;
 mod servers;
 mod settings;
+mod skills;
 mod snapshot;
 mod trust;
 mod unit;
@@ -21,10 +22,13 @@ mod watch;
 
 pub use builder::Builder;
 pub use grants::GrantError;
-pub use host::Host;
+pub use host::{Host, Stats};
 pub use problem::{Cause, LoadError, Problem, Severity};
 pub use servers::ServerError;
 pub use settings::SettingsError;
+pub(crate) use skills::{SKILL_TOOLS, Skills};
+#[cfg(feature = "serve")]
+pub(crate) use snapshot::pick;
 pub use snapshot::{LookupError, PluginInfo, Snapshot};
 pub use trust::Untrusted;
 

@@ -1,22 +1,26 @@
 //! What the resolver found. With the tools that its servers have just now, it makes a snapshot.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Cause, LoadError, PluginInfo, Problem, Severity, Snapshot, unit::Table};
+use super::{
+    Builder, Cause, LoadError, PluginInfo, Problem, SKILL_TOOLS, Severity, Snapshot, unit::Table,
+};
 use crate::{
     audit::AuditLog,
     config::{Config, PluginConfig},
     sandbox::Sandbox,
-    tool::{Index, Limits, Share, Tool, Toolkit, ToolkitError},
+    tool::{Caller, Index, Limits, Recorder, Share, Tool, Toolkit, ToolkitError},
     upstream::Server,
 };
 
 pub struct Plan {
-    pub config: Config,
+    pub config: Arc<Config>,
     pub plugins: Vec<Planned>,
     pub problems: Vec<Problem>,
     pub sandbox: Option<Arc<Sandbox>>,
     pub audit: Option<Arc<AuditLog>>,
+    pub users: BTreeMap<String, Arc<[String]>>,
+    recorders: Vec<Arc<dyn Recorder>>,
 }
 
 pub struct Planned {
@@ -31,8 +35,16 @@ pub struct Planned {
 }
 
 impl Plan {
-    pub fn new(config: Config) -> Self {
-        Self { config, plugins: Vec::new(), problems: Vec::new(), sandbox: None, audit: None }
+    pub fn new(builder: &Builder) -> Self {
+        Self {
+            config: Arc::new(builder.config.clone()),
+            plugins: Vec::new(),
+            problems: Vec::new(),
+            sandbox: None,
+            audit: None,
+            users: BTreeMap::new(),
+            recorders: builder.recorders.clone(),
+        }
     }
 
     pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
@@ -66,9 +78,9 @@ impl Plan {
                         ..plugin.info.clone()
                     });
                     let heading = plugin.table.heading();
-                    entries.extend(
-                        toolkit.entries.into_iter().map(|entry| entry.set_under(heading.clone())),
-                    );
+                    entries.extend(toolkit.entries.into_iter().map(|entry| {
+                        entry.set_under(heading.clone()).only_for(plugin.info.users.clone())
+                    }));
                 }
                 Err(errors) => problems.extend(errors.into_iter().map(|error| {
                     let option = error.option();
@@ -84,13 +96,25 @@ impl Plan {
             );
             Index::default()
         });
-        if let Some(audit) = &self.audit {
-            index = index.with_recorder(audit.clone());
+        let audit = self.audit.clone().map(|audit| audit as Arc<dyn Recorder>);
+        index = self.recorders.iter().cloned().chain(audit).fold(index, Index::with_recorder);
+        if plugins.iter().any(|plugin| !plugin.contents.skills.is_empty()) {
+            let taken = SKILL_TOOLS.iter().filter_map(|name| index.find(&Caller::default(), name));
+            problems.extend(taken.map(|entry| {
+                Problem::error(Cause::Reserved(entry.key().to_owned())).of(entry.plugin())
+            }));
         }
         if problems.iter().any(|problem| problem.severity == Severity::Error) {
             return Err(LoadError { problems, plugins });
         }
-        Ok(Snapshot { index, plugins, warnings: problems, audit: self.audit.clone() })
+        Ok(Snapshot {
+            index,
+            plugins,
+            warnings: problems,
+            config: self.config.clone(),
+            users: self.users.clone(),
+            audit: self.audit.clone(),
+        })
     }
 }
 

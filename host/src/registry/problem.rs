@@ -62,6 +62,11 @@ pub enum Cause {
     /// Two tools have one name.
     #[error(transparent)]
     Collision(#[from] Collision),
+    /// A tool has the key of one of Toolcrib's own.
+    #[error(
+        "`{0}` is the name of Toolcrib's own tool for skills. Give this tool another with `rename` or `prefix`"
+    )]
+    Reserved(String),
     /// The config needs the user's trust.
     #[error(transparent)]
     Untrusted(#[from] Untrusted),

@@ -28,11 +28,9 @@ pub async fn resolve(
     before: Option<&Plan>,
     inputs: &Inputs,
 ) -> Plan {
-    let mut plan = Plan::new(builder.config.clone());
-    if builder.config.is_found()
-        && let Err(untrusted) = builder.check_trust()
-    {
-        plan.problems.push(Problem::error(untrusted).at(builder.config.path()));
+    let mut plan = Plan::new(builder);
+    if let Err(untrusted) = builder.require_trust() {
+        plan.problems = untrusted.problems;
         return plan;
     }
     let problems = &mut plan.problems;
@@ -42,6 +40,9 @@ pub async fn resolve(
         &found.iter().filter_map(|plugin| plugin.place.path()).collect::<Vec<_>>(),
     );
     let units = unit::read(builder, found, &unlisted, inputs, problems);
+    plan.users.extend(
+        units.iter().filter_map(|unit| Some((unit.name.clone(), unit.options.users.clone()?))),
+    );
     let admitted: Vec<_> = units
         .into_iter()
         .filter_map(|unit| Admitted::new(builder, &granter, upstreams, unit, problems))
@@ -191,6 +192,7 @@ impl Admitted {
             contents: Arc::new(unit.contents),
             needs,
             grants,
+            users: unit.options.users.clone(),
         };
         Some(Planned {
             share: sandbox.share(&unit.table.heading()),

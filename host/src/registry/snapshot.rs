@@ -1,13 +1,14 @@
 //! The result of one load.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use super::Problem;
 use crate::{
     audit::AuditLog,
+    config::Config,
     grant::{Grants, Need},
     plugin::{AgentDefinition, Command, Contents, Skill},
-    tool::{Index, Suggestion},
+    tool::{Caller, Index, Suggestion},
 };
 
 /// Everything that one load found. It never changes.
@@ -20,6 +21,10 @@ pub struct Snapshot {
     pub plugins: Vec<PluginInfo>,
     /// What the user should know, though it stopped nothing.
     pub warnings: Vec<Problem>,
+    /// The config that it was made from.
+    pub config: Arc<Config>,
+    /// Who may see each plugin that has a list, whether or not it is loaded.
+    pub(super) users: BTreeMap<String, Arc<[String]>>,
     pub(super) audit: Option<Arc<AuditLog>>,
 }
 
@@ -47,6 +52,8 @@ pub struct PluginInfo {
     pub needs: Vec<Need>,
     /// What it was given.
     pub grants: Grants,
+    /// The named callers who see it, if not all do.
+    pub users: Option<Arc<[String]>>,
 }
 
 /// A name that matches no skill, command or agent, or several.
@@ -77,6 +84,19 @@ impl Snapshot {
         self.find("agent", name, |contents| &contents.agents, |agent| &agent.name)
     }
 
+    /// The plugins that `caller` may see.
+    pub fn plugins_for(&self, caller: &Caller) -> impl Iterator<Item = &PluginInfo> {
+        self.plugins.iter().filter(move |plugin| caller.is_among(plugin.users.as_deref()))
+    }
+
+    /// The warnings that say nothing of a plugin which is hidden from `caller`.
+    pub fn warnings_for(&self, caller: &Caller) -> impl Iterator<Item = &Problem> {
+        let is_hidden = move |name: &String| {
+            self.users.get(name).is_some_and(|users| !caller.is_among(Some(users)))
+        };
+        self.warnings.iter().filter(move |warning| !warning.plugin.as_ref().is_some_and(is_hidden))
+    }
+
     fn find<T>(
         &self,
         kind: &'static str,
@@ -87,24 +107,33 @@ impl Snapshot {
         let all = self.plugins.iter().flat_map(|plugin| {
             parts(&plugin.contents).iter().map(|part| (plugin.full_name(name_of(part)), part))
         });
-        let all: Vec<_> = all.collect();
-        let mut matches: Vec<_> = all.iter().filter(|(full, _)| full == name).collect();
-        if matches.is_empty() {
-            matches.extend(all.iter().filter(|(_, part)| name_of(part) == name));
-        }
-        match matches[..] {
-            [(_, only)] => Ok(only),
-            [] => Err(LookupError::Unknown(
-                kind,
-                name.to_owned(),
-                Suggestion::new(name, all.iter().map(|(full, _)| full.as_str())),
-            )),
-            _ => Err(LookupError::Ambiguous(
-                name.to_owned(),
-                matches.iter().map(|(full, _)| full.clone()).collect(),
-            )),
-        }
+        pick(kind, name, all)
     }
+}
+
+/// The one of `all` whose full name is `name`, or else whose name within its plugin is.
+pub fn pick<T>(
+    kind: &'static str,
+    name: &str,
+    all: impl IntoIterator<Item = (String, T)>,
+) -> Result<T, LookupError> {
+    let mut all: Vec<_> = all.into_iter().collect();
+    let is_exact = all.iter().any(|(full, _)| full == name);
+    let is_meant = |full: &str| match full.split_once(':') {
+        Some((_, bare)) if !is_exact => bare == name,
+        _ => full == name,
+    };
+    let mut matches: Vec<_> = all.extract_if(.., |(full, _)| is_meant(full)).collect();
+    if matches.len() > 1 {
+        return Err(LookupError::Ambiguous(
+            name.to_owned(),
+            matches.into_iter().map(|(full, _)| full).collect(),
+        ));
+    }
+    matches.pop().map(|(_, only)| only).ok_or_else(|| {
+        let suggestion = Suggestion::new(name, all.iter().map(|(full, _)| full.as_str()));
+        LookupError::Unknown(kind, name.to_owned(), suggestion)
+    })
 }
 
 impl PluginInfo {

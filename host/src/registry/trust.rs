@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Builder, paths::Trail};
+use super::{Builder, LoadError, Problem, paths::Trail};
 use crate::{
     config::Audit,
     files,
@@ -47,6 +47,12 @@ impl Builder {
             Ok(trusted) if trusted == digest(&privileges) => Ok(()),
             trusted => Err(Untrusted { privileges, has_changed: trusted.is_ok() }),
         }
+    }
+
+    /// Refuses a config that was merely found, unless it is trusted.
+    pub(crate) fn require_trust(&self) -> Result<(), LoadError> {
+        let trusted = if self.config.is_found() { self.check_trust() } else { Ok(()) };
+        trusted.map_err(|untrusted| Problem::error(untrusted).at(self.config.path()).into())
     }
 
     pub(super) fn trust_mark(&self) -> io::Result<PathBuf> {
@@ -98,6 +104,16 @@ impl Builder {
                 keys.map(|(key, value)| format!("{} {key} = {value}", config_table("mcp", name))),
             );
         }
+        let http = &self.config.http;
+        lines.extend(http.tokens.iter().map(|path| {
+            format!("[http] tokens = {}{}", quoted(path.display()), self.detour(path))
+        }));
+        lines.extend(
+            http.trusted_proxies
+                .iter()
+                .map(|proxy| format!("[http] trusted_proxies = [{}]", quoted(proxy))),
+        );
+        lines.extend(http.hosts.iter().map(|host| format!("[http] hosts = [{}]", quoted(host))));
         lines.sort();
         lines
     }

@@ -82,6 +82,10 @@ impl Sandbox {
         self.slots.share(table)
     }
 
+    pub fn slots(&self) -> &Slots {
+        &self.slots
+    }
+
     /// Keeps compiled code under `folder`.
     pub fn open_cache(&mut self, folder: PathBuf) -> Result<(), CacheError> {
         self.cache = Some(Cache::open(&folder, self.engines.fingerprint())?);

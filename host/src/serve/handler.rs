@@ -1,67 +1,144 @@
-//! Answers an MCP client's requests.
+//! Answers one MCP client's requests.
+#![expect(deprecated, reason = "MCP has deprecated logging, and its clients still show it")]
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
+use parking_lot::Mutex;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CacheScope, CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
-        PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter,
+        CallToolRequestParams, CallToolResponse, GetPromptRequestParams, GetPromptResponse,
+        GetSkillRequestParams, GetSkillResult, Implementation, ListPromptsResult,
+        ListResourcesResult, ListSkillsResult, ListToolsResult, PaginatedRequestParams,
+        ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, SKILL_MD,
+        ServerCapabilities, ServerConfig, SetLevelRequestParams, SubscriptionFilter, Tool,
     },
     service::{NotificationContext, RequestContext, SubscriptionContext},
 };
 use serde_json::Value;
-use tokio::sync::{SetOnce, watch};
+use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
 
-use super::wire;
-use crate::{CallContext, ErrorKind, Host, LoadError, registry::Snapshot, tool::CancellationToken};
+use super::{
+    Server,
+    events::{Listener, LoggingLevel},
+    prompts, resources, wire,
+};
+use crate::{
+    CallContext, ErrorKind, LoadError,
+    registry::{SKILL_TOOLS, Skills, Snapshot},
+    tool::{Caller, CancellationToken, Index},
+};
 
-#[derive(Clone, Default)]
+/// Each skill in a list has all of its files read.
+const SKILLS_PER_PAGE: usize = 100;
+
+type Context = RequestContext<RoleServer>;
+type Answer<T> = Result<T, ErrorData>;
+
+#[derive(Clone)]
 pub struct Handler {
-    pub loaded: Arc<SetOnce<Result<Host, Arc<LoadError>>>>,
-    pub connected: Arc<SetOnce<Result<(), Arc<LoadError>>>>,
-    /// Stops the server, once the replies under way are written.
-    pub stop: CancellationToken,
+    server: Server,
+    caller: Caller,
+    session: Arc<Session>,
+    pub calls: TaskTracker,
+    /// The caller's room for running calls, where callers share a host.
+    pub turns: Option<Arc<Semaphore>>,
+    /// Cancels a call in place of rmcp's token, where the transport has a way of its own.
+    pub cancellation: Option<CancellationToken>,
+}
+
+/// What a client of the 2025 revisions expects to be remembered.
+#[derive(Default)]
+pub struct Session {
+    level: Mutex<Option<LoggingLevel>>,
+    /// The warnings that it has been sent.
+    told: Mutex<HashSet<String>>,
 }
 
 impl Handler {
-    async fn host(&self) -> Result<&Host, ErrorData> {
-        self.loaded.wait().await.as_ref().map_err(|error| self.give_up(error))
+    pub fn new(server: Server, caller: Caller, session: Arc<Session>) -> Self {
+        Self { server, caller, session, calls: TaskTracker::new(), turns: None, cancellation: None }
     }
 
-    /// The host, once its MCP servers have answered or have had their time.
-    async fn connected_host(&self) -> Result<&Host, ErrorData> {
-        let host = self.host().await?;
-        self.connected.wait().await.as_ref().map_err(|error| self.give_up(error))?;
-        Ok(host)
+    /// The plugins, once their MCP servers have answered or have had their time.
+    async fn whole(&self) -> Answer<Arc<Snapshot>> {
+        Ok(self.server.connected_host().await.map_err(|error| self.give_up(error))?.snapshot())
+    }
+
+    /// The plugins, perhaps without their servers' tools.
+    async fn loaded(&self) -> Answer<Arc<Snapshot>> {
+        Ok(self.server.host().await.map_err(|error| self.give_up(error))?.snapshot())
     }
 
     fn give_up(&self, error: &LoadError) -> ErrorData {
-        self.stop.cancel();
+        self.server.stop();
         ErrorData::internal_error(format!("Toolcrib could not load its plugins:\n{error}"), None)
     }
 
-    /// The snapshots after the first whole one.
-    async fn changes(&self) -> Option<watch::Receiver<Arc<Snapshot>>> {
-        self.connected.wait().await.as_ref().ok()?;
-        Some(self.loaded.get()?.as_ref().ok()?.snapshots())
+    async fn off_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Snapshot, &Caller) -> Answer<T> + Send + 'static,
+    ) -> Answer<T> {
+        let (snapshot, caller) = (self.loaded().await?, self.caller.clone());
+        let _turn = self.turn().await;
+        let done = tokio::task::spawn_blocking(move || work(&snapshot, &caller)).await;
+        done.map_err(|error| ErrorData::internal_error(error.to_string(), None))?
+    }
+
+    async fn turn(&self) -> Option<tokio::sync::SemaphorePermit<'_>> {
+        self.turns.as_ref()?.acquire().await.ok()
+    }
+
+    fn listener<'a>(&self, context: &'a Context) -> Listener<'a> {
+        // Since 2026-07-28 each request says what it wants, and the default is nothing.
+        let level = match context.meta.protocol_version() {
+            Some(_) => context.meta.log_level(),
+            None => self.session.level.lock().or(Some(LoggingLevel::Info)),
+        };
+        Listener { peer: &context.peer, token: context.meta.get_progress_token(), level }
+    }
+
+    /// Toolcrib's own tools, which depend on what the caller may see.
+    fn own_tools(&self, snapshot: &Snapshot, are_listed: bool) -> Index {
+        let skills = Skills::of(snapshot.plugins_for(&self.caller));
+        snapshot.index.beside(skills.tools(are_listed)).unwrap_or_default()
+    }
+
+    async fn tell_warnings(&self, snapshot: &Snapshot, context: &Context) {
+        let warnings: Vec<_> =
+            snapshot.warnings_for(&self.caller).map(ToString::to_string).collect();
+        let told =
+            std::mem::replace(&mut *self.session.told.lock(), warnings.iter().cloned().collect());
+        for warning in warnings.into_iter().filter(|warning| !told.contains(warning)) {
+            self.listener(context).warn(warning).await;
+        }
     }
 }
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(
-            ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build(),
-        )
-        .with_server_info(Implementation::new("toolcrib", env!("CARGO_PKG_VERSION")))
+        let capabilities = ServerCapabilities::builder()
+            .enable_logging()
+            .enable_prompts()
+            .enable_prompts_list_changed()
+            .enable_resources()
+            .enable_resources_list_changed()
+            .enable_tools()
+            .enable_tool_list_changed()
+            .enable_skills();
+        ServerConfig::new(capabilities.build())
+            .with_server_info(Implementation::new("toolcrib", env!("CARGO_PKG_VERSION")))
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        let handler = self.clone();
+        let (server, peer) = (self.server.clone(), context.peer);
         tokio::spawn(async move {
-            let Some(mut changes) = handler.changes().await else { return };
-            while changes.changed().await.is_ok()
-                && context.peer.notify_tool_list_changed().await.is_ok()
+            let mut changes = server.changes().await;
+            while changes.next().await.is_some()
+                && peer.notify_tool_list_changed().await.is_ok()
+                && peer.notify_prompt_list_changed().await.is_ok()
+                && peer.notify_resource_list_changed().await.is_ok()
             {}
         });
     }
@@ -70,56 +147,159 @@ impl ServerHandler for Handler {
         &self,
         requested: &SubscriptionFilter,
     ) -> Option<SubscriptionFilter> {
-        let mut accepted = SubscriptionFilter::default();
-        accepted.tools_list_changed = requested.tools_list_changed;
+        let mut accepted = requested.clone();
+        accepted.resource_subscriptions = None;
         Some(accepted)
     }
 
-    async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
+    async fn listen(&self, context: SubscriptionContext) -> Answer<()> {
+        let (sink, mut changes) = (context.sink(), self.server.changes().await);
         let forward = async {
-            let mut changes = self.changes().await?;
-            while changes.changed().await.is_ok()
-                && context.sink().notify_tool_list_changed().await.is_ok()
-            {}
-            Some(())
+            while changes.next().await.is_some() {
+                // The sink refuses what the client did not ask for.
+                _ = sink.notify_tool_list_changed().await;
+                _ = sink.notify_prompt_list_changed().await;
+                _ = sink.notify_resource_list_changed().await;
+            }
         };
         tokio::select! {
-            _ = forward => {}
+            () = forward => {}
             () = context.cancelled() => {}
         }
+        Ok(())
+    }
+
+    async fn set_level(&self, request: SetLevelRequestParams, _: Context) -> Answer<()> {
+        *self.session.level.lock() = Some(request.level);
         Ok(())
     }
 
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
-    ) -> Result<ListToolsResult, ErrorData> {
-        let snapshot = self.connected_host().await?.snapshot();
-        let tools = snapshot.index.entries().iter().map(wire::tool).collect();
-        Ok(ListToolsResult::with_all_items(tools)
-            .with_ttl_ms(0)
-            .with_cache_scope(CacheScope::Private))
+        context: Context,
+    ) -> Answer<ListToolsResult> {
+        let snapshot = self.whole().await?;
+        self.tell_warnings(&snapshot, &context).await;
+        let own = self.own_tools(&snapshot, true);
+        let entries =
+            [&snapshot.index, &own].into_iter().flat_map(|index| index.entries_for(&self.caller));
+        Ok(ListToolsResult::with_all_items(entries.map(wire::tool).collect()))
+    }
+
+    fn get_tool(&self, name: &str) -> Option<Tool> {
+        self.server.host_now()?.snapshot().index.find(&self.caller, name).map(wire::tool)
     }
 
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
-        context: RequestContext<RoleServer>,
-    ) -> Result<CallToolResponse, ErrorData> {
-        let arguments = Value::Object(request.arguments.unwrap_or_default());
-        let context = CallContext::default().with_cancellation(context.ct);
-        let mut host = self.host().await?;
-        // A slow server holds up only the calls that may be for it.
-        if !self.connected.initialized() && host.snapshot().index.get(&request.name).is_err() {
-            host = self.connected_host().await?;
+        context: Context,
+    ) -> Answer<CallToolResponse> {
+        let (_under_way, name) = (self.calls.token(), &*request.name);
+        let mut snapshot = self.loaded().await?;
+        if self.calls.is_closed() {
+            return Err(ErrorData::internal_error("Toolcrib is stopping", None));
         }
-        match host.call_with(&request.name, arguments, &context).await.result {
+        // A slow server holds up only the calls that may be for it.
+        if snapshot.index.find(&self.caller, name).is_none() && !SKILL_TOOLS.contains(&name) {
+            snapshot = self.whole().await?;
+        }
+        let entry = snapshot.index.find(&self.caller, name);
+        let own = entry.is_none().then(|| self.own_tools(&snapshot, false));
+        let index = own
+            .as_ref()
+            .filter(|own| own.find(&self.caller, name).is_some())
+            .unwrap_or(&snapshot.index);
+
+        let cancellation = self.cancellation.as_ref().unwrap_or(&context.ct);
+        let call = |observer| async move {
+            let _turn = cancellation.run_until_cancelled(self.turn()).await;
+            let mut terms =
+                CallContext::new(self.caller.clone()).with_cancellation(cancellation.clone());
+            terms.observer = observer;
+            index.dispatch(name, Value::Object(request.arguments.unwrap_or_default()), &terms).await
+        };
+        match self.listener(&context).watch(name, call).await.result {
             // MCP makes this one a protocol error. A model can act on the rest.
             Err(error) if error.kind() == ErrorKind::UnknownTool => {
                 Err(ErrorData::invalid_params(error.to_string(), None))
             }
-            result => Ok(wire::result(result).into()),
+            result => {
+                Ok(wire::result(result, entry.and_then(wire::output_schema).is_some()).into())
+            }
         }
+    }
+
+    async fn list_prompts(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Answer<ListPromptsResult> {
+        Ok(ListPromptsResult::with_all_items(prompts::list(&*self.loaded().await?, &self.caller)))
+    }
+
+    async fn get_prompt(
+        &self,
+        request: GetPromptRequestParams,
+        _: Context,
+    ) -> Answer<GetPromptResponse> {
+        prompts::get(&*self.loaded().await?, &self.caller, request).map(Into::into)
+    }
+
+    async fn list_resources(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Answer<ListResourcesResult> {
+        Ok(ListResourcesResult::with_all_items(resources::list(
+            &*self.whole().await?,
+            &self.caller,
+        )))
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        _: Context,
+    ) -> Answer<ReadResourceResponse> {
+        let read = self
+            .off_thread(move |snapshot, caller| resources::read(snapshot, caller, &request.uri));
+        Ok(ReadResourceResult::new(vec![read.await?]).into())
+    }
+
+    async fn list_skills(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Answer<ListSkillsResult> {
+        let start = request
+            .and_then(|request| request.cursor)
+            .map_or(Ok(0), |cursor| cursor.parse::<usize>());
+        let start = start
+            .map_err(|_| ErrorData::invalid_params("this server gave no such cursor", None))?;
+        self.off_thread(move |snapshot, caller| {
+            let mut rest = resources::skills(snapshot, caller).skip(start);
+            let entries = rest.by_ref().take(SKILLS_PER_PAGE).map(|skill| skill.entry());
+            let mut page = ListSkillsResult::with_all_items(entries.collect());
+            page.next_cursor = rest.next().map(|_| (start + SKILLS_PER_PAGE).to_string());
+            Ok(page)
+        })
+        .await
+    }
+
+    async fn get_skill(
+        &self,
+        request: GetSkillRequestParams,
+        _: Context,
+    ) -> Answer<GetSkillResult> {
+        self.off_thread(move |snapshot, caller| {
+            let found = resources::skills(snapshot, caller)
+                .find(|skill| skill.uri(SKILL_MD) == request.uri);
+            let unknown =
+                || ErrorData::invalid_params(format!("there is no skill at {}", request.uri), None);
+            Ok(GetSkillResult::new(found.ok_or_else(unknown)?.entry()))
+        })
+        .await
     }
 }

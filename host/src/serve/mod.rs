@@ -1,7 +1,14 @@
-//! Offers a host's tools to MCP clients.
+//! Offers a host's plugins to MCP clients.
 
+mod events;
 mod handler;
+#[cfg(feature = "http")]
+pub mod http;
+mod lines;
+mod prompts;
+mod resources;
+mod server;
 mod stdio;
 mod wire;
 
-pub use stdio::{ServeError, stdio};
+pub use server::{ServeError, Server};

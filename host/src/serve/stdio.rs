@@ -1,62 +1,73 @@
 //! MCP on standard input and output.
 
-use std::sync::Arc;
+use rmcp::{ServiceExt, service::ServerInitializeError, transport::io::stdio_pipes};
+use tokio::io::{AsyncRead, AsyncWrite};
 
-use rmcp::{
-    ServiceExt,
-    service::ServerInitializeError,
-    transport::{async_rw::AsyncRwTransport, io::stdio_pipes},
+use super::{
+    ServeError, Server,
+    handler::{Handler, Session},
+    lines::Lines,
+    server::DRAIN,
 };
+use crate::tool::{Caller, CancellationToken};
 
-use super::handler::Handler;
-use crate::{Host, LoadError};
+pub type Input = Box<dyn AsyncRead + Send + Unpin>;
+pub type Output = Box<dyn AsyncWrite + Send + Unpin>;
 
-/// Why the server stopped, other than by its client leaving.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ServeError {
-    /// The plugins did not load.
-    #[error(transparent)]
-    Load(Arc<LoadError>),
-    /// The client did not start as MCP requires.
-    #[error("the MCP handshake failed: {0}. `serve` is meant to be started by an MCP client")]
-    Handshake(String),
+impl Server {
+    /// Serves one client, until it closes standard input or the server is [stopped](Self::stop).
+    /// If the load fails, the first request for a plugin gets the errors, and the server stops.
+    pub async fn stdio(&self) -> Result<(), ServeError> {
+        let handler = Handler::new(self.clone(), Caller::default(), Session::default().into());
+        let (calls, done) = (handler.calls.clone(), CancellationToken::new());
+        let (input, output) = streams();
+        let transport = Lines::new(input, output, self.clone());
+
+        let serve = async {
+            match handler.serve_with_ct(transport, done.clone()).await {
+                Ok(service) => _ = service.waiting().await,
+                // With no client to tell, the exit status is the only news of the load.
+                Err(ServerInitializeError::ConnectionClosed(_)) => {
+                    self.stopping().run_until_cancelled(self.host()).await;
+                }
+                Err(ServerInitializeError::Cancelled) => {}
+                Err(error) => return Err(ServeError::Handshake(error.to_string())),
+            }
+            Ok(self.check_load()?)
+        };
+        let drain = async {
+            self.stopping().cancelled().await;
+            calls.close();
+            _ = tokio::time::timeout(DRAIN, calls.wait()).await;
+            // rmcp still writes the replies that it has.
+            done.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+            served = serve => served,
+            never = drain => never,
+        }
+    }
 }
 
-/// Serves one client until it closes standard input.
-///
-/// The handshake is answered while `load` runs and the host connects, and requests for tools wait. If it fails,
-/// the first such request gets the errors, and the server stops. A message may be `max_message`
-/// bytes long.
-pub async fn stdio(
-    load: impl Future<Output = Result<Host, LoadError>> + Send + 'static,
-    max_message: usize,
-) -> Result<(), ServeError> {
-    let handler = Handler::default();
-    let Handler { loaded, connected, stop } = handler.clone();
-    let loading = tokio::spawn({
-        let (loaded, connected) = (loaded.clone(), connected.clone());
-        async move {
-            let host = load.await.map_err(Arc::new);
-            _ = loaded.set(host.clone());
-            _ = connected.set(async { host?.connect().await.map_err(Arc::new) }.await);
+/// Where it can, this does without the thread that Tokio's own standard streams go through.
+fn streams() -> (Input, Output) {
+    #[cfg(unix)]
+    if let Some((input, output)) = socket(std::io::stdin()).zip(socket(std::io::stdout())) {
+        let register = |socket: std::os::unix::net::UnixStream| {
+            socket.set_nonblocking(true).and_then(|()| tokio::net::UnixStream::from_std(socket))
+        };
+        if let (Ok(input), Ok(output)) = (register(input), register(output)) {
+            return (Box::new(input), Box::new(output));
         }
-    });
-
-    let (input, output) = stdio_pipes();
-    let transport = AsyncRwTransport::new(input, output).with_max_line_length(max_message);
-    match handler.serve_with_ct(transport, stop).await {
-        Ok(service) => _ = service.waiting().await,
-        // With no client to tell, the exit status is the only news of the load.
-        Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => {
-            _ = loaded.wait().await
-        }
-        Err(error) => return Err(ServeError::Handshake(error.to_string())),
     }
-    loading.abort();
-    let error = loaded
-        .get()
-        .and_then(|host| host.as_ref().err())
-        .or(connected.get().and_then(|done| done.as_ref().err()));
-    error.map_or(Ok(()), |error| Err(ServeError::Load(error.clone())))
+    let (input, output) = stdio_pipes();
+    (Box::new(input), Box::new(output))
+}
+
+/// Node.js gives its children sockets where others give pipes.
+#[cfg(unix)]
+fn socket(stream: impl std::os::fd::AsFd) -> Option<std::os::unix::net::UnixStream> {
+    let socket = std::os::unix::net::UnixStream::from(stream.as_fd().try_clone_to_owned().ok()?);
+    socket.local_addr().is_ok().then_some(socket)
 }

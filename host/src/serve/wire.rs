@@ -6,18 +6,16 @@ use rmcp::model::{
 };
 use serde_json::Value;
 
-use crate::tool::{Body, CallError, Content, Effect, Entry, Output};
+use crate::tool::{Body, CallError, Content, Effect, Entry, Output, Schema};
 
 pub fn tool(entry: &Entry) -> Tool {
     let definition = entry.definition();
     let mut tool = Tool::new(
         entry.wire_name().to_owned(),
         definition.description.clone(),
-        definition.input.json().clone(),
+        definition.input.portable().clone(),
     );
-    // The 2025 revisions allow only an object as structured output. Other JSON travels as text.
-    let output = definition.output.as_ref().filter(|schema| schema.is_for_an_object());
-    tool.output_schema = output.map(|schema| schema.json().clone());
+    tool.output_schema = output_schema(entry).map(|schema| schema.portable().clone());
     tool.annotations = Some(
         ToolAnnotations::new()
             .read_only(definition.effect == Effect::Read)
@@ -27,7 +25,20 @@ pub fn tool(entry: &Entry) -> Tool {
     tool
 }
 
-pub fn result(result: Result<Output, CallError>) -> CallToolResult {
+/// The 2025 revisions allow only an object as structured output. Other JSON travels as text.
+pub fn output_schema(entry: &Entry) -> Option<&Schema> {
+    entry.definition().output.as_ref().filter(|schema| schema.is_for_an_object())
+}
+
+pub fn too_long(limit: usize) -> String {
+    let limit = bytesize::ByteSize(limit as u64);
+    format!(
+        "the message is longer than {limit}. To allow more, raise `limits.output` in the config"
+    )
+}
+
+/// `promises_an_object` is whether the tool was listed with an output schema.
+pub fn result(result: Result<Output, CallError>, promises_an_object: bool) -> CallToolResult {
     let failure = |message: String| CallToolResult::error(vec![ContentBlock::text(message)]);
     let output = match result {
         Ok(output) => output,
@@ -35,6 +46,9 @@ pub fn result(result: Result<Output, CallError>) -> CallToolResult {
     };
     let object = output.structured.filter(|json| json.get().starts_with('{'));
     match object.map(|json| serde_json::from_str::<Value>(json.get())).transpose() {
+        Ok(None) if promises_an_object => {
+            failure("the tool's result is not the object that its schema promises".to_owned())
+        }
         Ok(structured) => {
             let mut result =
                 CallToolResult::success(output.content.into_iter().map(block).collect());

@@ -69,6 +69,14 @@ impl Caller {
         Self(Some(name.into()))
     }
 
+    /// Whether this caller may see what is for `users`. The local caller sees everything.
+    pub fn is_among(&self, users: Option<&[String]>) -> bool {
+        self.0
+            .as_deref()
+            .zip(users)
+            .is_none_or(|(name, users)| users.iter().any(|user| user == name))
+    }
+
     /// The caller's name, which is `local` for the default.
     pub fn name(&self) -> &str {
         self.0.as_deref().unwrap_or("local")

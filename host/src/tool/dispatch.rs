@@ -38,9 +38,9 @@ impl Index {
         mut arguments: Value,
         context: &CallContext,
     ) -> Outcome {
-        let entry = self.get(name);
+        let entry = self.get_for(&context.caller, name);
         let mut account = Account {
-            recorder: self.recorder.as_deref(),
+            recorders: &self.recorders,
             caller: &context.caller,
             tool: entry.as_ref().map_or_else(|unknown| unknown.tool.as_str(), |entry| entry.key()),
             digest: entry.as_ref().ok().and_then(|entry| entry.tool.provider.digest()),

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, fmt, sync::Arc};
 
 use super::{
-    CallError, Definition, Failure, Limits, Recorder, Report, Tool,
+    CallError, Caller, Definition, Failure, Limits, Recorder, Report, Tool,
     names::{Suggestion, shorten, wire_name},
 };
 
@@ -16,17 +16,28 @@ pub struct Entry {
     wire_name: String,
     plugin: Arc<str>,
     table: Option<Arc<str>>,
+    users: Option<Arc<[String]>>,
     pub(super) tool: Tool,
 }
 
 impl Entry {
-    pub(super) fn new(key: String, plugin: Arc<str>, tool: Tool) -> Self {
-        Self { wire_name: wire_name(&key), key, plugin, table: None, tool }
+    pub(crate) fn new(key: String, plugin: Arc<str>, tool: Tool) -> Self {
+        Self { wire_name: wire_name(&key), key, plugin, table: None, users: None, tool }
     }
 
     /// Says under which heading of the config its limits and grants are set.
     pub(crate) fn set_under(self, table: Arc<str>) -> Self {
         Self { table: Some(table), ..self }
+    }
+
+    /// Hides it from every named caller but these.
+    pub(crate) fn only_for(self, users: Option<Arc<[String]>>) -> Self {
+        Self { users, ..self }
+    }
+
+    /// Whether `caller` may see and call it.
+    pub fn is_for(&self, caller: &Caller) -> bool {
+        caller.is_among(self.users.as_deref())
     }
 
     /// Its name in the index, such as `text.stats`.
@@ -89,7 +100,7 @@ pub struct Collision {
 pub struct Index {
     entries: Vec<Entry>,
     positions: HashMap<String, usize>,
-    pub(super) recorder: Option<Arc<dyn Recorder>>,
+    pub(super) recorders: Vec<Arc<dyn Recorder>>,
 }
 
 impl Index {
@@ -114,24 +125,47 @@ impl Index {
             }
         }
         if collisions.is_empty() {
-            Ok(Self { entries, positions, recorder: None })
+            Ok(Self { entries, positions, recorders: Vec::new() })
         } else {
             Err(collisions)
         }
     }
 
-    /// Has every call recorded.
-    pub fn with_recorder(self, recorder: Arc<dyn Recorder>) -> Self {
-        Self { recorder: Some(recorder), ..self }
+    /// Has every call recorded, by any earlier recorders too.
+    pub fn with_recorder(mut self, recorder: Arc<dyn Recorder>) -> Self {
+        self.recorders.push(recorder);
+        self
+    }
+
+    /// An index of other tools, whose calls are recorded as this one's are.
+    pub(crate) fn beside(
+        &self,
+        entries: impl IntoIterator<Item = Entry>,
+    ) -> Result<Self, Vec<Collision>> {
+        Ok(Self { recorders: self.recorders.clone(), ..Self::new(entries)? })
     }
 
     /// The tool with this key or wire name.
     pub fn get(&self, name: &str) -> Result<&Entry, CallError> {
-        self.positions.get(name).map(|&position| &self.entries[position]).ok_or_else(|| {
+        self.get_for(&Caller::default(), name)
+    }
+
+    /// The same, where a tool that is not for `caller` is as unknown as one that does not exist.
+    pub fn get_for(&self, caller: &Caller, name: &str) -> Result<&Entry, CallError> {
+        self.find(caller, name).ok_or_else(|| {
             let tool = shorten(name.to_owned(), MAX_ECHOED_NAME);
-            let suggestion = Suggestion::new(&tool, self.entries.iter().map(Entry::key));
+            let suggestion = Suggestion::new(&tool, self.entries_for(caller).map(Entry::key));
             CallError::new(tool, Failure::UnknownTool(suggestion))
         })
+    }
+
+    pub(crate) fn find(&self, caller: &Caller, name: &str) -> Option<&Entry> {
+        Some(&self.entries[*self.positions.get(name)?]).filter(|entry| entry.is_for(caller))
+    }
+
+    /// The tools that `caller` may see.
+    pub fn entries_for(&self, caller: &Caller) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(move |entry| entry.is_for(caller))
     }
 
     /// Every tool, in the order of the keys.

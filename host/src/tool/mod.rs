@@ -10,6 +10,7 @@ mod dispatch;
 mod error;
 mod function;
 mod index;
+mod inline;
 mod limits;
 pub(crate) mod names;
 mod output;

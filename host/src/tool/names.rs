@@ -15,7 +15,12 @@ pub fn wire_name(key: &str) -> String {
         return name;
     }
     let kept = name.len().min(WIRE_LENGTH - HASH_LENGTH - 1);
-    format!("{}_{}", &name[..kept], &blake3::hash(key.as_bytes()).to_hex()[..HASH_LENGTH])
+    format!("{}_{}", &name[..kept], short_hash(key))
+}
+
+/// What sets apart names that are spelled alike once they are made fit for some use.
+pub fn short_hash(name: &str) -> String {
+    blake3::hash(name.as_bytes()).to_hex()[..HASH_LENGTH].to_owned()
 }
 
 /// Whether `name`, a key or a wire name, may belong to a key that starts with `prefix`.

@@ -1,6 +1,9 @@
 //! The account of a call, which is recorded however the call ends.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use super::{Caller, ErrorKind, Report};
 
@@ -32,7 +35,7 @@ pub struct Record<'a> {
 
 /// A call under way. If it is dropped before it is closed, its caller has given up.
 pub(super) struct Account<'a> {
-    pub recorder: Option<&'a dyn Recorder>,
+    pub recorders: &'a [Arc<dyn Recorder>],
     pub caller: &'a Caller,
     pub tool: &'a str,
     pub digest: Option<&'a str>,
@@ -45,7 +48,7 @@ impl Account<'_> {
     /// Records the call, once, and returns how long the tool ran.
     pub fn close(&mut self, failure: Option<ErrorKind>) -> Duration {
         let elapsed = self.started.take().map_or(Duration::ZERO, |started| started.elapsed());
-        if let Some(recorder) = self.recorder.take() {
+        for recorder in std::mem::take(&mut self.recorders) {
             let Self { caller, tool, digest, ref arguments, ref report, .. } = *self;
             recorder.record(Record { caller, tool, digest, arguments, failure, report, elapsed });
         }

@@ -54,6 +54,15 @@ impl Slots {
         self.all.concurrency
     }
 
+    /// How many calls are running now, and how many are waiting.
+    pub fn in_use(&self) -> (usize, usize) {
+        let Room { concurrency, queue, running, waiting } = &*self.all;
+        let taken = |all: usize, room: &Semaphore| {
+            all.min(Semaphore::MAX_PERMITS) - room.available_permits()
+        };
+        (taken(*concurrency, running), taken(*queue, waiting))
+    }
+
     /// The share of `plugin`, which all of its components and servers draw on.
     pub fn share(&self, plugin: &str) -> Arc<Share> {
         let mut shares = self.shares.lock();

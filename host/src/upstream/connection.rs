@@ -1,26 +1,24 @@
 //! One connection to an MCP server, in either era of the protocol and over either transport.
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{error::Error, time::Duration};
 
 use parking_lot::Mutex;
 use rmcp::{
-    ClientHandler, RoleClient, ServiceError,
-    model::{
-        CallToolRequestParams, ClientConfig, Implementation, ProtocolVersion, SubscriptionFilter,
-    },
-    service::{
-        ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
-        RunningService,
-    },
+    RoleClient, ServiceError,
+    model::{CallToolRequestParams, ProtocolVersion, SubscriptionFilter},
+    service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::{
         StreamableHttpClientTransport,
         async_rw::AsyncRwTransport,
         streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
     },
 };
-use tokio::sync::Notify;
 
-use super::{Target, Way, convert, process::Process};
+use super::{
+    Target, Way, convert,
+    listener::{self, Listener},
+    process::Process,
+};
 use crate::{
     grant::{Grant, HostPattern},
     tool::{Call, Definition, Failure, MAX_TOOLS, Output},
@@ -34,24 +32,6 @@ pub struct Connection {
     service: RunningService<RoleClient, Listener>,
     process: Mutex<Option<Process>>,
     name: String,
-}
-
-#[derive(Default)]
-struct Listener {
-    tools_changed: Arc<Notify>,
-}
-
-impl ClientHandler for Listener {
-    fn get_info(&self) -> ClientConfig {
-        let mut info = ClientConfig::default();
-        info.client_info = Implementation::new("toolcrib", env!("CARGO_PKG_VERSION"));
-        info.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
-        info
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.tools_changed.notify_one();
-    }
 }
 
 /// Why an attempt failed, and whether a server of the other era would fail that way.
@@ -169,7 +149,7 @@ impl Connection {
     ) -> Result<Output, Failure> {
         let mut request = CallToolRequestParams::new(name.to_owned());
         request.arguments = call.arguments.as_object().cloned();
-        match self.service.call_tool(request).await {
+        match listener::call_tool(&self.service, request, call.context.observer.clone()).await {
             Ok(result) => convert::output(result),
             Err(ServiceError::ResponseTooLarge { .. }) => {
                 Err(Failure::OutputTooLarge(output_limit))

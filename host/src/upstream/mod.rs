@@ -5,6 +5,8 @@ mod connection;
 #[cfg(feature = "upstream")]
 mod convert;
 #[cfg(feature = "upstream")]
+mod listener;
+#[cfg(feature = "upstream")]
 mod process;
 mod provider;
 mod supervisor;

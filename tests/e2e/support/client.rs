@@ -12,14 +12,20 @@ pub struct Client {
     input: Option<ChildStdin>,
     output: BufReader<ChildStdout>,
     last_id: u64,
+    /// The notifications that came before replies.
+    pub heard: Vec<Value>,
 }
 
 impl Client {
-    /// Starts `command`, and shakes hands with it.
-    pub fn start(command: &mut Command) -> Self {
+    pub fn without_handshake(command: &mut Command) -> Self {
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (input, output) = (server.stdin.take(), BufReader::new(server.stdout.take().unwrap()));
-        let mut client = Self { server, input, output, last_id: 0 };
+        Self { server, input, output, last_id: 0, heard: Vec::new() }
+    }
+
+    /// Starts `command`, and shakes hands with it.
+    pub fn start(command: &mut Command) -> Self {
+        let mut client = Self::without_handshake(command);
         let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
         assert_eq!(client.ask("initialize", hello)["result"]["serverInfo"]["name"], "toolcrib");
         client.notify("notifications/initialized", json!({}));
@@ -59,6 +65,7 @@ impl Client {
                 assert_eq!(message["id"], id, "{message}");
                 return message;
             }
+            self.heard.push(message);
         }
     }
 

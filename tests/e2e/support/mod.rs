@@ -3,6 +3,7 @@
 pub mod client;
 pub mod guests;
 mod project;
+pub mod served;
 pub mod web;
 
 use std::sync::Arc;

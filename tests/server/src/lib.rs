@@ -34,6 +34,13 @@ pub fn answer(message: &Value, stateless: bool) -> Vec<Value> {
                 messages
                     .push(json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}));
             }
+            if params["arguments"]["text"] == "slowly" {
+                let progress =
+                    json!({"progressToken": params["_meta"]["progressToken"], "progress": 7});
+                return vec![
+                    json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": progress}),
+                ];
+            }
             call(params["name"].as_str().unwrap(), &params["arguments"])
         }
         _ => {

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod checker;
+mod portable;
 
 use std::sync::{Arc, OnceLock};
 
@@ -30,6 +31,7 @@ pub struct Schema {
     json: Arc<Map<String, Value>>,
     /// Built at first use, since most tools of a host are never called.
     checker: Arc<OnceLock<Result<Checker, SchemaError>>>,
+    portable: Arc<OnceLock<Arc<Map<String, Value>>>>,
 }
 
 /// Why a schema was refused. It reads as the rest of a sentence about the schema.
@@ -88,12 +90,19 @@ impl Schema {
         checked.unwrap_or_else(|_| Self {
             json,
             checker: Arc::new(Checker::new(serde_json::json!({"type": "object"})).into()),
+            portable: Arc::default(),
         })
     }
 
     /// The schema itself.
     pub fn json(&self) -> &Arc<Map<String, Value>> {
         &self.json
+    }
+
+    /// A schema for an object, in a form that MCP clients and model APIs all take. It accepts
+    /// whatever this one does, and perhaps more.
+    pub fn portable(&self) -> &Arc<Map<String, Value>> {
+        self.portable.get_or_init(|| Arc::new(portable::of(&self.json)))
     }
 
     /// Whether its `type` is `object`.
@@ -121,8 +130,8 @@ impl Schema {
         Value::Object((*self.json).clone())
     }
 
-    fn unchecked(json: Map<String, Value>) -> Self {
-        Self { json: Arc::new(json), checker: Arc::default() }
+    pub(super) fn unchecked(json: Map<String, Value>) -> Self {
+        Self { json: Arc::new(json), checker: Arc::default(), portable: Arc::default() }
     }
 }
 

@@ -1,0 +1,62 @@
+//! The `[http]` table.
+
+use std::{net::IpAddr, num::NonZeroU32, path::PathBuf};
+
+use ipnet::IpNet;
+use serde::{Deserialize, Deserializer, de::Error};
+
+/// Who may reach `serve --http`, and how much they may ask of it.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct HttpConfig {
+    /// The file of users and their hashed tokens. The default is in the user's data folder.
+    pub tokens: Option<PathBuf>,
+    /// The addresses whose `X-Forwarded-User` counts.
+    #[serde(deserialize_with = "networks")]
+    pub trusted_proxies: Vec<IpNet>,
+    /// The names that the server goes by, beside `localhost` and its addresses.
+    #[serde(deserialize_with = "names")]
+    pub hosts: Vec<String>,
+    /// How many connections may be open.
+    pub max_connections: NonZeroU32,
+    /// How many requests one user may have under way, waiting or not.
+    pub max_requests_per_user: NonZeroU32,
+    /// How many of one user's calls run at once. The default is a quarter of `limits.concurrency`.
+    pub max_calls_per_user: Option<NonZeroU32>,
+}
+
+impl Default for HttpConfig {
+    fn default() -> Self {
+        Self {
+            tokens: None,
+            trusted_proxies: Vec::new(),
+            hosts: Vec::new(),
+            max_connections: const { NonZeroU32::new(4096).unwrap() },
+            max_requests_per_user: const { NonZeroU32::new(2048).unwrap() },
+            max_calls_per_user: None,
+        }
+    }
+}
+
+fn networks<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<IpNet>, D::Error> {
+    each(deserializer, "an address or a network, such as 10.0.0.1 or 10.0.0.0/8", |text| {
+        text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
+    })
+}
+
+fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    each(deserializer, "a name with no scheme, port or `*`, such as tools.example.com", |text| {
+        url::Host::parse(text).ok().map(|host| host.to_string()).filter(|name| !name.contains('*'))
+    })
+}
+
+fn each<'de, D: Deserializer<'de>, T>(
+    deserializer: D,
+    expected: &str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Result<Vec<T>, D::Error> {
+    let texts = Vec::<String>::deserialize(deserializer)?;
+    let refuse = |text| D::Error::custom(format!("`{text}` is not {expected}"));
+    texts.iter().map(|text| parse(text).ok_or_else(|| refuse(text))).collect()
+}

@@ -1,0 +1,97 @@
+//! The files that a skill refers to, which may be anywhere in its plugin and nowhere else.
+
+use std::{
+    io::{self, Read},
+    path::{Component, Path, PathBuf},
+};
+
+use cap_std::{ambient_authority, fs::Dir};
+
+use super::Skill;
+use crate::files::{has_extension, is_hidden};
+
+const MAX_BYTES: u64 = 2 << 20;
+const MAX_ENTRIES: usize = 512;
+/// At the top of a plugin, these say how to reach servers, perhaps with credentials.
+const PRIVATE: [&str; 3] = ["mcp.json", "plugin.json", "toolcrib.toml"];
+
+/// Why a skill's file is not given out.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SkillFileError {
+    /// It is missing, outside the plugin, or private. Which of those is not told.
+    #[error("the skill's plugin has no such file to give")]
+    NotFound,
+    /// It is past the limit.
+    #[error("the file is larger than {}", bytesize::ByteSize(MAX_BYTES))]
+    TooLarge,
+    /// The system refused.
+    #[error("the file cannot be read: {0}")]
+    Unreadable(#[from] io::Error),
+}
+
+impl Skill {
+    /// Reads a file by its path from the skill's folder. This blocks.
+    pub fn read(&self, path: &str) -> Result<Vec<u8>, SkillFileError> {
+        self.read_at(&self.folder.join(path.replace('\\', "/")))
+    }
+
+    /// The same, by its path from the plugin's folder.
+    pub fn read_in_plugin(&self, path: &str) -> Result<Vec<u8>, SkillFileError> {
+        self.read_at(&self.root.join(path))
+    }
+
+    /// The paths of the files in its folder, and whether that is all of them. This blocks.
+    pub fn files(&self) -> (Vec<String>, bool) {
+        let (mut files, mut pending, mut looked) = (Vec::new(), vec![String::new()], 0);
+        while let Some(folder) = pending.pop() {
+            for entry in
+                std::fs::read_dir(self.folder.join(&folder)).into_iter().flatten().flatten()
+            {
+                looked += 1;
+                if looked > MAX_ENTRIES {
+                    return (files, false);
+                }
+                let path = format!("{folder}{}", entry.file_name().to_string_lossy());
+                match self.inside(&entry.path()) {
+                    Some(real) if self.root.join(&real).is_dir() => pending.push(path + "/"),
+                    Some(real) if !has_extension(&real, "wasm") => files.push(path),
+                    _ => {}
+                }
+            }
+        }
+        files.sort();
+        (files, true)
+    }
+
+    fn read_at(&self, path: &Path) -> Result<Vec<u8>, SkillFileError> {
+        let path = self.inside(path).ok_or(SkillFileError::NotFound)?;
+        // Opened through the folder, so that a link that is swapped in now leads nowhere else either.
+        let root = Dir::open_ambient_dir(&self.root, ambient_authority())?;
+        if !root.is_file(&path) {
+            return Err(SkillFileError::NotFound);
+        }
+        let mut bytes = Vec::new();
+        root.open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > MAX_BYTES { Err(SkillFileError::TooLarge) } else { Ok(bytes) }
+    }
+
+    /// Where `path` really is, from the plugin's folder, if it is something to give out.
+    fn inside(&self, path: &Path) -> Option<PathBuf> {
+        // By its text first, so that nothing outside the plugin is so much as looked at.
+        let mut plain = PathBuf::new();
+        for part in path.components() {
+            match part {
+                Component::ParentDir => _ = plain.pop(),
+                other => plain.push(other),
+            }
+        }
+        let real =
+            dunce::canonicalize(Some(plain).filter(|plain| plain.starts_with(&self.root))?).ok()?;
+        // The skill itself may lie under a hidden folder, such as `.github`.
+        let own = real.strip_prefix(&self.folder).or(real.strip_prefix(&self.root)).ok()?;
+        let inside = real.strip_prefix(&self.root).ok()?;
+        let is_private = PRIVATE.iter().any(|name| inside.as_os_str().eq_ignore_ascii_case(name));
+        (!is_private && !own.ancestors().any(is_hidden)).then(|| inside.to_owned())
+    }
+}

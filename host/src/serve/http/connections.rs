@@ -1,0 +1,97 @@
+//! Accepts connections, bounds them, and drains them when the server stops.
+
+use std::{net::IpAddr, pin::pin, time::Duration};
+
+use axum::Router;
+use hyper::{
+    Request,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::{
+    io::AsyncWriteExt,
+    net::{TcpListener, TcpStream},
+};
+use tokio_io_timeout::TimeoutWriter;
+use tokio_util::task::TaskTracker;
+
+use crate::{
+    serve::{Server, server::DRAIN},
+    tool::CancellationToken,
+};
+
+/// How long a connection may go without a whole request head. Proxies keep theirs for a minute.
+const IDLE: Duration = Duration::from_secs(75);
+/// How long a client may read nothing of a response.
+const STALLED: Duration = Duration::from_secs(30);
+/// The most that a request's head may take, and that is read ahead of its body.
+const BUFFER: usize = 64 << 10;
+const FULL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
+/// How many refused connections are given how long to read why.
+const MAX_LINGERING: usize = 256;
+const LINGER: Duration = Duration::from_secs(1);
+
+/// The address that a request came from.
+#[derive(Clone, Copy)]
+pub struct Peer(pub IpAddr);
+
+pub async fn serve(listener: TcpListener, routes: Router, server: &Server) {
+    let (open, refused, stopping) = (TaskTracker::new(), TaskTracker::new(), server.stopping());
+    while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
+        match accepted {
+            Ok((stream, peer))
+                if open.len() < server.config().http.max_connections.get() as usize =>
+            {
+                open.spawn(converse(
+                    stream,
+                    Peer(peer.ip().to_canonical()),
+                    routes.clone(),
+                    stopping.clone(),
+                ));
+            }
+            Ok((stream, _)) if refused.len() < MAX_LINGERING => {
+                refused.spawn(tokio::time::timeout(LINGER, refuse(stream)));
+            }
+            Ok((stream, _)) => _ = stream.try_write(FULL),
+            Err(error) => {
+                // Such as when no more files can be opened, which may pass.
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+    drop(listener);
+    open.close();
+    if tokio::time::timeout(DRAIN, open.wait()).await.is_err() {
+        tracing::warn!(connections = open.len(), "stopping with requests still under way");
+    }
+}
+
+async fn converse(stream: TcpStream, peer: Peer, routes: Router, stopping: CancellationToken) {
+    _ = stream.set_nodelay(true);
+    let mut stream = Box::pin(TimeoutWriter::new(stream));
+    stream.as_mut().set_timeout_pinned(Some(STALLED));
+    let routes = TowerToHyperService::new(routes);
+    let service = service_fn(move |mut request: Request<_>| {
+        request.extensions_mut().insert(peer);
+        routes.call(request)
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(BUFFER);
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
+    // A client that breaks off or breaks the protocol is nobody's concern but its own.
+    if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        _ = connection.await;
+    }
+}
+
+/// Reads the request too, since closing on unread bytes would reset the connection and lose the answer.
+async fn refuse(mut stream: TcpStream) -> std::io::Result<u64> {
+    stream.write_all(FULL).await?;
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+}

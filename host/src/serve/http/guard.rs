@@ -1,0 +1,98 @@
+//! Decides whether a request is let in, and whose it is.
+
+use std::{net::IpAddr, sync::Arc};
+
+use axum::{
+    extract::{Request, State},
+    http::{HeaderMap, StatusCode, header, uri::Authority},
+    middleware::Next,
+    response::Response,
+};
+use url::Url;
+
+use super::{App, Auth, Refusal, connections::Peer, tokens::is_valid_user};
+use crate::config::{Config, HttpConfig};
+
+const FORWARDED_USER: &str = "x-forwarded-user";
+const ANONYMOUS: &str = "anonymous";
+
+pub async fn admit(
+    State(app): State<Arc<App>>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Refusal> {
+    let config = app.server.config();
+    check_host_and_origin(request.headers(), &config.http)?;
+    let name = identify(&app, &request, &config)?;
+    let visit = app.users.enter(&name, &config)?;
+    request.extensions_mut().insert(visit.user());
+    Ok(visit.until_sent(next.run(request).await))
+}
+
+/// A web page can have its own name resolve to this machine, and can send requests to any address.
+fn check_host_and_origin(headers: &HeaderMap, config: &HttpConfig) -> Result<(), Refusal> {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    let is_listed = |name: &str| config.hosts.iter().any(|host| host.eq_ignore_ascii_case(name));
+    let host = text(header::HOST).and_then(|host| host.parse::<Authority>().ok());
+    let host = host.ok_or_else(|| {
+        Refusal::new(StatusCode::BAD_REQUEST, "the request needs a valid Host header")
+    })?;
+    let name = host.host();
+    let is_address = name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+    if !(is_address || name.eq_ignore_ascii_case("localhost") || is_listed(name)) {
+        let message = format!(
+            "this server does not go by `{name}`. If it should, add that to `hosts` under [http] in its config"
+        );
+        return Err(Refusal::new(StatusCode::FORBIDDEN, message));
+    }
+    let is_ours = |origin: &str| {
+        origin.split_once("://").is_some_and(|(_, authority)| authority == host)
+            || Url::parse(origin).is_ok_and(|origin| origin.host_str().is_some_and(is_listed))
+    };
+    if !text(header::ORIGIN).is_none_or(is_ours) {
+        return Err(Refusal::new(
+            StatusCode::FORBIDDEN,
+            "a page of another origin may not call this server",
+        ));
+    }
+    Ok(())
+}
+
+fn identify(app: &App, request: &Request, config: &Arc<Config>) -> Result<Arc<str>, Refusal> {
+    let is_trusted =
+        |Peer(peer): &Peer| config.http.trusted_proxies.iter().any(|proxy| proxy.contains(peer));
+    if request.extensions().get().is_some_and(is_trusted) {
+        let mut claims = request.headers().get_all(FORWARDED_USER).iter();
+        if let Some(claim) = claims.next() {
+            // A second one may be the client's own, which the proxy added to and did not replace.
+            let name =
+                claim.to_str().ok().filter(|name| is_valid_user(name) && claims.next().is_none());
+            let unclear =
+                || Refusal::new(StatusCode::BAD_REQUEST, "X-Forwarded-User has to name one user");
+            return name.map(Arc::from).ok_or_else(unclear);
+        }
+    }
+    if app.auth == Auth::Off {
+        return Ok(ANONYMOUS.into());
+    }
+    let credentials = request
+        .headers()
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.split_once(' '));
+    let Some((_, token)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+    else {
+        let message = "this server needs the header `Authorization: Bearer TOKEN`. `toolcrib token add USER` makes a token";
+        return Err(Refusal::new(StatusCode::UNAUTHORIZED, message));
+    };
+    match app.tokens.user_of(token.trim(), &app.server, config) {
+        Ok(Some(user)) => Ok(user),
+        Ok(None) => Err(Refusal::new(
+            StatusCode::UNAUTHORIZED,
+            "this token is not known, or has been removed",
+        )),
+        Err(()) => Err(Refusal::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the server cannot read its tokens. Its log says why",
+        )),
+    }
+}

@@ -1,0 +1,253 @@
+//! The file of users and the hashes of their tokens.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs::{self, File},
+    io,
+    path::{self, Path, PathBuf},
+    sync::Arc,
+};
+
+use blake3::Hash;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use toml_edit::DocumentMut;
+
+use crate::{
+    Config,
+    files::{self, Stamp},
+    registry::Builder,
+    serve::Server,
+    tool::{Suggestion, names::short_hash},
+};
+
+const FIRST_USER: &str = "owner";
+const MAX_USER: usize = 128;
+const HASH_PREFIX: &str = "blake3:";
+
+/// Why the users cannot be read or changed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum TokenError {
+    /// There is no place for the file.
+    #[error("cannot find the file of tokens: {0}. Set `tokens` under [http] in the config")]
+    Nowhere(io::Error),
+    /// A file cannot be read or written.
+    #[error("cannot use {}: {}. Check that it is yours, and saved as UTF-8", .0.display(), .1)]
+    File(PathBuf, io::Error),
+    /// The file does not hold what it should.
+    #[error("{} is not a file of tokens: {}. Mend it, or remove it and add the users again", .0.display(), .1)]
+    Invalid(PathBuf, String),
+    /// A name that a header or a log could not carry.
+    #[error(
+        "{0:?} cannot be a user's name. Use up to {MAX_USER} letters, digits and any of `@.+_-|`"
+    )]
+    BadName(String),
+    /// The user has a token already.
+    #[error("`{0}` has a token already. For a new one, first run `toolcrib token remove {0}`")]
+    Exists(String),
+    /// There is no such user.
+    #[error("there is no user `{0}`. {1}")]
+    Unknown(String, Suggestion),
+}
+
+/// The users who may call a server on HTTP. A running server sees each change at its next request.
+#[derive(Debug, Clone)]
+pub struct Tokens(PathBuf);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Stored {
+    #[serde(default)]
+    users: BTreeMap<String, String>,
+}
+
+type ByHash = HashMap<Hash, Arc<str>>;
+
+impl Tokens {
+    /// The file that the builder's config names, or else the user's own.
+    pub fn of(builder: &Builder) -> Result<Self, TokenError> {
+        builder.tokens_path().and_then(path::absolute).map(Self).map_err(TokenError::Nowhere)
+    }
+
+    /// Where the file is.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Adds a user, and returns the token, which is not kept.
+    pub fn add(&self, user: &str) -> Result<String, TokenError> {
+        self.add_and(user, |_| Ok(()))
+    }
+
+    /// Removes a user.
+    pub fn remove(&self, user: &str) -> Result<(), TokenError> {
+        self.edit(|users| match users.remove(user) {
+            Some(_) => Ok(()),
+            None => Err(TokenError::Unknown(
+                user.to_owned(),
+                Suggestion::new(user, users.iter().map(|(name, _)| name)),
+            )),
+        })
+    }
+
+    /// The users' names, in order.
+    pub fn users(&self) -> Result<Vec<String>, TokenError> {
+        let mut names: Vec<_> = self.read()?.values().map(ToString::to_string).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    /// If there is no file, makes one with a user whose token is kept under `data`. Returns where
+    /// that token is, as long as it is good.
+    pub(super) fn ensure_first(&self, data: &Path) -> Result<Option<PathBuf>, TokenError> {
+        let kept = match self.0.parent() {
+            Some(folder) if folder == data => data.join("token"),
+            _ => data.join(format!("token-{}", short_hash(&self.0.to_string_lossy()))),
+        };
+        if !self.0.exists() {
+            let keep = |token: &str| {
+                let written = files::create_private_folder(data)
+                    .and_then(|()| files::replace_privately(&kept, token.as_bytes()));
+                written.map_err(|error| TokenError::File(kept.clone(), error))
+            };
+            match self.add_and(FIRST_USER, keep) {
+                // Another server has just done it.
+                Ok(_) | Err(TokenError::Exists(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let users = self.read()?;
+        Ok(fs::read(&kept)
+            .is_ok_and(|token| users.contains_key(&blake3::hash(&token)))
+            .then_some(kept))
+    }
+
+    fn add_and(
+        &self,
+        user: &str,
+        keep: impl FnOnce(&str) -> Result<(), TokenError>,
+    ) -> Result<String, TokenError> {
+        if !is_valid_user(user) {
+            return Err(TokenError::BadName(user.to_owned()));
+        }
+        // With this many random bits, a fast hash is as good as a slow one.
+        let token = format!("tcrib_{}", random_hex::<32>().map_err(|error| self.unusable(error))?);
+        self.edit(|users| {
+            if users.contains_key(user) {
+                return Err(TokenError::Exists(user.to_owned()));
+            }
+            users.insert(
+                user,
+                toml_edit::value(format!("{HASH_PREFIX}{}", blake3::hash(token.as_bytes()))),
+            );
+            keep(&token)
+        })?;
+        Ok(token)
+    }
+
+    fn edit(
+        &self,
+        change: impl FnOnce(&mut dyn toml_edit::TableLike) -> Result<(), TokenError>,
+    ) -> Result<(), TokenError> {
+        // Through any link, which replacing the file would otherwise break.
+        let path = dunce::canonicalize(&self.0).unwrap_or_else(|_| self.0.clone());
+        let folder = path.with_file_name("");
+        let lock = || {
+            if !folder.exists() {
+                files::create_private_folder(&folder)?;
+            }
+            let lock = File::create(path.with_added_extension("lock"))?;
+            lock.lock().map(|()| lock)
+        };
+        let _alone = lock().map_err(|error| self.unusable(error))?;
+        self.read()?;
+        let mut document: DocumentMut =
+            self.text()?.parse().map_err(|error| self.invalid(error))?;
+        let users = document.entry("users").or_insert(toml_edit::table()).as_table_like_mut();
+        change(users.ok_or_else(|| self.invalid("`users` is not a table"))?)?;
+        // A file that is there may be shared with the server's own account on purpose.
+        let replace = if path.exists() { files::replace } else { files::replace_privately };
+        replace(&path, document.to_string().as_bytes()).map_err(|error| self.unusable(error))
+    }
+
+    fn read(&self) -> Result<ByHash, TokenError> {
+        // Only the message, since the line might hold a token that was pasted in.
+        let stored: Stored =
+            toml::from_str(&self.text()?).map_err(|error| self.invalid(error.message()))?;
+        let mut users = ByHash::new();
+        for (user, hash) in stored.users {
+            let hash = hash.strip_prefix(HASH_PREFIX).and_then(|hex| Hash::from_hex(hex).ok());
+            let hash = hash.ok_or_else(|| {
+                self.invalid(format_args!("what {user:?} has is not a token's hash"))
+            })?;
+            if let Some(other) = users.insert(hash, user.as_str().into()) {
+                return Err(self.invalid(format_args!("{user:?} and {other:?} have one token")));
+            }
+        }
+        Ok(users)
+    }
+
+    fn text(&self) -> Result<String, TokenError> {
+        match fs::read_to_string(&self.0) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+            other => other.map_err(|error| self.unusable(error)),
+        }
+    }
+
+    fn unusable(&self, error: io::Error) -> TokenError {
+        TokenError::File(self.0.clone(), error)
+    }
+
+    fn invalid(&self, why: impl ToString) -> TokenError {
+        TokenError::Invalid(self.0.clone(), why.to_string())
+    }
+}
+
+pub fn is_valid_user(name: &str) -> bool {
+    (1..=MAX_USER).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "@.+_-|".contains(c))
+}
+
+pub fn random_hex<const BYTES: usize>() -> io::Result<String> {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
+}
+
+/// The file as it was last read.
+#[derive(Default)]
+pub struct Cache(Mutex<Option<Cached>>);
+
+struct Cached {
+    /// What the config said, and where that leads.
+    named: Option<PathBuf>,
+    tokens: Tokens,
+    stamp: Option<Stamp>,
+    users: Option<ByHash>,
+}
+
+impl Cache {
+    /// Whose token this is. While the file cannot be read it is nobody's, and the log says why.
+    pub fn user_of(
+        &self,
+        token: &str,
+        server: &Server,
+        config: &Config,
+    ) -> Result<Option<Arc<str>>, ()> {
+        let mut cache = self.0.lock();
+        let is_current = |cached: &Cached| {
+            cached.named == config.http.tokens && cached.stamp == files::stamp(&cached.tokens.0)
+        };
+        if !cache.as_ref().is_some_and(is_current) {
+            let log =
+                |error: TokenError| tracing::error!(error = ?error.to_string(), "nobody is let in");
+            let tokens = Tokens::of(&server.builder().ok_or(())?.clone().config(config.clone()))
+                .map_err(log)?;
+            let (stamp, users) = (files::stamp(&tokens.0), tokens.read().map_err(log).ok());
+            *cache = Some(Cached { named: config.http.tokens.clone(), tokens, stamp, users });
+        }
+        let users = cache.as_ref().and_then(|cached| cached.users.as_ref()).ok_or(())?;
+        Ok(users.get(&blake3::hash(token.as_bytes())).cloned())
+    }
+}

@@ -1,0 +1,110 @@
+//! Commands and agents, as MCP prompts.
+
+use std::collections::HashMap;
+
+use rmcp::{
+    ErrorData,
+    model::{GetPromptRequestParams, GetPromptResult, Prompt, PromptArgument, PromptMessage, Role},
+};
+use serde_json::Value;
+
+use crate::{
+    plugin::{AgentDefinition, Command},
+    registry::{Snapshot, pick},
+    tool::{Caller, names},
+};
+
+struct Offered<'a> {
+    wire_name: String,
+    full_name: String,
+    source: Source<'a>,
+}
+
+enum Source<'a> {
+    Command(&'a Command),
+    Agent(&'a AgentDefinition),
+}
+
+pub fn list(snapshot: &Snapshot, caller: &Caller) -> Vec<Prompt> {
+    let prompt = |Offered { wire_name, full_name, source }| {
+        let argument = match source {
+            Source::Command(_) => {
+                PromptArgument::new("arguments").with_description("What to run it on")
+            }
+            Source::Agent(_) => PromptArgument::new("input").with_description("The task for it"),
+        };
+        let arguments = vec![argument.with_required(false)];
+        Prompt::new(wire_name, Some(source.description()), Some(arguments)).with_title(full_name)
+    };
+    offered(snapshot, caller).into_iter().map(prompt).collect()
+}
+
+pub fn get(
+    snapshot: &Snapshot,
+    caller: &Caller,
+    request: GetPromptRequestParams,
+) -> Result<GetPromptResult, ErrorData> {
+    let all = offered(snapshot, caller);
+    let by_name = || {
+        pick("prompt", &request.name, all.iter().map(|prompt| (prompt.full_name.clone(), prompt)))
+    };
+    let prompt =
+        all.iter().find(|prompt| prompt.wire_name == request.name).map_or_else(by_name, Ok);
+    let source =
+        &prompt.map_err(|error| ErrorData::invalid_params(error.to_string(), None))?.source;
+
+    // There is one place for the user's text, so that is where it goes, under whatever name it comes.
+    let words = request.arguments.into_iter().flatten().filter_map(|(_, value)| match value {
+        Value::Null => None,
+        Value::String(text) => Some(text),
+        other => Some(other.to_string()),
+    });
+    let words = words.collect::<Vec<_>>().join(" ");
+    let text = match source {
+        Source::Command(command) => command.prompt(&words),
+        Source::Agent(agent) => format!("{}\n\n{words}", agent.instructions).trim_end().to_owned(),
+    };
+    let messages = vec![PromptMessage::new_text(Role::User, text)];
+    Ok(GetPromptResult::new(messages).with_description(source.description()))
+}
+
+fn offered<'a>(snapshot: &'a Snapshot, caller: &Caller) -> Vec<Offered<'a>> {
+    let mut all = Vec::new();
+    for plugin in snapshot.plugins_for(caller) {
+        let mut offer = |prefix: &str, name: &str, source| {
+            let full_name = plugin.full_name(name);
+            let wire_name = names::wire_name(&format!("{prefix}{}", full_name.replace(':', ".")));
+            all.push(Offered { wire_name, full_name, source });
+        };
+        plugin
+            .contents
+            .commands
+            .iter()
+            .for_each(|command| offer("", &command.name, Source::Command(command)));
+        plugin
+            .contents
+            .agents
+            .iter()
+            .for_each(|agent| offer("agent-", &agent.name, Source::Agent(agent)));
+    }
+    // As for `a:b` and `a.b`.
+    let mut uses = HashMap::<_, usize>::new();
+    all.iter().for_each(|prompt| *uses.entry(prompt.wire_name.clone()).or_default() += 1);
+    for prompt in all.iter_mut().filter(|prompt| uses[&prompt.wire_name] > 1) {
+        prompt.wire_name = names::wire_name(&format!(
+            "{}_{}",
+            prompt.wire_name,
+            names::short_hash(&prompt.full_name)
+        ));
+    }
+    all
+}
+
+impl Source<'_> {
+    fn description(&self) -> &str {
+        match self {
+            Self::Command(command) => &command.description,
+            Self::Agent(agent) => &agent.description,
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! What a server says unasked: that its tools have changed, and how far a call has come.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use rmcp::{
+    ClientHandler, RoleClient, ServiceError,
+    model::{
+        CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam,
+        ClientConfig, Implementation, ProgressNotificationParam, ProgressToken, ProtocolVersion,
+        RequestId, ServerResult,
+    },
+    service::{NotificationContext, PeerRequestOptions, RunningService},
+};
+use tokio::sync::Notify;
+
+use crate::tool::{Event, Observer, names::shorten};
+
+type Service = RunningService<RoleClient, Listener>;
+
+#[derive(Default)]
+pub struct Listener {
+    pub tools_changed: Arc<Notify>,
+    watchers: Mutex<HashMap<ProgressToken, Observer>>,
+}
+
+impl ClientHandler for Listener {
+    fn get_info(&self) -> ClientConfig {
+        let mut info = ClientConfig::default();
+        info.client_info = Implementation::new("toolcrib", env!("CARGO_PKG_VERSION"));
+        info.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
+        info
+    }
+
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.tools_changed.notify_one();
+    }
+
+    async fn on_progress(
+        &self,
+        news: ProgressNotificationParam,
+        _: NotificationContext<RoleClient>,
+    ) {
+        let observer = self.watchers.lock().get(&news.progress_token).cloned();
+        if let Some(observer) = observer {
+            let message = news.message.map(|message| shorten(message, Event::MAX_TEXT));
+            observer(Event::Progress { done: news.progress, total: news.total, message });
+        }
+    }
+}
+
+/// Does what rmcp's `call_tool` does, which keeps the call's progress token to itself.
+pub async fn call_tool(
+    service: &Service,
+    mut params: CallToolRequestParams,
+    observer: Option<Observer>,
+) -> Result<CallToolResult, ServiceError> {
+    let Some(observer) = observer else { return service.call_tool(params).await };
+    let request = CallToolRequest::new(params.clone()).into();
+    let sent = service.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
+    service.service().watchers.lock().insert(sent.progress_token.clone(), observer);
+    let mut watch =
+        Watch { service, token: sent.progress_token.clone(), unanswered: Some(sent.id.clone()) };
+    let answer = sent.await_response().await;
+    watch.unanswered = None;
+    match answer? {
+        ServerResult::CallToolResult(result) => Ok(result),
+        ServerResult::EmptyResult(_) => Ok(CallToolResult::success(Vec::new())),
+        ServerResult::InputRequiredResult(more) => {
+            params.request_state = more.request_state;
+            service.call_tool(params).await
+        }
+        _ => Err(ServiceError::UnexpectedResponse),
+    }
+}
+
+struct Watch<'a> {
+    service: &'a Service,
+    token: ProgressToken,
+    unanswered: Option<RequestId>,
+}
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        self.service.service().watchers.lock().remove(&self.token);
+        if let (Some(id), Ok(runtime)) =
+            (self.unanswered.take(), tokio::runtime::Handle::try_current())
+        {
+            let (peer, notice) =
+                (self.service.peer().clone(), CancelledNotificationParam::new(Some(id), None));
+            runtime.spawn(async move { peer.notify_cancelled(notice).await });
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! `toolcrib serve --http`, on a port of its own.
+
+use std::{
+    io::{BufRead, BufReader},
+    process::{Child, Command, Stdio},
+    sync::{Arc, Mutex},
+};
+
+use reqwest::{Method, RequestBuilder, Response};
+use serde_json::{Value, json};
+
+use super::{Project, eventually};
+
+pub struct Served {
+    pub process: Child,
+    /// `127.0.0.1:PORT`
+    pub address: String,
+    pub log: Arc<Mutex<Vec<Value>>>,
+    client: reqwest::Client,
+}
+
+/// Someone with a token, or with none.
+#[derive(Clone)]
+pub struct User {
+    client: reqwest::Client,
+    base: String,
+    pub token: Option<String>,
+}
+
+impl Served {
+    pub fn start(project: &Project, more: &[&str]) -> Self {
+        Self::of(project.command(&["serve", "--http", "0", "--log-format", "json"]).args(more))
+    }
+
+    pub fn of(command: &mut Command) -> Self {
+        let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
+        let mut entries = lines.map(|line| serde_json::from_str::<Value>(&line).expect(&line));
+        let url = entries.find_map(|entry| Some(entry["url"].as_str()?.to_owned())).unwrap();
+        let log = Arc::<Mutex<Vec<_>>>::default();
+        let writer = log.clone();
+        std::thread::spawn(move || entries.for_each(|entry| writer.lock().unwrap().push(entry)));
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        Self { process, address: url.split('/').nth(2).unwrap().to_owned(), log, client }
+    }
+
+    pub fn stranger(&self) -> User {
+        User { client: self.client.clone(), base: format!("http://{}", self.address), token: None }
+    }
+
+    /// Adds a user while the server runs.
+    pub fn user(&self, project: &Project, name: &str) -> User {
+        let token = project.run(&["token", "add", name]).ok().stdout.trim().to_owned();
+        User { token: Some(token), ..self.stranger() }
+    }
+
+    pub fn terminate(&self) {
+        assert!(
+            Command::new("kill").arg(self.process.id().to_string()).status().unwrap().success()
+        );
+    }
+
+    pub async fn logs(&self, phrase: &str) {
+        eventually(async || {
+            self.log.lock().unwrap().iter().any(|entry| entry.to_string().contains(phrase))
+        })
+        .await;
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+impl User {
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.client.request(method, format!("{}{path}", self.base));
+        self.token.iter().fold(request, RequestBuilder::bearer_auth)
+    }
+
+    pub async fn get(&self, path: &str) -> Response {
+        self.request(Method::GET, path).send().await.unwrap()
+    }
+
+    pub fn post(&self, path: &str, body: impl ToString) -> RequestBuilder {
+        let request = self.request(Method::POST, path).body(body.to_string());
+        request
+            .header("content-type", "application/json")
+            .header("accept", "application/json, text/event-stream")
+    }
+
+    /// An MCP request of the 2025 revisions.
+    pub fn mcp(&self, method: &str, params: Value) -> RequestBuilder {
+        self.post("/mcp", json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
+    }
+
+    pub async fn ask(&self, method: &str, params: Value) -> Value {
+        messages(self.mcp(method, params).send().await.unwrap()).await.pop().unwrap()
+    }
+
+    pub async fn call(&self, tool: &str, arguments: Value) -> Value {
+        self.ask("tools/call", json!({"name": tool, "arguments": arguments})).await
+    }
+
+    /// Waits until `/metrics` has this line.
+    pub async fn sees(&self, line: &str) {
+        eventually(async || {
+            self.get("/metrics").await.text().await.unwrap().lines().any(|found| found == line)
+        })
+        .await;
+    }
+}
+
+/// The one JSON value of a response, or those of its events.
+pub async fn messages(response: Response) -> Vec<Value> {
+    let text = response.text().await.unwrap();
+    let lines = text
+        .lines()
+        .filter_map(|line| line.strip_prefix("data: ").or(line.starts_with('{').then_some(line)));
+    lines.map(|json| serde_json::from_str(json).unwrap()).collect()
+}
+
+pub async fn status(request: RequestBuilder) -> u16 {
+    request.send().await.unwrap().status().as_u16()
+}
