@@ -5,6 +5,7 @@
 #[allow(dead_code, unused_imports, reason = "shared with the tests, which use the rest")]
 mod support;
 
+mod agents;
 mod command_line;
 mod deadlines;
 mod floor;
@@ -23,6 +24,8 @@ fn main() {
         ("mcp", mcp::run),
         ("http", http::run),
         ("crowd", http::crowd),
+        ("agents", agents::run),
+        ("streams", agents::streams),
         ("command line", command_line::run),
         ("grants", grants::run),
         ("folders", folders::run),

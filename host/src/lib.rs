@@ -21,10 +21,13 @@
 //! | feature | adds |
 //! |---|---|
 //! | `upstream` | the client for MCP servers |
-//! | `serve` | the MCP server, on standard input and output |
+//! | `agent` | agents, and the clients for models |
+//! | `serve` | that, and the MCP server, on standard input and output |
 //! | `http` | the server on HTTP |
 //! | `cli` (default) | all of those, and the `toolcrib` binary |
 
+#[cfg(feature = "agent")]
+pub mod agent;
 mod audit;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

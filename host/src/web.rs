@@ -12,10 +12,22 @@ use reqwest::{
 use crate::grant::Reach;
 
 const IDLE_PER_HOST: usize = 8;
+#[cfg(feature = "agent")]
+const MODEL_CONNECT: std::time::Duration = std::time::Duration::from_secs(10);
 
 /// One client for each reach, so that a connection which one grant allowed never serves another.
-#[derive(Default)]
-pub struct Clients(Mutex<HashMap<(Reach, bool), Client>>);
+#[derive(Debug, Default)]
+pub struct Clients(Mutex<HashMap<(Purpose, bool), Client>>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Purpose {
+    Granted(Reach),
+    /// The user's own model, which may lie behind the system's proxy.
+    #[cfg(feature = "agent")]
+    Model {
+        is_local: bool,
+    },
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("the name resolves to no address that is allowed")]
@@ -23,22 +35,42 @@ pub struct AddressRefused;
 
 impl Clients {
     pub fn get(&self, reach: Reach, is_secure: bool) -> reqwest::Result<Client> {
+        self.client(Purpose::Granted(reach), is_secure)
+    }
+
+    #[cfg(feature = "agent")]
+    pub fn for_model(&self, url: &url::Url) -> reqwest::Result<Client> {
+        let is_local = match url.host() {
+            Some(url::Host::Ipv4(address)) => address.is_loopback(),
+            Some(url::Host::Ipv6(address)) => address.is_loopback(),
+            name => name == Some(url::Host::Domain("localhost")),
+        };
+        self.client(Purpose::Model { is_local }, url.scheme() == "https")
+    }
+
+    fn client(&self, purpose: Purpose, is_secure: bool) -> reqwest::Result<Client> {
         let mut clients = self.0.lock();
-        if let Some(client) = clients.get(&(reach, is_secure)) {
+        if let Some(client) = clients.get(&(purpose, is_secure)) {
             return Ok(client.clone());
         }
         // Plain HTTP does without the system's roots, which are slow to read and may be missing.
         let builder =
             if is_secure { Client::builder() } else { Client::builder().tls_certs_only([]) };
-        let client = builder
-            .dns_resolver(Checking(reach))
-            // A proxy would look names up itself, and a redirect would skip the grants.
-            .no_proxy()
-            .redirect(redirect::Policy::none())
-            .pool_max_idle_per_host(IDLE_PER_HOST)
-            .user_agent(concat!("toolcrib/", env!("CARGO_PKG_VERSION")))
-            .build()?;
-        clients.insert((reach, is_secure), client.clone());
+        let builder = match purpose {
+            // A proxy would look names up itself.
+            Purpose::Granted(reach) => builder
+                .dns_resolver(Checking(reach))
+                .no_proxy()
+                .pool_max_idle_per_host(IDLE_PER_HOST),
+            #[cfg(feature = "agent")]
+            Purpose::Model { is_local: true } => builder.no_proxy(),
+            #[cfg(feature = "agent")]
+            Purpose::Model { is_local: false } => builder.connect_timeout(MODEL_CONNECT),
+        };
+        // A redirect would skip the grants, or take a key elsewhere. What a guest asks for arrives as it was sent.
+        let builder = builder.redirect(redirect::Policy::none()).no_gzip();
+        let client = builder.user_agent(concat!("toolcrib/", env!("CARGO_PKG_VERSION"))).build()?;
+        clients.insert((purpose, is_secure), client.clone());
         Ok(client)
     }
 }

@@ -226,27 +226,27 @@ async fn names_can_be_typed() {
 #[tokio::test]
 async fn tools_read_the_same_in_every_form() {
     for written in [
-        "Agent(p:a, p:b), Read",
-        "['Agent(p:a, p:b)', Read]",
-        "[Agent(p:a, p:b), Read]",
-        "\n  - Agent(p:a, p:b)\n  - Read",
-        "\n- Agent(p:a, p:b)\n- Read",
+        "Agent(p:b, p:c), Read",
+        "['Agent(p:b, p:c)', Read]",
+        "[Agent(p:b, p:c), Read]",
+        "\n  - Agent(p:b, p:c)\n  - Read",
+        "\n- Agent(p:b, p:c)\n- Read",
     ] {
         let (contents, _) =
             read(&[("agents/a.md", &format!("---\ntools: {written}\n---\n"))]).await;
         let names: Vec<_> =
             contents.agents[0].tools.iter().flatten().map(|item| &item.name).collect();
-        assert_eq!(names, ["Agent(p:a, p:b)", "Read"], "{written}");
+        assert_eq!(names, ["Agent(p:b, p:c)", "Read"], "{written}");
     }
     let (contents, warnings) =
-        read(&[("agents/a.md", "---\ntools:\n  - plugin:a\n  - plugin:b: [x]\n---\n")]).await;
+        read(&[("agents/a.md", "---\ntools:\n  - plugin:p\n  - plugin:p: []\n---\n")]).await;
     let items: Vec<_> = contents.agents[0]
         .tools
         .iter()
         .flatten()
         .map(|item| json!([item.name, item.options]))
         .collect();
-    assert_eq!((json!(items), &*warnings), (json!([["plugin:a", null], ["plugin:b", ["x"]]]), ""));
+    assert_eq!((json!(items), &*warnings), (json!([["plugin:p", null], ["plugin:p", []]]), ""));
 }
 
 #[tokio::test]

@@ -211,6 +211,7 @@ async fn bad_messages_leave_it_serving() {
     for body in ["", "not JSON", r#"{"jsonrpc": "2.0", "id": 1, "meth"#, "[]", &deep] {
         assert!((400..500).contains(&status(user.post("/mcp", body)).await));
     }
+    assert_eq!(status(user.post("/mcp", " ".repeat(16 << 20))).await, 413);
     let head = "POST /mcp HTTP/1.1\r\nhost: localhost\r\n";
     let chunk = format!("10000\r\n{}\r\n", " ".repeat(1 << 16));
     for (rest, expected) in [

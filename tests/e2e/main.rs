@@ -1,5 +1,8 @@
 //! End-to-end tests: real guests, through the library, the command line and MCP.
 
+mod agent_files;
+mod agent_routes;
+mod agent_runs;
 mod audit;
 mod build;
 mod cache;
@@ -21,7 +24,9 @@ mod mcp_parts;
 mod network;
 mod plain;
 mod reload;
+mod run;
 mod samples;
 mod state;
+mod store;
 mod support;
 mod upstream;

@@ -221,7 +221,7 @@ fn a_silent_server_holds_up_no_other_call() {
         "ran",
         "this reply comes before that of the list"
     );
-    let listed: Value = serde_json::from_str(&client.read_line()).unwrap();
+    let listed = client.reply();
     assert_eq!(
         (&listed["id"], &listed["result"]["tools"][0]["name"]),
         (&json!(list), &json!("p__run"))

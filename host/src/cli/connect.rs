@@ -98,7 +98,7 @@ impl Client {
     }
 }
 
-/// The variables that the config hands to plugins and servers.
+/// The variables that the config hands to plugins, servers and models.
 fn secrets(snapshot: &Snapshot) -> BTreeSet<String> {
     let config = &snapshot.config;
     let of_plugins = config
@@ -106,7 +106,12 @@ fn secrets(snapshot: &Snapshot) -> BTreeSet<String> {
         .values()
         .flat_map(|table| table.secrets.values().map(|secret| &secret.env).chain(&table.allow.env));
     let of_servers = config.mcp.values().flat_map(|server| server.declaration.variables());
-    of_plugins.map(String::as_str).chain(of_servers).map(str::to_owned).collect()
+    of_plugins
+        .map(String::as_str)
+        .chain(of_servers)
+        .chain(config.model.values().filter_map(|model| model.key_env.as_deref()))
+        .map(str::to_owned)
+        .collect()
 }
 
 fn places(snapshot: &Snapshot) -> BTreeMap<String, String> {

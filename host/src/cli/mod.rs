@@ -9,6 +9,7 @@ mod language;
 mod list;
 mod new;
 mod project;
+mod run;
 mod sdk;
 mod serve;
 mod show;
@@ -57,6 +58,8 @@ enum Command {
     Validate(validate::Validate),
     /// Serve the plugins to MCP clients, on standard input and output or on HTTP
     Serve(serve::Serve),
+    /// Run an agent
+    Run(run::Run),
     /// Print the set-up for an MCP client
     Connect(connect::Connect),
     /// Manage the users of `serve --http`
@@ -102,7 +105,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Cli { command, project }: Cli) -> Result<Exit> {
-    let is_parallel = matches!(command, Command::Serve(_))
+    let is_parallel = matches!(command, Command::Serve(_) | Command::Run(_))
         && std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
     let mut runtime = if is_parallel {
         tokio::runtime::Builder::new_multi_thread()
@@ -117,6 +120,7 @@ fn run(Cli { command, project }: Cli) -> Result<Exit> {
             Command::Call(call) => call.run(&project).await,
             Command::Validate(validate) => validate.run(&project).await,
             Command::Serve(serve) => serve.run(&project).await,
+            Command::Run(run) => run.run(&project).await,
             Command::Connect(connect) => connect.run(&project).await,
             Command::Token(token) => token.run(&project),
             Command::Allow(allow) => allow.run(&project).await,

@@ -62,19 +62,21 @@ pub fn styled() -> impl Write {
     anstream::stdout().lock()
 }
 
-/// Prints a tool's text: escaped on a terminal, and byte for byte anywhere else. A line break is
-/// added if it ends without one.
-pub fn print_result(text: &str) -> io::Result<()> {
+/// Prints a tool's or a model's text: escaped on a terminal, and byte for byte anywhere else.
+pub fn print_part(text: &str) -> io::Result<()> {
     let mut out = io::stdout().lock();
     if out.is_terminal() {
         write!(out, "{}", Safe(text))?;
     } else {
         out.write_all(text.as_bytes())?;
     }
-    if !text.is_empty() && !text.ends_with('\n') {
-        writeln!(out)?;
-    }
     out.flush()
+}
+
+/// Does the same, and adds a line break if the text ends without one.
+pub fn print_result(text: &str) -> io::Result<()> {
+    print_part(text)?;
+    if text.is_empty() || text.ends_with('\n') { Ok(()) } else { writeln!(io::stdout()) }
 }
 
 /// Prints JSON: indented on a terminal, and on one line anywhere else.
@@ -105,10 +107,18 @@ pub fn failure(cause: &anyhow::Error) {
 
 /// Asks on standard error, and reads the answer from standard input. Anything but a yes is a no.
 pub fn confirm(question: &str) -> io::Result<bool> {
-    write!(anstream::stderr(), "{HEADING}{question}{HEADING:#} [y/N] ")?;
+    ask(question)?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    Ok(is_yes(&answer))
+}
+
+pub fn ask(question: &str) -> io::Result<()> {
+    write!(anstream::stderr(), "{HEADING}{question}{HEADING:#} [y/N] ")
+}
+
+pub fn is_yes(answer: &str) -> bool {
+    matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }
 
 pub fn note(label: impl Display, message: impl Display) {

@@ -32,10 +32,15 @@ pub struct Validate {
 impl Validate {
     pub async fn run(self, project: &Project) -> Result<Exit> {
         match self.load(project).await {
-            Ok(host) => self.report(&host.snapshot().plugins, &host.snapshot().warnings),
+            Ok(host) => {
+                let snapshot = host.snapshot();
+                let own = snapshot.agents().filter(|agent| agent.plugin.is_none());
+                let agents: Vec<_> = own.map(|agent| agent.name.as_str()).collect();
+                self.report(&snapshot.plugins, &agents, &snapshot.warnings)
+            }
             Err(error) => {
                 let error = error.downcast::<LoadError>()?;
-                self.report(&error.plugins, &error.problems)
+                self.report(&error.plugins, &[], &error.problems)
             }
         }
     }
@@ -47,15 +52,22 @@ impl Validate {
         Ok(builder.resolve().await?)
     }
 
-    fn report(&self, plugins: &[PluginInfo], problems: &[Problem]) -> Result<Exit> {
+    fn report(
+        &self,
+        plugins: &[PluginInfo],
+        agents: &[&str],
+        problems: &[Problem],
+    ) -> Result<Exit> {
         let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count();
         let printed = if self.json {
             terminal::print_json(&json!({
                 "plugins": plugins.iter().map(plugin_json).collect::<Value>(),
+                "agents": agents,
                 "problems": problems.iter().map(problem_json).collect::<Value>(),
             }))
         } else {
-            let printed = plugins.iter().try_for_each(write_plugin);
+            let printed =
+                plugins.iter().try_for_each(write_plugin).and_then(|()| write_agents(agents));
             terminal::problems(problems);
             let tools = count(plugins.iter().map(|plugin| plugin.tools.len()).sum(), "tool");
             let found = format!(
@@ -138,6 +150,19 @@ fn write_plugin(plugin: &PluginInfo) -> io::Result<()> {
         }
     }
     write!(out, "{}", grants::describe(plugin))
+}
+
+fn write_agents(names: &[&str]) -> io::Result<()> {
+    if names.is_empty() {
+        return Ok(());
+    }
+    let mut out = terminal::styled();
+    writeln!(
+        out,
+        "{NAME}{} of your own{NAME:#}: {}",
+        count(names.len(), "agent"),
+        Safe(names.join(", "))
+    )
 }
 
 fn plugin_json(plugin: &PluginInfo) -> Value {

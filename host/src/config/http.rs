@@ -24,6 +24,11 @@ pub struct HttpConfig {
     pub max_requests_per_user: NonZeroU32,
     /// How many of one user's calls run at once. The default is a quarter of `limits.concurrency`.
     pub max_calls_per_user: Option<NonZeroU32>,
+    /// How many runs of agents one user may have under way.
+    pub max_streams_per_user: NonZeroU32,
+    /// Where threads are kept: a PostgreSQL URL or an SQLite file, with any `${VARIABLE}`. The default
+    /// is a file in the user's data folder.
+    pub database: Option<String>,
 }
 
 impl Default for HttpConfig {
@@ -35,6 +40,8 @@ impl Default for HttpConfig {
             max_connections: const { NonZeroU32::new(4096).unwrap() },
             max_requests_per_user: const { NonZeroU32::new(2048).unwrap() },
             max_calls_per_user: None,
+            max_streams_per_user: const { NonZeroU32::new(5).unwrap() },
+            database: None,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! `toolcrib.toml`, as plain data.
 
+mod agents;
 mod allow;
 mod dirs;
 mod entries;
@@ -14,6 +15,7 @@ use std::{
     sync::Arc,
 };
 
+pub use agents::{Api, ModelConfig, RunConfig};
 pub use allow::{Allow, Audit};
 pub use dirs::Dirs;
 pub use entries::{Listed, ServerConfig};
@@ -55,6 +57,10 @@ pub struct Config {
     pub plugin: BTreeMap<String, PluginConfig>,
     /// The user's own MCP servers, by name.
     pub mcp: BTreeMap<String, ServerConfig>,
+    /// The models that agents run on, by name. `default` serves any agent that names no other.
+    pub model: BTreeMap<String, ModelConfig>,
+    /// The limits of an agent's run.
+    pub run: RunConfig,
     /// The settings of `serve --http`.
     pub http: HttpConfig,
     #[serde(skip)]
@@ -225,17 +231,6 @@ impl PluginConfig {
             || !self.secrets.is_empty()
             || !self.settings.is_empty()
             || !self.effects.is_empty()
-    }
-
-    /// Forgets every mention of a tool whose name does not pass.
-    pub(crate) fn keep_names(&mut self, passes: impl Fn(&str) -> bool) {
-        self.only
-            .iter_mut()
-            .chain([&mut self.except])
-            .for_each(|names| names.retain(|name| passes(name)));
-        self.rename.retain(|name, _| passes(name));
-        self.descriptions.retain(|name, _| passes(name));
-        self.effects.retain(|name, _| passes(name));
     }
 
     pub(crate) fn options(&self) -> Options {

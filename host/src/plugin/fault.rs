@@ -70,7 +70,7 @@ pub enum Fault {
     #[error("this plugin ships {0}, which Toolcrib does not run")]
     NotRun(&'static str),
     /// The plugin's agents name tools, models or servers of another product.
-    #[error("its agents name what has no counterpart here: {}", .0.join(", "))]
+    #[error("an agent names what has no counterpart here: {}", .0.join(", "))]
     Foreign(Vec<String>),
 }
 

@@ -152,7 +152,8 @@ impl Entry<'_> {
     fn runs_on_into(&self, next: &str) -> bool {
         let is_in_example = || self.text.rfind("<example>") > self.text.rfind("</example>");
         let is_prose = next.starts_with(char::is_uppercase) || SPEAKERS.contains(&next);
-        let is_ours = ["name", "model", "tools"].contains(&next);
+        let is_ours = ["name", "model", "tools", "plugins", "agents", "maxSteps", "maxTokens"]
+            .contains(&next);
         self.key == "description" && (is_prose || (!is_ours && is_in_example()))
     }
 

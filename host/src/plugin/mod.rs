@@ -11,10 +11,12 @@ mod servers;
 mod skill_files;
 mod skills;
 mod switches;
+mod tool_items;
 
 use std::path::PathBuf;
 
-pub use agents::{AgentDefinition, ToolItem};
+pub use agents::AgentDefinition;
+pub(crate) use agents::project_agents;
 pub use commands::Command;
 pub use fault::{Fault, Finding};
 pub(crate) use manifest::Manifest;
@@ -24,6 +26,8 @@ pub(crate) use servers::{Piece, pieces};
 pub use skill_files::SkillFileError;
 pub use skills::Skill;
 pub use switches::{Part, Switch, Switches};
+pub(crate) use tool_items::Request;
+pub use tool_items::ToolItem;
 
 /// The parts of a plugin that are switched on.
 #[derive(Debug, Clone, Default)]
@@ -77,7 +81,6 @@ impl Reader<'_> {
             self.findings.extend(chooser.finish(&mut contents.off));
         }
         contents.not_run = self.not_run(manifest);
-        self.warn_of_foreign_names(&contents);
         contents
     }
 }

@@ -1,15 +1,25 @@
 //! What to load, and how.
 
-use std::{any::Any, collections::BTreeMap, fmt::Display, io, path::PathBuf, sync::Arc};
+use std::{
+    any::Any,
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    io,
+    path::PathBuf,
+    sync::Arc,
+};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Cause, Host, LoadError, Problem};
+use super::{Cause, Host, LoadError, Problem, discover::Found};
 use crate::{
     config::{Audit, CallLimits, Config, Dirs, PluginConfig},
     sandbox::CompileHook,
     tool::{Caller, HostFunction, Recorder, names},
 };
+
+/// Among the names of the only plugins to load, all that the config lists. No plugin has a colon in its name.
+pub(crate) const LISTED: &str = ":listed";
 
 /// Collects what a [`Host`] is to load. Nothing is read until [`load`](Self::load).
 #[derive(Clone)]
@@ -26,6 +36,7 @@ pub struct Builder {
     pub(super) cache: Option<PathBuf>,
     pub(super) overrides: CallLimits,
     pub(super) only_for: Option<String>,
+    pub(crate) only_plugins: Option<BTreeSet<String>>,
     /// Whether what the user has yet to supply is only a warning.
     pub(super) is_lenient: bool,
     pub(super) is_for_paths_alone: bool,
@@ -56,6 +67,7 @@ impl Default for Builder {
             workspace: PathBuf::new(),
             overrides: CallLimits::default(),
             only_for: None,
+            only_plugins: None,
             is_lenient: false,
             is_for_paths_alone: false,
             on_compile: None,
@@ -204,6 +216,9 @@ impl Builder {
 
     /// Whether the plugin of this name, with these options, is to be loaded.
     pub(super) fn wants(&self, plugin: &str, table: &PluginConfig) -> bool {
+        if let Some(wanted) = &self.only_plugins {
+            return wanted.contains(plugin);
+        }
         self.only_for.as_ref().is_none_or(|tool| {
             let options = table.options();
             options
@@ -212,6 +227,22 @@ impl Builder {
                 .chain([&options.prefix_for(plugin)])
                 .any(|start| names::may_start_with(tool, start))
         })
+    }
+
+    /// Whether a plugin is wanted under the name that the user gave it, or for being in the config's list.
+    pub(super) fn wants_by_name(&self, found: &Found) -> bool {
+        let is_in_the_list = found.is_listed && self.config.plugins.is_some();
+        self.only_plugins.as_ref().is_some_and(|wanted| {
+            wanted.contains(&found.given) || (is_in_the_list && wanted.contains(LISTED))
+        })
+    }
+
+    /// Where the project's own agents are, if they are to be read.
+    pub(super) fn agent_folder(&self) -> Option<PathBuf> {
+        let has_a_project =
+            self.config.path().is_some() || matches!(self.folder, Some(Folder::Default));
+        (has_a_project && self.only_for.is_none() && !self.is_for_paths_alone)
+            .then(|| self.config.resolve("agents"))
     }
 
     pub(super) fn audit_path(&self) -> Option<io::Result<PathBuf>> {

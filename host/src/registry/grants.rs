@@ -5,7 +5,7 @@ use std::{
     path::{self, Component, Path, PathBuf},
 };
 
-use super::{Builder, Problem, paths::Trail, unit::Unit};
+use super::{Builder, Database, Problem, paths::Trail, unit::Unit};
 use crate::{
     grant::{Folder, Grant, Grants, HostPattern, Secret, SecretError},
     sandbox::CACHE_FOLDER,
@@ -64,7 +64,12 @@ struct Protected {
 fn protected(builder: &Builder, plugins: &[&Path]) -> Vec<Protected> {
     let (config, dirs) = (&builder.config, builder.dirs.as_ref());
     let beside_config = |name| config.path().map(|_| config.resolve(name));
+    let threads = match config.http.database.as_ref().map(|_| builder.database()) {
+        Some(Ok(Database::Sqlite(file))) => Some(file),
+        _ => None,
+    };
     let secret = [
+        ("the users' threads", threads),
         ("the users' tokens", config.http.tokens.as_ref().and_then(|_| builder.tokens_path().ok())),
         ("Toolcrib's tokens, database and trust marks", dirs.map(|dirs| dirs.data.clone())),
         (

@@ -1,6 +1,7 @@
 //! Holds the current snapshot, and swaps it when servers or files change.
 
 use std::{
+    collections::BTreeSet,
     fmt,
     sync::{
         Arc, Weak,
@@ -60,8 +61,16 @@ impl Host {
     }
 
     pub(super) async fn resolve(builder: Builder) -> Result<Self, LoadError> {
+        Self::resolve_after(builder, None).await
+    }
+
+    /// A host that shares its sandbox, and the plugins that both have, with `before`.
+    pub(crate) async fn resolve_after(
+        builder: Builder,
+        before: Option<&Self>,
+    ) -> Result<Self, LoadError> {
         let (upstreams, inputs) = (Upstreams::default(), Inputs::default());
-        let plan = resolve(&builder, &upstreams, None, &inputs).await;
+        let plan = resolve(&builder, &upstreams, before.map(Self::plan).as_deref(), &inputs).await;
         Ok(Self(Arc::new(Shared {
             snapshot: watch::Sender::new(Arc::new(plan.snapshot()?)),
             plan: Mutex::new(Arc::new(plan)),
@@ -107,10 +116,16 @@ impl Host {
                 ));
             }
             let plan = self.plan();
-            plan.connect().await;
+            plan.connect(|_| true).await;
             if self.has_servers() { self.0.publish(None) } else { Ok(()) }
         };
         self.0.connected.get_or_try_init(connect).await.copied()
+    }
+
+    /// Starts the MCP servers of just these plugins, and waits up to 10 s for their tools.
+    pub async fn connect_only(&self, plugins: &BTreeSet<String>) -> Result<(), LoadError> {
+        self.plan().connect(|name| plugins.contains(name)).await;
+        self.0.publish(None)
     }
 
     /// Reads the config's file and the plugins again. The new snapshot takes over only if it is
@@ -147,7 +162,7 @@ impl Host {
         if self.0.wants_servers.load(Ordering::SeqCst) && plan.servers().next().is_some() {
             // No server of a plan that is refused anyway may start.
             plan.snapshot()?;
-            plan.connect().await;
+            plan.connect(|_| true).await;
         }
         self.0.publish(Some(plan))
     }

@@ -3,7 +3,10 @@
 //! `discover` finds plugins, `unit` reads them, and `resolve` checks them against their grants, which
 //! gives a plan. The plan and what its MCP servers offer make a snapshot.
 
+mod agents;
+mod bind;
 mod builder;
+mod database;
 mod discover;
 mod grants;
 mod host;
@@ -16,21 +19,24 @@ mod servers;
 mod settings;
 mod skills;
 mod snapshot;
+mod toolkits;
 mod trust;
 mod unit;
 mod watch;
 
+pub use bind::{BindError, BoundAgent};
 pub use builder::Builder;
+pub use database::Database;
 pub use grants::GrantError;
 pub use host::{Host, Stats};
 pub use problem::{Cause, LoadError, Problem, Severity};
 pub use servers::ServerError;
 pub use settings::SettingsError;
 pub(crate) use skills::{SKILL_TOOLS, Skills};
-#[cfg(feature = "serve")]
-pub(crate) use snapshot::pick;
 pub use snapshot::{LookupError, PluginInfo, Snapshot};
 pub use trust::Untrusted;
+#[cfg(feature = "agent")]
+pub(crate) use {bind::Extras, builder::LISTED, snapshot::pick};
 
 pub use crate::{
     audit::AuditError,

@@ -3,11 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    Builder, Cause, LoadError, PluginInfo, Problem, SKILL_TOOLS, Severity, Snapshot, unit::Table,
+    Builder, Cause, LoadError, PluginInfo, Problem, SKILL_TOOLS, Severity, Snapshot,
+    toolkits::{Unknown, Why},
+    unit::Table,
 };
 use crate::{
     audit::AuditLog,
     config::{Config, PluginConfig},
+    plugin::AgentDefinition,
     sandbox::Sandbox,
     tool::{Caller, Index, Limits, Recorder, Share, Tool, Toolkit, ToolkitError},
     upstream::Server,
@@ -20,7 +23,14 @@ pub struct Plan {
     pub sandbox: Option<Arc<Sandbox>>,
     pub audit: Option<Arc<AuditLog>>,
     pub users: BTreeMap<String, Arc<[String]>>,
+    /// The project's own agents.
+    pub agents: Arc<[AgentDefinition]>,
+    /// The names of the plugins that were found and not wanted.
+    pub passed_over: Vec<String>,
     recorders: Vec<Arc<dyn Recorder>>,
+    /// Whether it has every plugin, so that what agents name can be checked.
+    is_whole: bool,
+    is_for_paths_alone: bool,
 }
 
 pub struct Planned {
@@ -43,6 +53,10 @@ impl Plan {
             sandbox: None,
             audit: None,
             users: BTreeMap::new(),
+            agents: Arc::default(),
+            passed_over: Vec::new(),
+            is_whole: builder.only_for.is_none() && builder.only_plugins.is_none(),
+            is_for_paths_alone: builder.is_for_paths_alone,
             recorders: builder.recorders.clone(),
         }
     }
@@ -51,10 +65,12 @@ impl Plan {
         self.plugins.iter().flat_map(|plugin| &plugin.servers)
     }
 
-    /// Starts every server, and waits until each has given its tools or has failed to.
-    pub async fn connect(&self) {
-        self.servers().for_each(|server| server.start());
-        for server in self.servers() {
+    /// Starts the servers of the plugins that are `wanted`, and waits until each has given its tools or has failed to.
+    pub async fn connect(&self, wanted: impl Fn(&str) -> bool) {
+        let plugins = self.plugins.iter().filter(|plugin| wanted(&plugin.info.name));
+        let servers: Vec<_> = plugins.flat_map(|plugin| &plugin.servers).collect();
+        servers.iter().for_each(|server| server.start());
+        for server in servers {
             server.first_answer().await;
         }
     }
@@ -68,13 +84,15 @@ impl Plan {
                 Some(Cause::Down(server.name().to_owned(), server.trouble()?))
             });
             problems.extend(down.map(|cause| Problem::warning(cause).of(name)));
-            match plugin.toolkit() {
+            let (tools, unknown) = plugin.tools_now();
+            match plugin.toolkit(tools, &unknown) {
                 Ok(toolkit) => {
                     let tools =
                         toolkit.entries.iter().map(|entry| entry.key().to_owned()).collect();
                     plugins.push(PluginInfo {
                         tools,
                         left_out: toolkit.left_out,
+                        unknown,
                         ..plugin.info.clone()
                     });
                     let heading = plugin.table.heading();
@@ -104,71 +122,95 @@ impl Plan {
                 Problem::error(Cause::Reserved(entry.key().to_owned())).of(entry.plugin())
             }));
         }
-        if problems.iter().any(|problem| problem.severity == Severity::Error) {
-            return Err(LoadError { problems, plugins });
-        }
-        Ok(Snapshot {
+        let mut snapshot = Snapshot {
             index,
             plugins,
-            warnings: problems,
+            warnings: Vec::new(),
             config: self.config.clone(),
+            own_agents: self.agents.clone(),
+            bound: BTreeMap::new(),
+            passed_over: self.passed_over.clone(),
             users: self.users.clone(),
             audit: self.audit.clone(),
-        })
+            web: self.sandbox.as_ref().map(|sandbox| sandbox.clients().clone()).unwrap_or_default(),
+        };
+        let has_errors = |problems: &[Problem]| {
+            problems.iter().any(|problem| problem.severity == Severity::Error)
+        };
+        // An agent that names a plugin which did not load has made no mistake of its own.
+        if self.is_whole && !has_errors(&problems) {
+            problems.extend(snapshot.bind_agents(self.is_for_paths_alone));
+        }
+        if has_errors(&problems) {
+            return Err(LoadError { problems, plugins: snapshot.plugins });
+        }
+        Ok(Snapshot { warnings: problems, ..snapshot })
     }
 }
 
 impl Planned {
-    /// Applies the plugin's table to the tools that it has just now.
-    fn toolkit(&self) -> Result<Toolkit, Vec<ToolkitError>> {
-        let prefix = |server: &str| {
-            if matches!(self.table, Table::Server(_)) {
-                String::new()
-            } else {
-                format!("{server}.")
-            }
-        };
-        let (mut tools, mut heard) = (self.tools.clone(), Vec::new());
-        for server in &self.servers {
-            if let Some(given) =
-                server.tools(&prefix(server.name()), self.limits, self.share.clone())
-            {
-                tools.extend(given);
-                heard.push(server.name());
+    /// What goes before the local names of a server's tools.
+    fn prefix(&self, server: &str) -> String {
+        if matches!(self.table, Table::Server(_)) { String::new() } else { format!("{server}.") }
+    }
+
+    /// The tools that it has just now, and the parts whose tools cannot be known.
+    fn tools_now(&self) -> (Vec<Tool>, Vec<Unknown>) {
+        let (mut tools, mut unknown) = (self.tools.clone(), Vec::new());
+        for declared in &self.info.contents.servers {
+            let (name, prefix) = (declared.name.clone(), self.prefix(&declared.name));
+            let server = self.servers.iter().find(|server| server.name() == name);
+            match server.and_then(|server| server.tools(&prefix, self.limits, self.share.clone())) {
+                Some(given) => tools.extend(given),
+                None if server.is_none_or(|server| server.trouble().is_some()) => {
+                    unknown.push(Unknown { prefix, why: Why::Down(name) })
+                }
+                None => unknown.push(Unknown { prefix, why: Why::NotStarted(name) }),
             }
         }
-        // A name cannot be checked against a part that is off, or a server that has not answered.
-        let contents = &self.info.contents;
-        let unheard = contents
-            .servers
-            .iter()
-            .filter(|server| !heard.contains(&&*server.name))
-            .map(|server| prefix(&server.name));
-        let off =
-            contents.off.iter().filter_map(|off| match off.split_once(':').unwrap_or((off, "")) {
-                ("mcp", server) if !server.is_empty() => Some(prefix(server)),
+        let off = self.info.contents.off.iter().filter_map(|off| {
+            match off.split_once(':').unwrap_or((off, "")) {
+                ("mcp", server) if !server.is_empty() => Some(self.prefix(server)),
                 ("mcp" | "tools", _) => Some(String::new()),
                 _ => None,
-            });
-        let unknowable: Vec<_> = unheard.chain(off).collect();
-        let mut table = self.options.clone();
-        table.keep_names(|name| {
-            tools.iter().any(|tool| tool.definition.name == name)
-                || !unknowable.iter().any(|start| name.starts_with(start))
+            }
         });
+        unknown.extend(off.map(|prefix| Unknown { prefix, why: Why::Off }));
+        (tools, unknown)
+    }
 
-        let mut errors =
-            ToolkitError::for_unknown("descriptions", table.descriptions.keys(), &tools);
-        errors.extend(ToolkitError::for_unknown("effects", table.effects.keys(), &tools));
+    /// Applies the plugin's table to its tools.
+    fn toolkit(
+        &self,
+        mut tools: Vec<Tool>,
+        unknown: &[Unknown],
+    ) -> Result<Toolkit, Vec<ToolkitError>> {
+        let PluginConfig { descriptions, effects, .. } = &self.options;
+        let can_be_checked = |name: &str| {
+            tools.iter().any(|tool| tool.definition.name == name)
+                || !unknown.iter().any(|part| name.starts_with(&part.prefix))
+        };
+        let mut options = self.options.options();
+        options.keep_names(can_be_checked);
+        let mut errors = ToolkitError::for_unknown(
+            "descriptions",
+            descriptions.keys().filter(|name| can_be_checked(name)),
+            &tools,
+        );
+        errors.extend(ToolkitError::for_unknown(
+            "effects",
+            effects.keys().filter(|name| can_be_checked(name)),
+            &tools,
+        ));
         for tool in &mut tools {
-            if let Some(description) = table.descriptions.get(&tool.definition.name) {
+            if let Some(description) = descriptions.get(&tool.definition.name) {
                 Arc::make_mut(&mut tool.definition).description.clone_from(description);
             }
-            if let Some(&effect) = table.effects.get(&tool.definition.name) {
+            if let Some(&effect) = effects.get(&tool.definition.name) {
                 Arc::make_mut(&mut tool.definition).effect = effect;
             }
         }
-        match Toolkit::new(&self.info.name, &tools, &table.options()) {
+        match Toolkit::new(&self.info.name, &tools, &options) {
             Ok(toolkit) if errors.is_empty() => Ok(toolkit),
             other => Err(other.err().into_iter().flatten().chain(errors).collect()),
         }

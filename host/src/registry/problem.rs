@@ -5,13 +5,13 @@ use std::{fmt, io, path::PathBuf, sync::Arc};
 use serde::Serialize;
 
 use super::{
-    AuditError, CacheError, ComponentError, GrantError, PluginInfo, ServerError, SettingsError,
-    Untrusted, unit::Table,
+    AuditError, BindError, CacheError, ComponentError, GrantError, PluginInfo, ServerError,
+    SettingsError, Untrusted, unit::Table,
 };
 use crate::{
     config::{Config, ConfigError},
     grant::Grant,
-    plugin::{Fault, Part},
+    plugin::{Fault, Finding, Part},
     tool::{Collision, ErrorKind, Suggestion, ToolkitError},
 };
 
@@ -64,9 +64,12 @@ pub enum Cause {
     Collision(#[from] Collision),
     /// A tool has the key of one of Toolcrib's own.
     #[error(
-        "`{0}` is the name of Toolcrib's own tool for skills. Give this tool another with `rename` or `prefix`"
+        "`{0}` is the name of Toolcrib's own tool for a skill or an agent. Give this tool another with `rename` or `prefix`"
     )]
     Reserved(String),
+    /// An agent names what is not there, or cannot work as it is defined.
+    #[error(transparent)]
+    Agent(#[from] BindError),
     /// The config needs the user's trust.
     #[error(transparent)]
     Untrusted(#[from] Untrusted),
@@ -236,6 +239,13 @@ impl From<ConfigError> for LoadError {
         let (file, line) = error.location();
         let file = file.map(PathBuf::from);
         Problem { file, line, ..Problem::error(error) }.into()
+    }
+}
+
+impl From<Finding> for Problem {
+    fn from(Finding { file, line, fault }: Finding) -> Self {
+        let severity = if fault.is_warning() { Severity::Warning } else { Severity::Error };
+        Self { severity, file, line, ..Self::error(fault) }
     }
 }
 

@@ -15,6 +15,7 @@ use crate::{
     config::Audit,
     files::Inputs,
     grant::{Grants, Need},
+    plugin,
     sandbox::{Component, ComponentError, Sandbox, Terms, Wanted},
     tool::{Limits, Slots, Tool},
     upstream::{Server, Upstreams},
@@ -39,7 +40,13 @@ pub async fn resolve(
         builder,
         &found.iter().filter_map(|plugin| plugin.place.path()).collect::<Vec<_>>(),
     );
-    let units = unit::read(builder, found, &unlisted, inputs, problems);
+    let units = unit::read(builder, found, &unlisted, inputs, &mut plan);
+    let problems = &mut plan.problems;
+    if let Some(folder) = builder.agent_folder() {
+        let (agents, findings) = plugin::project_agents(&folder, inputs);
+        plan.agents = agents.into();
+        problems.extend(findings.into_iter().map(Problem::from));
+    }
     plan.users.extend(
         units.iter().filter_map(|unit| Some((unit.name.clone(), unit.options.users.clone()?))),
     );
@@ -189,6 +196,8 @@ impl Admitted {
             root: unit.root,
             tools: Vec::new(),
             left_out: Vec::new(),
+            unknown: Vec::new(),
+            is_listed: unit.is_listed && matches!(unit.table, Table::Plugin(_)),
             contents: Arc::new(unit.contents),
             needs,
             grants,

@@ -78,13 +78,7 @@ impl Skills {
                 for_read.clone().off_thread(Self::read, arguments)
             }),
         ];
-        let entry = |tool: Tool| {
-            Entry::new(
-                tool.definition.name.clone(),
-                "toolcrib".into(),
-                tool.with_effect(Effect::Read),
-            )
-        };
+        let entry = |tool: Tool| Entry::own(tool.with_effect(Effect::Read));
         tools.map(entry).into()
     }
 

@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use super::Problem;
+use super::{BoundAgent, Problem, toolkits::Unknown};
 use crate::{
     audit::AuditLog,
     config::Config,
     grant::{Grants, Need},
     plugin::{AgentDefinition, Command, Contents, Skill},
     tool::{Caller, Index, Suggestion},
+    web::Clients,
 };
 
 /// Everything that one load found. It never changes.
@@ -23,6 +24,13 @@ pub struct Snapshot {
     pub warnings: Vec<Problem>,
     /// The config that it was made from.
     pub config: Arc<Config>,
+    /// The project's own agents.
+    pub own_agents: Arc<[AgentDefinition]>,
+    /// Every agent with its tools, by its full name, unless only some plugins were loaded.
+    pub(super) bound: BTreeMap<String, Arc<BoundAgent>>,
+    pub(super) passed_over: Vec<String>,
+    #[cfg_attr(not(feature = "agent"), expect(dead_code, reason = "only models use it from here"))]
+    pub(crate) web: Arc<Clients>,
     /// Who may see each plugin that has a list, whether or not it is loaded.
     pub(super) users: BTreeMap<String, Arc<[String]>>,
     pub(super) audit: Option<Arc<AuditLog>>,
@@ -54,6 +62,9 @@ pub struct PluginInfo {
     pub grants: Grants,
     /// The named callers who see it, if not all do.
     pub users: Option<Arc<[String]>>,
+    pub(super) unknown: Vec<Unknown>,
+    /// Whether the user named it, as against its merely lying in the plugin folder.
+    pub(super) is_listed: bool,
 }
 
 /// A name that matches no skill, command or agent, or several.
@@ -81,7 +92,19 @@ impl Snapshot {
 
     /// The agent of this name, as for [`skill`](Self::skill).
     pub fn agent(&self, name: &str) -> Result<&AgentDefinition, LookupError> {
-        self.find("agent", name, |contents| &contents.agents, |agent| &agent.name)
+        pick("agent", name, self.agents().map(|agent| (agent.full_name(), agent)))
+    }
+
+    /// Every agent: the project's own, and then the plugins'.
+    pub fn agents(&self) -> impl Iterator<Item = &AgentDefinition> {
+        self.own_agents.iter().chain(self.plugins.iter().flat_map(|plugin| &plugin.contents.agents))
+    }
+
+    /// Whether `caller` may see and run an agent.
+    pub fn is_agent_for(&self, agent: &AgentDefinition, caller: &Caller) -> bool {
+        caller.is_among(
+            agent.plugin.as_ref().and_then(|plugin| self.users.get(plugin)).map(|users| &**users),
+        )
     }
 
     /// The plugins that `caller` may see.

@@ -104,7 +104,15 @@ impl Builder {
                 keys.map(|(key, value)| format!("{} {key} = {value}", config_table("mcp", name))),
             );
         }
+        for (name, model) in &self.config.model {
+            let table = config_table("model", name);
+            lines.push(format!("{table} url = {}", quoted(&model.url)));
+            lines.extend(
+                model.key_env.iter().map(|key| format!("{table} key_env = {}", quoted(key))),
+            );
+        }
         let http = &self.config.http;
+        lines.extend(http.database.iter().map(|url| format!("[http] database = {}", quoted(url))));
         lines.extend(http.tokens.iter().map(|path| {
             format!("[http] tokens = {}{}", quoted(path.display()), self.detour(path))
         }));

@@ -3,13 +3,14 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use super::{
-    Builder, Cause, Problem, Severity,
+    Builder, Cause, Problem,
     discover::{Found, Place},
+    plan::Plan,
 };
 use crate::{
     config::PluginConfig,
     files::Inputs,
-    plugin::{Contents, DeclaredServer, Fault, Finding, Manifest, Part, Reader, Switches},
+    plugin::{Contents, DeclaredServer, Fault, Manifest, Part, Reader, Switches},
     sandbox::Source,
     tool::{Suggestion, names},
 };
@@ -65,8 +66,9 @@ pub fn read(
     found: Vec<Found>,
     unlisted: &[String],
     inputs: &Inputs,
-    problems: &mut Vec<Problem>,
+    plan: &mut Plan,
 ) -> Vec<Unit> {
+    let problems = &mut plan.problems;
     let config = &builder.config;
     let named: Vec<_> = found
         .into_iter()
@@ -110,6 +112,11 @@ pub fn read(
                 .of(name)
                 .in_config(config, &["plugin", name]),
         );
+    }
+
+    if let Some(wanted) = &builder.only_plugins {
+        let names = named.iter().map(|plugin| &plugin.name).chain(config.mcp.keys());
+        plan.passed_over = names.filter(|name| !wanted.contains(*name)).cloned().collect();
     }
 
     let kept = named.into_iter().zip(is_refused).filter(|(_, is_refused)| !is_refused);
@@ -206,7 +213,7 @@ impl<'a> Named<'a> {
         }
         let defaults = PluginConfig::default();
         let options = given.or(claimed).unwrap_or(&defaults);
-        if !builder.wants(&name, options) {
+        if !builder.wants(&name, options) && !builder.wants_by_name(&found) {
             return None;
         }
         let key = if claimed.is_some() { &name } else { &found.given };
@@ -238,6 +245,7 @@ impl<'a> Named<'a> {
                     builder.dirs.as_ref().map(|dirs| dirs.data.join("plugins").join(&found.given));
                 reader.data = unit.data.clone().unwrap_or_default();
                 unit.contents = reader.contents(&manifest, &switches);
+                unit.contents.agents.iter_mut().for_each(|agent| agent.plugin = Some(name.clone()));
                 unit.sources = unit.contents.components.iter().cloned().map(Source::File).collect();
                 (unit.folder, unit.version, unit.description) = (
                     reader.real_root().to_owned(),
@@ -258,13 +266,10 @@ impl<'a> Named<'a> {
             }
             (_, None) => Vec::new(),
         };
-        for Finding { file, line, fault } in findings {
-            let severity = if fault.is_warning() { Severity::Warning } else { Severity::Error };
-            problems.push(match fault {
-                Fault::NoSuchPart(part, ..) => in_table(Problem::error(fault), part),
-                _ => Problem { severity, file, line, ..Problem::error(fault).of(&name) },
-            });
-        }
+        problems.extend(findings.into_iter().map(|finding| match finding.fault {
+            fault @ Fault::NoSuchPart(part, ..) => in_table(Problem::error(fault), part),
+            _ => Problem::from(finding).of(&name),
+        }));
         Some(unit)
     }
 }

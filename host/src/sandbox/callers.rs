@@ -60,10 +60,18 @@ impl<T: Send + 'static> Callers<T> {
         if seats.len() >= MAX_CALLERS {
             return Err(Failure::TooManyCallers(MAX_CALLERS));
         }
+        if let Some(ended) = caller.ended().cloned() {
+            let (seats, caller) = (Arc::downgrade(&self.seats), caller.clone());
+            tokio::spawn(async move {
+                ended.cancelled().await;
+                seats.upgrade().inspect(|seats| drop(seats.lock().remove(&caller)));
+            });
+        }
         Ok(seats.entry(caller.clone()).or_insert(Arc::new(Mutex::new(Seat(None)))).clone())
     }
 }
 
+#[expect(clippy::mutable_key_type, reason = "a caller's token is hashed by its address")]
 fn sweep<T>(seats: &mut Seats<T>) {
     // A seat that is shared is in use.
     seats.retain(|_, seat| {

@@ -82,6 +82,10 @@ impl Sandbox {
         self.slots.share(table)
     }
 
+    pub fn clients(&self) -> &Arc<Clients> {
+        &self.clients
+    }
+
     pub fn slots(&self) -> &Slots {
         &self.slots
     }

@@ -26,6 +26,7 @@ use super::{
 };
 use crate::{
     CallContext, ErrorKind, LoadError,
+    agent::Ready,
     registry::{SKILL_TOOLS, Skills, Snapshot},
     tool::{Caller, CancellationToken, Index},
 };
@@ -100,9 +101,14 @@ impl Handler {
     }
 
     /// Toolcrib's own tools, which depend on what the caller may see.
-    fn own_tools(&self, snapshot: &Snapshot, are_listed: bool) -> Index {
+    fn own_tools(&self, snapshot: &Arc<Snapshot>, are_listed: bool) -> Index {
         let skills = Skills::of(snapshot.plugins_for(&self.caller));
-        snapshot.index.beside(skills.tools(are_listed)).unwrap_or_default()
+        snapshot
+            .index
+            .beside(
+                skills.tools(are_listed).into_iter().chain(Ready::tools(snapshot, &self.caller)),
+            )
+            .unwrap_or_default()
     }
 
     async fn tell_warnings(&self, snapshot: &Snapshot, context: &Context) {

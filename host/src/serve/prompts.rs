@@ -69,24 +69,22 @@ pub fn get(
 }
 
 fn offered<'a>(snapshot: &'a Snapshot, caller: &Caller) -> Vec<Offered<'a>> {
-    let mut all = Vec::new();
-    for plugin in snapshot.plugins_for(caller) {
-        let mut offer = |prefix: &str, name: &str, source| {
-            let full_name = plugin.full_name(name);
-            let wire_name = names::wire_name(&format!("{prefix}{}", full_name.replace(':', ".")));
-            all.push(Offered { wire_name, full_name, source });
-        };
-        plugin
-            .contents
-            .commands
-            .iter()
-            .for_each(|command| offer("", &command.name, Source::Command(command)));
-        plugin
-            .contents
-            .agents
-            .iter()
-            .for_each(|agent| offer("agent-", &agent.name, Source::Agent(agent)));
-    }
+    let commands = snapshot.plugins_for(caller).flat_map(|plugin| {
+        plugin.contents.commands.iter().map(|command| {
+            let full_name = plugin.full_name(&command.name);
+            (full_name.replace(':', "."), full_name, Source::Command(command))
+        })
+    });
+    let agents = snapshot.agents().filter(|agent| snapshot.is_agent_for(agent, caller));
+    let agents = agents.map(|agent| {
+        (names::agent_key(&agent.full_name()), agent.full_name(), Source::Agent(agent))
+    });
+    let offer = |(key, full_name, source): (String, _, _)| Offered {
+        wire_name: names::wire_name(&key),
+        full_name,
+        source,
+    };
+    let mut all: Vec<_> = commands.chain(agents).map(offer).collect();
     // As for `a:b` and `a.b`.
     let mut uses = HashMap::<_, usize>::new();
     all.iter().for_each(|prompt| *uses.entry(prompt.wire_name.clone()).or_default() += 1);

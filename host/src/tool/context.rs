@@ -1,6 +1,11 @@
 //! Who makes a call, and on what terms.
 
-use std::{fmt, sync::Arc, time::Instant};
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    sync::Arc,
+    time::Instant,
+};
 
 use async_trait::async_trait;
 use serde::Serialize;
@@ -61,25 +66,54 @@ impl CallContext {
 
 /// Who makes a call. Calls with equal callers share the instance of a plugin that keeps state.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub struct Caller(Option<Arc<str>>);
+pub struct Caller {
+    name: Option<Arc<str>>,
+    scope: Option<Scope>,
+}
+
+/// A stretch of one caller's work that has instances of its own. It is equal only to its clones.
+#[derive(Debug, Clone)]
+struct Scope(Arc<CancellationToken>);
 
 impl Caller {
     /// The caller of this name. It is never equal to the default, local caller.
     pub fn new(name: impl Into<Arc<str>>) -> Self {
-        Self(Some(name.into()))
+        Self { name: Some(name.into()), scope: None }
+    }
+
+    /// The same caller with instances apart, which are dropped once `ended` is cancelled.
+    #[must_use]
+    pub fn until(&self, ended: CancellationToken) -> Self {
+        Self { name: self.name.clone(), scope: Some(Scope(Arc::new(ended))) }
     }
 
     /// Whether this caller may see what is for `users`. The local caller sees everything.
     pub fn is_among(&self, users: Option<&[String]>) -> bool {
-        self.0
-            .as_deref()
-            .zip(users)
-            .is_none_or(|(name, users)| users.iter().any(|user| user == name))
+        let both = self.name.as_deref().zip(users);
+        both.is_none_or(|(name, users)| users.iter().any(|user| user == name))
     }
 
     /// The caller's name, which is `local` for the default.
     pub fn name(&self) -> &str {
-        self.0.as_deref().unwrap_or("local")
+        self.name.as_deref().unwrap_or("local")
+    }
+
+    pub(crate) fn ended(&self) -> Option<&CancellationToken> {
+        self.scope.as_ref().map(|scope| &*scope.0)
+    }
+}
+
+impl PartialEq for Scope {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Scope {}
+
+impl Hash for Scope {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        Arc::as_ptr(&self.0).hash(hasher);
     }
 }
 

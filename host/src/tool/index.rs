@@ -21,7 +21,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(crate) fn new(key: String, plugin: Arc<str>, tool: Tool) -> Self {
+    pub(super) fn new(key: String, plugin: Arc<str>, tool: Tool) -> Self {
         Self { wire_name: wire_name(&key), key, plugin, table: None, users: None, tool }
     }
 
@@ -33,6 +33,20 @@ impl Entry {
     /// Hides it from every named caller but these.
     pub(crate) fn only_for(self, users: Option<Arc<[String]>>) -> Self {
         Self { users, ..self }
+    }
+
+    /// Gives it the table and the users of `other`, a tool of the same plugin.
+    pub(crate) fn like(self, other: &Self) -> Self {
+        Self { table: other.table.clone(), users: other.users.clone(), ..self }
+    }
+
+    pub(crate) fn tool(&self) -> &Tool {
+        &self.tool
+    }
+
+    /// A tool of Toolcrib's or of the embedding program's, whose name is its key.
+    pub(crate) fn own(tool: Tool) -> Self {
+        Self::new(tool.definition.name.clone(), "toolcrib".into(), tool)
     }
 
     /// Whether `caller` may see and call it.

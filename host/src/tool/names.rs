@@ -23,6 +23,11 @@ pub fn short_hash(name: &str) -> String {
     blake3::hash(name.as_bytes()).to_hex()[..HASH_LENGTH].to_owned()
 }
 
+/// The key of the tool that hands work to the agent of this full name.
+pub fn agent_key(name: &str) -> String {
+    format!("agent-{}", name.replace(':', "."))
+}
+
 /// Whether `name`, a key or a wire name, may belong to a key that starts with `prefix`.
 pub fn may_start_with(name: &str, prefix: &str) -> bool {
     let prefix = wire_spelling(prefix);
@@ -47,6 +52,25 @@ pub enum Suggestion {
 }
 
 impl Suggestion {
+    /// The closest match, if there is one, and then the choices.
+    pub(crate) fn with_choices<'a>(
+        wrong: &str,
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> String {
+        let names: Vec<_> = names.into_iter().collect();
+        match Self::new(wrong, names.iter().copied()) {
+            closest @ Self::Closest(_) => format!("{closest} {}", Self::choices(&names)),
+            choices => choices.to_string(),
+        }
+    }
+
+    pub(crate) fn choices(names: &[&str]) -> Self {
+        Self::Choices(
+            names.iter().take(MAX_LISTED).map(|&name| name.to_owned()).collect(),
+            names.len(),
+        )
+    }
+
     pub(crate) fn new<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> Self {
         let names: Vec<_> = names.into_iter().collect();
         let wrong = wrong.to_lowercase();
@@ -62,10 +86,7 @@ impl Suggestion {
         };
         match names.iter().filter_map(|&name| Some((distance(name)?, name))).min() {
             Some((_, name)) => Self::Closest(name.to_owned()),
-            None => Self::Choices(
-                names.iter().take(MAX_LISTED).map(|&name| name.to_owned()).collect(),
-                names.len(),
-            ),
+            None => Self::choices(&names),
         }
     }
 }

@@ -1,10 +1,13 @@
 //! Which of a provider's tools are offered, and under which keys.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use serde::Deserialize;
 
-use super::{Entry, Tool, names::Suggestion};
+use super::{Collision, Entry, Index, Tool, names::Suggestion};
 
 /// Chooses and names tools. Every name in it is a local name, matched exactly.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -29,6 +32,13 @@ impl Options {
     /// Options that drop `names`.
     pub fn except(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { except: names.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// Forgets every mention of a tool whose name does not pass.
+    pub(crate) fn keep_names(&mut self, mut passes: impl FnMut(&str) -> bool) {
+        let lists = self.only.iter_mut().chain([&mut self.except]);
+        lists.for_each(|names| names.retain(|name| passes(name)));
+        self.rename.retain(|name, _| passes(name));
     }
 
     pub(crate) fn prefix_for(&self, plugin: &str) -> String {
@@ -96,6 +106,8 @@ pub struct Toolkit {
     pub entries: Vec<Entry>,
     /// The local names of those that the options left out.
     pub left_out: Vec<String>,
+    /// What was asked for and cannot be had, in words.
+    pub(crate) unserved: Vec<String>,
 }
 
 impl Toolkit {
@@ -125,5 +137,28 @@ impl Toolkit {
             }
         }
         if errors.is_empty() { Ok(toolkit) } else { Err(errors) }
+    }
+
+    /// These tools and the other's. One that both have under one key counts once.
+    pub fn merge(mut self, other: Self) -> Result<Self, Collision> {
+        let mut seen = HashSet::new();
+        self.entries.extend(other.entries);
+        self.entries.retain(|entry| {
+            seen.insert((
+                entry.key().to_owned(),
+                Arc::as_ptr(&entry.tool.provider).cast::<()>(),
+                entry.definition().name.clone(),
+            ))
+        });
+        self.unserved.extend(other.unserved);
+        match Index::new(self.entries.iter().cloned()) {
+            Ok(_) => Ok(self),
+            Err(mut collisions) => Err(collisions.swap_remove(0)),
+        }
+    }
+
+    /// These tools and one more, whose name is its key.
+    pub fn with(self, tool: Tool) -> Result<Self, Collision> {
+        self.merge(Self { entries: vec![Entry::own(tool)], ..Self::default() })
     }
 }

@@ -59,10 +59,16 @@ impl Client {
     /// The whole reply to a request. It must be the next reply to come.
     pub fn ask(&mut self, method: &str, params: Value) -> Value {
         let id = self.send(method, params);
+        let reply = self.reply();
+        assert_eq!(reply["id"], id, "{reply}");
+        reply
+    }
+
+    /// The next reply. Notices that come before it are kept.
+    pub fn reply(&mut self) -> Value {
         loop {
             let message: Value = serde_json::from_str(&self.read_line()).unwrap();
             if message.get("method").is_none() {
-                assert_eq!(message["id"], id, "{message}");
                 return message;
             }
             self.heard.push(message);

@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod guests;
+pub mod model;
 mod project;
 pub mod served;
 pub mod web;

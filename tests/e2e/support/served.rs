@@ -16,7 +16,6 @@ pub struct Served {
     /// `127.0.0.1:PORT`
     pub address: String,
     pub log: Arc<Mutex<Vec<Value>>>,
-    client: reqwest::Client,
 }
 
 /// Someone with a token, or with none.
@@ -40,12 +39,11 @@ impl Served {
         let log = Arc::<Mutex<Vec<_>>>::default();
         let writer = log.clone();
         std::thread::spawn(move || entries.for_each(|entry| writer.lock().unwrap().push(entry)));
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        Self { process, address: url.split('/').nth(2).unwrap().to_owned(), log, client }
+        Self { process, address: url.split('/').nth(2).unwrap().to_owned(), log }
     }
 
     pub fn stranger(&self) -> User {
-        User { client: self.client.clone(), base: format!("http://{}", self.address), token: None }
+        User::at(&self.address)
     }
 
     /// Adds a user while the server runs.
@@ -76,6 +74,15 @@ impl Drop for Served {
 }
 
 impl User {
+    pub fn at(address: impl std::fmt::Display) -> Self {
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        Self { client, base: format!("http://{address}"), token: None }
+    }
+
+    pub async fn json(&self, path: &str) -> Value {
+        messages(self.get(path).await).await.remove(0)
+    }
+
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.client.request(method, format!("{}{path}", self.base));
         self.token.iter().fold(request, RequestBuilder::bearer_auth)
@@ -114,13 +121,45 @@ impl User {
     }
 }
 
+/// A response of server-sent events, read as they come.
+pub struct Events(Response, Vec<u8>);
+
+impl Events {
+    pub async fn of(request: RequestBuilder) -> Self {
+        let response = request.send().await.unwrap();
+        assert_eq!(response.status(), 200, "{}", response.text().await.unwrap());
+        Self(response, Vec::new())
+    }
+
+    /// The next event of this type, or with an item of this type.
+    pub async fn until(&mut self, kind: &str) -> Value {
+        loop {
+            let Some(end) = self.1.iter().position(|&byte| byte == b'\n') else {
+                self.1.extend(
+                    self.0.chunk().await.unwrap().unwrap_or_else(|| panic!("no {kind} came")),
+                );
+                continue;
+            };
+            let line: Vec<_> = self.1.drain(..=end).collect();
+            let event: Value = line
+                .strip_prefix(b"data: ")
+                .map(|json| serde_json::from_slice(json).unwrap())
+                .unwrap_or_default();
+            if event["type"] == kind || event["item"]["type"] == kind {
+                return event;
+            }
+        }
+    }
+}
+
 /// The one JSON value of a response, or those of its events.
 pub async fn messages(response: Response) -> Vec<Value> {
     let text = response.text().await.unwrap();
-    let lines = text
-        .lines()
-        .filter_map(|line| line.strip_prefix("data: ").or(line.starts_with('{').then_some(line)));
-    lines.map(|json| serde_json::from_str(json).unwrap()).collect()
+    if text.starts_with('{') {
+        return vec![serde_json::from_str(&text).unwrap()];
+    }
+    let events = text.lines().filter_map(|line| line.strip_prefix("data: "));
+    events.map(|json| serde_json::from_str(json).unwrap()).collect()
 }
 
 pub async fn status(request: RequestBuilder) -> u16 {

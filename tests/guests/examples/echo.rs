@@ -9,7 +9,7 @@ use toolcrib_sdk::{Content, Error, Result, plugin, tool};
 plugin! { tools: [say, count_vowels, order, media, parse, calls, rewrite] }
 
 /// Returns its text. This is a second sentence.
-#[tool(read, idempotent)]
+#[tool(read, idempotent, auto_inherit)]
 fn say(
     /// What to say.
     text: &str,

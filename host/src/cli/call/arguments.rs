@@ -42,7 +42,7 @@ fn parse_object(json: &str) -> Result<Value> {
     object.map(Value::Object).map_err(|error| anyhow!(r#"they are not a JSON object: {error}. Write them like '{{"key": "value"}}', or as key=value"#))
 }
 
-fn read_text(path: &str, limit: u64) -> Result<String> {
+pub fn read_text(path: &str, limit: u64) -> Result<String> {
     let (name, source): (_, Box<dyn Read>) = match path {
         "-" => ("standard input", Box::new(io::stdin())),
         _ => (path, Box::new(File::open(path).with_context(|| format!("cannot open {path}"))?)),

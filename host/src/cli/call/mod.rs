@@ -7,6 +7,7 @@ mod reply;
 use std::{io, time::Duration};
 
 use anyhow::{Context, Result};
+pub use arguments::read_text;
 use bytesize::ByteSize;
 use clap::Args;
 use reply::{Reply, Usage};

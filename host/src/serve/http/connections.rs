@@ -31,7 +31,7 @@ const STALLED: Duration = Duration::from_secs(30);
 /// The most that a request's head may take, and that is read ahead of its body.
 const BUFFER: usize = 64 << 10;
 const FULL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
-/// How many refused connections are given how long to read why.
+/// How many refused connections are given time to read why.
 const MAX_LINGERING: usize = 256;
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -54,7 +54,7 @@ pub async fn serve(listener: TcpListener, routes: Router, server: &Server) {
                 ));
             }
             Ok((stream, _)) if refused.len() < MAX_LINGERING => {
-                refused.spawn(tokio::time::timeout(LINGER, refuse(stream)));
+                refused.spawn(close_with(FULL, stream));
             }
             Ok((stream, _)) => _ = stream.try_write(FULL),
             Err(error) => {
@@ -71,8 +71,14 @@ pub async fn serve(listener: TcpListener, routes: Router, server: &Server) {
     }
 }
 
-async fn converse(stream: TcpStream, peer: Peer, routes: Router, stopping: CancellationToken) {
-    _ = stream.set_nodelay(true);
+async fn converse(mut socket: TcpStream, peer: Peer, routes: Router, stopping: CancellationToken) {
+    _ = socket.set_nodelay(true);
+    answer(&mut socket, peer, routes, &stopping).await;
+    // A body that was refused may still be on its way.
+    stopping.run_until_cancelled(close_with(&[], socket)).await;
+}
+
+async fn answer(stream: &mut TcpStream, peer: Peer, routes: Router, stopping: &CancellationToken) {
     let mut stream = Box::pin(TimeoutWriter::new(stream));
     stream.as_mut().set_timeout_pinned(Some(STALLED));
     let routes = TowerToHyperService::new(routes);
@@ -90,8 +96,12 @@ async fn converse(stream: TcpStream, peer: Peer, routes: Router, stopping: Cance
     }
 }
 
-/// Reads the request too, since closing on unread bytes would reset the connection and lose the answer.
-async fn refuse(mut stream: TcpStream) -> std::io::Result<u64> {
-    stream.write_all(FULL).await?;
-    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+/// Reads what is still sent, since closing on unread bytes would reset the connection and lose the answer.
+async fn close_with(last_words: &[u8], mut stream: TcpStream) {
+    let linger = async {
+        stream.write_all(last_words).await?;
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    _ = tokio::time::timeout(LINGER, linger).await;
 }

@@ -30,7 +30,10 @@ use super::{
     users::{User, keep_until_sent},
 };
 use crate::{
-    serve::handler::{Handler, Session},
+    serve::{
+        handler::{Handler, Session},
+        wire,
+    },
     tool::CancellationToken,
 };
 
@@ -80,7 +83,7 @@ pub async fn post(
     request: Request,
 ) -> Result<Response, Refusal> {
     let (config, (head, body)) = (app.server.config(), request.into_parts());
-    let (bytes, room) = user.read(body, config.longest_message()).await?;
+    let (bytes, room) = user.read(body, config.longest_message(), wire::too_long).await?;
     let Glance { id, method, params } = serde_json::from_slice(&bytes).unwrap_or_default();
     let client = user.clients.of(&head.headers);
 

@@ -1,6 +1,10 @@
 //! `/metrics`, for Prometheus. A user is shown only the tools that they may see.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
 
 use axum::{Extension, extract::State, http::header, response::IntoResponse};
 use parking_lot::RwLock;
@@ -20,7 +24,10 @@ use super::{App, users::User};
 use crate::{
     ErrorKind,
     registry::{SKILL_TOOLS, Stats},
-    tool::{Record, Recorder, names::wire_name},
+    tool::{
+        Record, Recorder,
+        names::{agent_key, wire_name},
+    },
 };
 
 /// Stands for every name that is no tool's, since a client can make up any number of those.
@@ -74,9 +81,12 @@ pub async fn scrape(
 ) -> impl IntoResponse {
     let host = app.server.host_now();
     let snapshot = host.map(|host| host.snapshot()).unwrap_or_default();
+    let agents = snapshot.agents().filter(|agent| snapshot.is_agent_for(agent, &user.caller));
+    let agents: BTreeSet<_> = agents.map(|agent| agent_key(&agent.full_name())).collect();
     let is_shown = |key: &str| {
         key == UNKNOWN
             || SKILL_TOOLS.contains(&key)
+            || agents.contains(key)
             || snapshot.index.find(&user.caller, key).is_some()
     };
     // A wire name needs no escaping as a label.
@@ -90,8 +100,9 @@ pub async fn scrape(
         .collect();
     let stats = host.map(|host| host.stats()).unwrap_or_default();
 
+    let (requests, runs) = app.users.under_way();
     let (mut registry, mut page) = (Registry::with_prefix("toolcrib"), String::new());
-    registry.register_collector(Box::new(View { tools, stats, requests: app.users.requests() }));
+    registry.register_collector(Box::new(View { tools, stats, requests, runs }));
     _ = text::encode(&mut page, &registry);
     ([(header::CONTENT_TYPE, CONTENT_TYPE)], page)
 }
@@ -101,6 +112,7 @@ struct View {
     tools: Vec<(String, Arc<OfTool>)>,
     stats: Stats,
     requests: u32,
+    runs: usize,
 }
 
 impl Collector for View {
@@ -133,6 +145,7 @@ impl Collector for View {
         }
         for (name, help, count) in [
             ("running_calls", "Calls that hold a slot.", running as i64),
+            ("runs", "Runs of agents under way.", self.runs as i64),
             ("queued_calls", "Calls that wait for a slot.", waiting as i64),
             (
                 "http_requests",

@@ -1,5 +1,6 @@
-//! The server on HTTP: MCP at `/mcp`, and what an operator needs around it.
+//! The server on HTTP: MCP at `/mcp`, the agents' routes, and what an operator needs around it.
 
+mod agents;
 mod connections;
 mod guard;
 mod mcp;
@@ -13,7 +14,7 @@ use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
 use axum::{
     Router,
     extract::State,
-    http::StatusCode,
+    http::{StatusCode, header},
     middleware,
     routing::{get, post},
 };
@@ -22,7 +23,7 @@ pub use tokens::{TokenError, Tokens};
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::{ServeError, Server};
-use crate::registry::Builder;
+use crate::{agent::threads::Store, registry::Builder};
 
 /// How many connections may wait to be accepted.
 const BACKLOG: u32 = 4096;
@@ -39,7 +40,7 @@ pub enum Auth {
 /// A server that is listening, and answers once it is [run](Self::run).
 pub struct Http {
     listener: TcpListener,
-    app: Arc<App>,
+    app: App,
     first_token: Option<PathBuf>,
 }
 
@@ -48,6 +49,7 @@ struct App {
     auth: Auth,
     tokens: tokens::Cache,
     users: users::Users,
+    threads: agents::Threads,
     metrics: Arc<metrics::Metrics>,
 }
 
@@ -69,11 +71,25 @@ impl Http {
             Auth::Required => Tokens::of(&builder)?.ensure_first(&builder.dirs()?.data)?,
             Auth::Off => None,
         };
+        let threads = agents::Threads::new(&builder)?;
         let metrics = Arc::<metrics::Metrics>::default();
         let server = Server::start(builder.recorder(metrics.clone()));
-        let app =
-            App { server, auth, tokens: Default::default(), users: Default::default(), metrics };
-        Ok(Self { listener, app: Arc::new(app), first_token })
+        let app = App {
+            server,
+            auth,
+            tokens: Default::default(),
+            users: Default::default(),
+            threads,
+            metrics,
+        };
+        Ok(Self { listener, app, first_token })
+    }
+
+    /// Keeps threads in `store`, whatever the config says.
+    #[must_use]
+    pub fn with_store(mut self, store: Arc<dyn Store>) -> Self {
+        self.app.threads = agents::Threads::in_store(store);
+        self
     }
 
     /// Where it listens.
@@ -93,15 +109,23 @@ impl Http {
 
     /// Serves until it is [stopped](Server::stop), or the first load fails.
     pub async fn run(self) -> Result<(), ServeError> {
-        let Self { listener, app, .. } = self;
+        let (listener, app) = (self.listener, Arc::new(self.app));
         let routes = Router::new()
             .route("/mcp", post(mcp::post).get(mcp::changes))
             .route("/metrics", get(metrics::scrape))
+            .merge(agents::routes())
             .route_layer(middleware::from_fn_with_state(app.clone(), guard::admit))
+            .route(
+                "/openapi.json",
+                get(([(header::CONTENT_TYPE, "application/json")], agents::OPENAPI)),
+            )
             .route("/healthz", get("ok\n"))
             .route("/readyz", get(ready))
             .fallback(async || {
-                Refusal::new(StatusCode::NOT_FOUND, "nothing is here. MCP is at /mcp")
+                Refusal::new(
+                    StatusCode::NOT_FOUND,
+                    "nothing is here. MCP is at /mcp, and /openapi.json lists the rest",
+                )
             })
             .with_state(app.clone());
         let stop_if_unloaded = async {
@@ -111,9 +135,10 @@ impl Http {
             std::future::pending().await
         };
         tokio::select! {
-            () = connections::serve(listener, routes, &app.server) => {}
-            () = stop_if_unloaded => {}
-        }
+                   () = connections::serve(listener, routes, &app.server) => {}
+                   () = stop_if_unloaded => {}
+        () = app.threads.check(&app.server) => {}
+               }
         Ok(app.server.check_load()?)
     }
 }

@@ -21,8 +21,8 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{Refusal, mcp::Clients};
-use crate::{Config, serve::wire, tool::Caller};
+use super::{Refusal, agents::Runs, mcp::Clients};
+use crate::{Config, tool::Caller};
 
 /// A body up to this size is read at once, and a larger one waits for its user's room.
 const SMALL_BODY: usize = 16 << 10;
@@ -38,6 +38,7 @@ pub struct Users(Mutex<HashMap<Arc<str>, Arc<User>>>);
 pub struct User {
     pub caller: Caller,
     pub clients: Clients,
+    pub runs: Runs,
     requests: AtomicU32,
     /// The room for running calls, and its size.
     turns: Mutex<(Arc<Semaphore>, usize)>,
@@ -64,8 +65,11 @@ impl Users {
         Ok(visit)
     }
 
-    pub fn requests(&self) -> u32 {
-        self.0.lock().values().map(|user| user.requests.load(Ordering::Relaxed)).sum()
+    /// How many requests are under way, and how many runs.
+    pub fn under_way(&self) -> (u32, usize) {
+        self.0.lock().values().fold((0, 0), |(requests, runs), user| {
+            (requests + user.requests.load(Ordering::Relaxed), runs + user.runs.count())
+        })
     }
 }
 
@@ -74,6 +78,7 @@ impl User {
         Arc::new(Self {
             caller: Caller::new(name.clone()),
             clients: Clients::default(),
+            runs: Runs::default(),
             requests: AtomicU32::new(0),
             turns: Mutex::new((Arc::new(Semaphore::new(0)), 0)),
             bodies: Arc::new(Semaphore::new(BODY_ROOM as usize)),
@@ -98,8 +103,9 @@ impl User {
         &self,
         body: Body,
         limit: usize,
+        too_long: fn(usize) -> String,
     ) -> Result<(Bytes, Option<OwnedSemaphorePermit>), Refusal> {
-        let too_large = || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, wire::too_long(limit));
+        let too_large = || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, too_long(limit));
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large());
         }

@@ -247,8 +247,8 @@ mod tests {
     }
 
     fn random_object(random: &mut Rng, value: impl Fn(&mut Rng) -> Value) -> Value {
-        let names = ["a", "b"].into_iter();
-        names.filter_map(|name| random.bool().then(|| (name, value(random)))).collect()
+        let names: Vec<_> = ["a", "b"].into_iter().filter(|_| random.bool()).collect();
+        names.into_iter().map(|name| (name, value(random))).collect()
     }
 
     fn random_schema(random: &mut Rng, depth: u32) -> Value {

@@ -1,0 +1,64 @@
+//! A conversation, in no provider's form. Threads store this JSON, so it may only be added to.
+
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// One turn of a conversation.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "lowercase", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum Message {
+    /// What the user said.
+    User {
+        /// The text.
+        content: String,
+    },
+    /// What the model said.
+    Assistant {
+        /// The text.
+        content: String,
+        /// The tools that it asked for. Each has its result among the next messages.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        tool_calls: Vec<ToolCall>,
+    },
+    /// What a tool gave the model.
+    Tool {
+        /// The call that this answers.
+        tool_call_id: String,
+        /// The text.
+        content: String,
+        /// Whether the call failed or was refused.
+        is_error: bool,
+    },
+}
+
+/// A model's request for a tool.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// Unique in its conversation, and in its run.
+    pub id: String,
+    /// The tool's wire name.
+    pub name: String,
+    /// An object, or else whatever the model wrote.
+    pub arguments: Value,
+}
+
+/// The tokens that a run and its sub-agents took, as far as their servers said.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// In requests.
+    pub input_tokens: u64,
+    /// In replies.
+    pub output_tokens: u64,
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens += other.input_tokens;
+        self.output_tokens += other.output_tokens;
+    }
+}

@@ -1,0 +1,331 @@
+//! Talks to a model, through genai. No other file names one of its types.
+
+use std::{env, sync::Arc, time::Duration};
+
+use futures_util::StreamExt;
+use genai::{
+    Client, ModelIden, ServiceTarget,
+    adapter::AdapterKind,
+    chat::{
+        self, ChatMessage, ChatOptions, ChatRequest, ChatRole, ChatStreamEvent, ContentPart,
+        MessageContent, StopReason, StreamEnd, ToolResponse,
+    },
+    resolver::{AuthData, Endpoint},
+};
+use http::{HeaderValue, header::RETRY_AFTER};
+use serde_json::{Value, json};
+
+use super::{Message, ToolCall, Usage};
+use crate::{
+    config::{Api, ModelConfig},
+    tool::{Entry, names::shorten},
+    web::{Clients, root_cause},
+};
+
+const RETRIES: u32 = 4;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// A server that asks for a longer pause than this is not tried again.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A local server may take minutes to load its model.
+const SILENCE: Duration = Duration::from_secs(5 * 60);
+const MAX_TEXT: usize = 8 << 20;
+const MAX_QUOTED: usize = 1000;
+const ANTHROPIC_VERSION: &str = "2023-06-01";
+
+/// Why a model gave no whole reply.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ModelError {
+    /// Its server is not there, for this reason.
+    #[error(
+        "the model's server cannot be reached: {0}. Check that it runs, and `url` under [model] in the config"
+    )]
+    Unreachable(String),
+    /// Its server answered with this status and text, even when it was tried again.
+    #[error("the model's server answered {0}: {1}")]
+    Refused(u16, String),
+    /// The reply began, and did not end as it should.
+    #[error("the model's reply broke off: {0}")]
+    BrokeOff(String),
+}
+
+#[derive(Clone)]
+pub struct Model(Arc<Connection>);
+
+struct Connection {
+    client: Client,
+    target: ServiceTarget,
+    name: String,
+    key: Option<String>,
+}
+
+/// What is sent to a model, which grows by each reply and result.
+pub struct Conversation(ChatRequest);
+
+pub struct Reply {
+    pub calls: Vec<ToolCall>,
+    pub is_cut_short: bool,
+    pub usage: Usage,
+    /// Such as signed thoughts, which the model has to be sent again with its calls.
+    pub hidden: Hidden,
+}
+
+#[derive(Default)]
+pub struct Hidden(Vec<ContentPart>);
+
+impl Model {
+    pub fn new(config: &ModelConfig, web: &Clients) -> Result<Self, String> {
+        let key = config.key_env.as_ref().map(|name| {
+            let key = env::var(name).ok().map(|key| key.trim().to_owned());
+            key.filter(|key| !key.is_empty() && HeaderValue::from_str(key).is_ok()).ok_or(format!(
+                "{name} does not hold its key. Set that variable, or change `key_env`"
+            ))
+        });
+        let (key, base) = (key.transpose()?, config.url.path().trim_end_matches('/'));
+        let (kind, path, headers) = match config.api {
+            Api::OpenAi => {
+                let bearer = key.iter().map(|key| ("authorization", format!("Bearer {key}")));
+                (
+                    AdapterKind::OpenAI,
+                    format!("{}/chat/completions", base.trim_end_matches("/chat/completions")),
+                    bearer.collect(),
+                )
+            }
+            Api::Anthropic => {
+                let mut headers = vec![("anthropic-version", ANTHROPIC_VERSION.to_owned())];
+                headers.extend(key.clone().map(|key| ("x-api-key", key)));
+                (
+                    AdapterKind::Anthropic,
+                    format!(
+                        "{}/v1/messages",
+                        base.trim_end_matches("/messages").trim_end_matches("/v1")
+                    ),
+                    headers,
+                )
+            }
+        };
+        let mut url = config.url.clone();
+        url.set_path(&path);
+        let target = ServiceTarget {
+            endpoint: Endpoint::from_owned(url.as_str()),
+            auth: AuthData::RequestOverride { url: url.to_string(), headers: headers.into() },
+            // genai would take an ending such as `-max` for an order to reason, so the real name goes in the body.
+            model: ModelIden::new(kind, format!("{}.", config.name)),
+        };
+        let http = web.for_model(&url).map_err(|error| root_cause(&error).to_string())?;
+        let client =
+            Client::builder().with_reqwest(http).build().map_err(|error| error.to_string())?;
+        Ok(Self(Arc::new(Connection { client, target, name: config.name.clone(), key })))
+    }
+
+    /// Asks for one reply, whose text is added to `text` and shown to `on_text` as it comes.
+    pub async fn reply(
+        &self,
+        conversation: &Conversation,
+        max_tokens: u32,
+        text: &mut String,
+        on_text: &(dyn Fn(&str) + Sync),
+    ) -> Result<Reply, ModelError> {
+        let options = ChatOptions::default()
+            .with_max_tokens(max_tokens)
+            .with_capture_tool_calls(true)
+            .with_capture_reasoning_content(true)
+            .with_capture_usage(true)
+            .with_extra_body(json!({"model": self.0.name}));
+        let mut retries = 0..RETRIES;
+        loop {
+            let (error, asked_pause) =
+                match self.stream(conversation, &options, text, on_text).await {
+                    Ok(end) => return read_end(end),
+                    Err(failure) => failure,
+                };
+            let is_passing =
+                matches!(error, ModelError::Refused(408 | 429 | 500.., _)) && text.is_empty();
+            let backoff = retries.next().map(|retry| {
+                FIRST_PAUSE.mul_f32(2_f32.powi(retry as i32) * (1.0 - fastrand::f32() / 4.0))
+            });
+            match backoff.map(|backoff| asked_pause.unwrap_or(backoff)) {
+                Some(pause) if is_passing && pause <= LONGEST_PAUSE => {
+                    tokio::time::sleep(pause).await
+                }
+                _ => return Err(error),
+            }
+        }
+    }
+
+    async fn stream(
+        &self,
+        conversation: &Conversation,
+        options: &ChatOptions,
+        text: &mut String,
+        on_text: &(dyn Fn(&str) + Sync),
+    ) -> Result<StreamEnd, (ModelError, Option<Duration>)> {
+        let Connection { client, target, .. } = &*self.0;
+        let started =
+            client.exec_chat_stream(target.clone(), conversation.0.clone(), Some(options)).await;
+        let mut events = started.map_err(|error| self.explain(&error))?.stream;
+        let broke_off = |why: &str| (ModelError::BrokeOff(why.to_owned()), None);
+        loop {
+            let event = tokio::time::timeout(SILENCE, events.next()).await;
+            let event = event.map_err(|_| broke_off("its server said nothing for five minutes"))?;
+            match event.ok_or_else(|| {
+                broke_off("its server ended the stream early, or does not speak this `api`")
+            })? {
+                Ok(ChatStreamEvent::Chunk(_)) if text.len() > MAX_TEXT => {
+                    return Err(broke_off("it is too long"));
+                }
+                Ok(ChatStreamEvent::Chunk(chunk)) => {
+                    *text += &chunk.content;
+                    on_text(&chunk.content);
+                }
+                Ok(ChatStreamEvent::End(end)) => return Ok(end),
+                Ok(_) => {}
+                Err(error) => return Err(self.explain(&error)),
+            }
+        }
+    }
+
+    /// The error in our terms, and the pause that the server asked for.
+    fn explain(&self, error: &genai::Error) -> (ModelError, Option<Duration>) {
+        let quote = |text: &str| {
+            let json = serde_json::from_str::<Value>(text).unwrap_or_default();
+            let message = ["/error/message", "/message", "/error"]
+                .iter()
+                .find_map(|at| json.pointer(at)?.as_str());
+            let text =
+                self.0.key.iter().fold(message.unwrap_or(text).to_owned(), |text, key| {
+                    text.replace(key, "[key]")
+                });
+            shorten(text, MAX_QUOTED)
+        };
+        let error = match error {
+            genai::Error::WebStream { error, .. } => {
+                match (error.downcast_ref(), error.downcast_ref::<reqwest::Error>()) {
+                    (Some(inner), _) => return self.explain(inner),
+                    (_, Some(error)) if error.is_connect() => {
+                        ModelError::Unreachable(root_cause(error).to_string())
+                    }
+                    _ => ModelError::BrokeOff(quote(&root_cause(&**error).to_string())),
+                }
+            }
+            genai::Error::HttpError { status, body, headers, .. } => {
+                let seconds =
+                    headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+                let pause = seconds.and_then(|seconds| Duration::try_from_secs_f32(seconds).ok());
+                return (ModelError::Refused(status.as_u16(), quote(body)), pause);
+            }
+            // Anthropic says so in the stream, after a status of 200.
+            genai::Error::ChatResponse { body, .. }
+                if body["error"]["type"] == "overloaded_error" =>
+            {
+                ModelError::Refused(529, quote(&body.to_string()))
+            }
+            genai::Error::ChatResponse { body, .. } => {
+                ModelError::BrokeOff(quote(&body.to_string()))
+            }
+            genai::Error::StreamParse { serde_error, .. } => {
+                ModelError::BrokeOff(format!("an event is not JSON: {serde_error}"))
+            }
+            other => ModelError::BrokeOff(quote(&other.to_string())),
+        };
+        (error, None)
+    }
+}
+
+fn read_end(end: StreamEnd) -> Result<Reply, ModelError> {
+    let (mut calls, mut hidden) = (Vec::<ToolCall>::new(), Vec::new());
+    for part in end.captured_content.into_iter().flatten() {
+        match part {
+            ContentPart::ToolCall(chat::ToolCall {
+                call_id: id,
+                fn_name: name,
+                fn_arguments: arguments,
+                ..
+            }) => {
+                // Where a server counts its calls from one, genai fills the gap with the start of the first.
+                calls.pop_if(|last| {
+                    (&last.id, &last.name) == (&id, &name)
+                        && (last.arguments.is_string() || last.arguments == arguments)
+                });
+                calls.push(ToolCall { id, name, arguments });
+            }
+            other => hidden.push(other),
+        }
+    }
+    match &end.captured_stop_reason {
+        Some(StopReason::ToolCall(_)) if calls.is_empty() => {
+            Err(ModelError::BrokeOff("it asked for tools, and named none".to_owned()))
+        }
+        Some(StopReason::ContentFilter(why)) => {
+            Err(ModelError::BrokeOff(format!("its provider stopped it, for `{why}`")))
+        }
+        reason => {
+            let (usage, count) = (end.captured_usage.unwrap_or_default(), |tokens: Option<i32>| {
+                tokens.map_or(0, |tokens| tokens.max(0) as u64)
+            });
+            Ok(Reply {
+                calls,
+                is_cut_short: reason.as_ref().is_some_and(StopReason::is_max_tokens),
+                usage: Usage {
+                    input_tokens: count(usage.prompt_tokens),
+                    output_tokens: count(usage.completion_tokens),
+                },
+                hidden: Hidden(hidden),
+            })
+        }
+    }
+}
+
+impl Conversation {
+    pub fn new<'a>(instructions: String, tools: impl Iterator<Item = &'a Entry>) -> Self {
+        let tool = |entry: &Entry| {
+            let tool = entry.definition();
+            chat::Tool::new(entry.wire_name())
+                .with_description(&tool.description)
+                .with_schema(json!(tool.input.portable()))
+        };
+        Self(ChatRequest {
+            system: Some(instructions).filter(|text| !text.is_empty()),
+            tools: Some(tools.map(tool).collect::<Vec<_>>()).filter(|tools| !tools.is_empty()),
+            ..ChatRequest::default()
+        })
+    }
+
+    pub fn push(&mut self, message: &Message, Hidden(mut parts): Hidden) {
+        let messages = &mut self.0.messages;
+        match message {
+            Message::User { content } => messages.push(ChatMessage::user(content)),
+            Message::Assistant { content, tool_calls } => {
+                parts.extend(
+                    Some(content)
+                        .filter(|text| !text.trim().is_empty())
+                        .map(ContentPart::from_text),
+                );
+                parts.extend(tool_calls.iter().map(|call| {
+                    // Servers refuse a history whose arguments are not an object.
+                    let fn_arguments =
+                        if call.arguments.is_object() { call.arguments.clone() } else { json!({}) };
+                    let (call_id, fn_name) = (call.id.clone(), call.name.clone());
+                    ContentPart::ToolCall(chat::ToolCall {
+                        call_id,
+                        fn_name,
+                        fn_arguments,
+                        thought_signatures: None,
+                    })
+                }));
+                messages.extend(
+                    (!parts.is_empty())
+                        .then(|| ChatMessage::assistant(MessageContent::from_parts(parts))),
+                );
+            }
+            Message::Tool { tool_call_id, content, .. } => {
+                let result = ToolResponse::new(tool_call_id, content);
+                // Anthropic wants the results of one turn in one message.
+                match messages.last_mut().filter(|last| last.role == ChatRole::Tool) {
+                    Some(last) => last.content.push(result),
+                    None => messages.push(result.into()),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The `[model.NAME]` tables, and `[run]`.
+
+use std::{num::NonZeroUsize, time::Duration};
+
+use serde::{Deserialize, Deserializer, de::Error};
+use url::Url;
+
+/// A model that agents can run on.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ModelConfig {
+    /// The API that its server speaks.
+    #[serde(default)]
+    pub api: Api,
+    /// Where that API starts, as its provider's SDK takes it.
+    #[serde(deserialize_with = "web_address")]
+    pub url: Url,
+    /// What its server calls it.
+    pub name: String,
+    /// The variable that holds the key, if one is needed.
+    #[serde(default, deserialize_with = "variable")]
+    pub key_env: Option<String>,
+    /// Whether it can call tools.
+    #[serde(default = "yes")]
+    pub tools: bool,
+}
+
+/// A way to talk to a model.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Api {
+    /// OpenAI's chat completions, which most servers offer.
+    #[default]
+    OpenAi,
+    /// Anthropic's messages.
+    Anthropic,
+}
+
+/// The limits that a run shares with its sub-agents.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RunConfig {
+    /// How many tools may be called, by all of them together.
+    pub max_tool_calls: u32,
+    /// How many levels of sub-agents there may be.
+    pub max_depth: u32,
+    /// How long an inline tool or a sub-agent may take, without any wait for approval.
+    #[serde(deserialize_with = "duration")]
+    pub tool_timeout: Duration,
+    /// How long a call waits for approval.
+    #[serde(deserialize_with = "duration")]
+    pub approval_timeout: Duration,
+    /// How many characters of a result a model is shown.
+    pub tool_output_chars: NonZeroUsize,
+    /// Whether an agent that lists no tools or sub-agents gets the tools that are marked for that.
+    pub auto_inherit: bool,
+}
+
+impl Default for RunConfig {
+    fn default() -> Self {
+        Self {
+            max_tool_calls: 50,
+            max_depth: 3,
+            tool_timeout: Duration::from_secs(5 * 60),
+            approval_timeout: Duration::from_secs(60),
+            tool_output_chars: const { NonZeroUsize::new(50_000).unwrap() },
+            auto_inherit: false,
+        }
+    }
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    super::limits::duration(deserializer).map(Option::unwrap_or_default)
+}
+
+fn web_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Url, D::Error> {
+    let url = Url::parse(&String::deserialize(deserializer)?).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or_else(|| D::Error::custom("this is not a URL such as http://127.0.0.1:11434/v1"))
+}
+
+fn variable<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        return Err(D::Error::custom("this takes the bare name of a variable, such as MODEL_KEY"));
+    }
+    Ok(Some(name))
+}

@@ -1,0 +1,96 @@
+//! An agent's `tools`, as this product and others write it.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::tool::Options;
+
+/// One item of an agent's `tools`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ToolItem {
+    /// Such as `plugin:files`, `tracker/*`, `Agent(p:a, p:b)` or `Read`.
+    pub name: String,
+    /// The names or options after it, as in `plugin:files: [read]`.
+    pub options: Option<Value>,
+}
+
+/// What an item asks for.
+pub enum Request<'a> {
+    Plugin(&'a str, serde_json::Result<Options>),
+    /// An MCP server's tool, or all of them.
+    Server(&'a str, Option<&'a str>),
+    Agents(Vec<&'a str>),
+    Everything,
+    Other,
+}
+
+impl ToolItem {
+    pub(crate) fn request(&self) -> Request<'_> {
+        let (name, options) =
+            (self.name.as_str(), self.options.as_ref().filter(|value| !value.is_null()));
+        if let Some(plugin) = name.strip_prefix("plugin:") {
+            let options = options.map_or(Ok(Options::default()), |value| match names(value) {
+                Some(only) => Ok(Options::only(only)),
+                None => Options::deserialize(value),
+            });
+            return Request::Plugin(plugin.trim(), options);
+        }
+        // This is what YAML makes of `plugin: files`.
+        if let ("plugin", Some(Value::String(plugin))) = (name, options) {
+            return Request::Plugin(plugin, Ok(Options::default()));
+        }
+        if let Some(list) = name.strip_prefix("Agent(").and_then(|rest| rest.strip_suffix(')')) {
+            return Request::Agents(list.split(',').map(str::trim).collect());
+        }
+        let of_server = match name.strip_prefix("mcp__") {
+            Some(rest) => rest.split_once("__").or(Some((rest, "*"))),
+            None => name.split_once('/'),
+        };
+        match of_server {
+            Some((server, tool)) => Request::Server(server, Some(tool).filter(|tool| *tool != "*")),
+            None if name == "*" => Request::Everything,
+            None => Request::Other,
+        }
+    }
+}
+
+/// A list of names, or a string of them with commas.
+pub fn names(value: &Value) -> Option<Vec<String>> {
+    let items = read(value).filter(|_| !value.is_object())?.into_iter();
+    items.map(|item| item.options.is_none().then_some(item.name)).collect()
+}
+
+pub fn read(value: &Value) -> Option<Vec<ToolItem>> {
+    let mut items = Vec::new();
+    match value {
+        Value::Array(list) => {
+            // YAML cuts `[Agent(a, b)]` at the comma, so neighbouring strings are joined, and cut again.
+            for run in list.chunk_by(|a, b| a.is_string() && b.is_string()) {
+                let names: Option<Vec<_>> = run.iter().map(Value::as_str).collect();
+                items.extend(read(
+                    &names.map_or_else(|| run[0].clone(), |names| names.join(", ").into()),
+                )?);
+            }
+        }
+        Value::Object(map) => items.extend(map.iter().map(|(name, options)| ToolItem {
+            name: name.clone(),
+            options: Some(options.clone()),
+        })),
+        Value::String(text) => {
+            let mut depth = 0;
+            let names = text.split(|c| {
+                depth += i32::from(c == '(') - i32::from(c == ')');
+                c == ',' && depth <= 0
+            });
+            items.extend(
+                names
+                    .map(str::trim)
+                    .filter(|name| !name.is_empty())
+                    .map(|name| ToolItem { name: name.to_owned(), options: None }),
+            );
+        }
+        _ => return None,
+    }
+    Some(items)
+}

@@ -1,0 +1,173 @@
+//! A run, as the object and the events of OpenAI's Responses API.
+
+use axum::response::sse;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use crate::agent::{Answer, Event, Question, Stop};
+
+/// Builds the response, and sends an event for each change to it, if anyone listens.
+pub struct Writer {
+    response: Value,
+    output: Vec<Value>,
+    /// The position and the text of the message that is being written.
+    open: Option<(usize, String)>,
+    events: Option<mpsc::UnboundedSender<sse::Event>>,
+    sent: u64,
+}
+
+impl Writer {
+    pub fn new(
+        id: &str,
+        thread: Option<&str>,
+        agent: String,
+        now: i64,
+        events: Option<mpsc::UnboundedSender<sse::Event>>,
+    ) -> Self {
+        let mut ids = json!({"streamId": id});
+        thread.into_iter().for_each(|thread| ids["threadId"] = thread.into());
+        let response = json!({
+            "id": id, "object": "response", "created_at": now / 1000, "status": "in_progress", "model": agent,
+            "output": [], "error": null, "incomplete_details": null, "metadata": ids,
+            "parallel_tool_calls": true, "tool_choice": "auto", "tools": [],
+        });
+        let mut writer = Self { response, output: Vec::new(), open: None, events, sent: 0 };
+        ids["response"] = writer.response.clone();
+        writer.send("response.created", ids);
+        writer
+    }
+
+    pub fn observe(&mut self, event: Event<'_>) {
+        match event {
+            Event::Text(delta) => self.say(delta),
+            Event::Call { agent, call, .. } => {
+                let arguments = call
+                    .arguments
+                    .as_str()
+                    .map_or_else(|| call.arguments.to_string(), str::to_owned);
+                self.add_whole(json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments, "agent": agent}));
+            }
+            Event::Result { agent, call, content, is_error, .. } => {
+                self.add_whole(json!({"type": "function_call_output", "call_id": call.id, "output": content, "is_error": is_error, "agent": agent}));
+            }
+        }
+    }
+
+    pub fn ask(
+        &mut self,
+        id: &str,
+        Question { agent, id: call, tool, arguments, .. }: Question<'_>,
+    ) {
+        self.add_whole(json!({
+            "type": "mcp_approval_request", "id": id, "call_id": call, "name": tool.wire_name(),
+            "arguments": arguments.to_string(), "server_label": tool.plugin(), "effect": tool.definition().effect, "agent": agent,
+        }));
+    }
+
+    /// Sends the last event, and returns the whole response.
+    pub fn finish(&mut self, Answer { text, stop, usage, .. }: Answer) -> Value {
+        self.close_message(if stop == Stop::Done { "completed" } else { "incomplete" });
+        let (event, status, key, details) = match &stop {
+            Stop::Done => ("response.completed", "completed", "error", Value::Null),
+            Stop::Model(_) => (
+                "response.failed",
+                "failed",
+                "error",
+                json!({"code": "model_error", "message": stop.to_string()}),
+            ),
+            Stop::Journal(_) => (
+                "response.failed",
+                "failed",
+                "error",
+                json!({"code": "server_error", "message": stop.to_string()}),
+            ),
+            Stop::Cancelled => (
+                "response.incomplete",
+                "cancelled",
+                "incomplete_details",
+                json!({"reason": "cancelled", "message": stop.to_string()}),
+            ),
+            Stop::MaxSteps(_) | Stop::MaxToolCalls(_) | Stop::MaxTokens(_) => {
+                let reason = match stop {
+                    Stop::MaxSteps(_) => "max_steps",
+                    Stop::MaxToolCalls(_) => "max_tool_calls",
+                    _ => "max_output_tokens",
+                };
+                (
+                    "response.incomplete",
+                    "incomplete",
+                    "incomplete_details",
+                    json!({"reason": reason, "message": stop.to_string()}),
+                )
+            }
+        };
+        let mut response = self.response.take();
+        (response["status"], response[key]) = (status.into(), details);
+        (response["output"], response["output_text"]) =
+            (std::mem::take(&mut self.output).into(), text.into());
+        let (input, output) = (usage.input_tokens, usage.output_tokens);
+        response["usage"] =
+            json!({"input_tokens": input, "output_tokens": output, "total_tokens": input + output});
+        self.send(event, json!({"response": response}));
+        self.events = None;
+        response
+    }
+
+    fn say(&mut self, delta: &str) {
+        let (at, mut text) = self.open.take().unwrap_or_else(|| {
+            let at = self.add(json!({"type": "message", "role": "assistant", "status": "in_progress", "content": []}));
+            self.send_of_text("response.content_part.added", at, "part", text_part(""));
+            (at, String::new())
+        });
+        self.send_of_text("response.output_text.delta", at, "delta", delta.into());
+        text += delta;
+        self.open = Some((at, text));
+    }
+
+    fn close_message(&mut self, status: &str) {
+        let Some((at, text)) = self.open.take() else { return };
+        self.send_of_text("response.output_text.done", at, "text", text.as_str().into());
+        self.send_of_text("response.content_part.done", at, "part", text_part(&text));
+        (self.output[at]["status"], self.output[at]["content"]) =
+            (status.into(), json!([text_part(&text)]));
+        self.send_item("response.output_item.done", at);
+    }
+
+    fn add_whole(&mut self, mut item: Value) {
+        self.close_message("completed");
+        item["status"] = "completed".into();
+        let at = self.add(item);
+        self.send_item("response.output_item.done", at);
+    }
+
+    fn add(&mut self, mut item: Value) -> usize {
+        let at = self.output.len();
+        if item["id"].is_null() {
+            item["id"] =
+                format!("{}_{at}", self.response["id"].as_str().unwrap_or_default()).into();
+        }
+        self.output.push(item);
+        self.send_item("response.output_item.added", at);
+        at
+    }
+
+    fn send_item(&mut self, event: &str, at: usize) {
+        self.send(event, json!({"output_index": at, "item": self.output[at]}));
+    }
+
+    fn send_of_text(&mut self, event: &str, at: usize, key: &str, value: Value) {
+        self.send(event, json!({"item_id": self.output[at]["id"], "output_index": at, "content_index": 0, key: value}));
+    }
+
+    fn send(&mut self, event: &str, mut data: Value) {
+        let Some(events) = &self.events else { return };
+        (data["type"], data["sequence_number"]) = (event.into(), self.sent.into());
+        self.sent += 1;
+        // A client that has gone has cancelled the run.
+        _ = events.send(sse::Event::default().event(event).data(data.to_string()));
+    }
+}
+
+fn text_part(text: &str) -> Value {
+    json!({"type": "output_text", "text": text, "annotations": []})
+}
