@@ -3,7 +3,7 @@
 use std::{fs, time::Instant};
 
 use crate::{
-    support::{Project, guest},
+    support::Project,
     timing::{Job, heading, median, race},
 };
 
@@ -25,15 +25,5 @@ pub fn run() {
             assert!(project.run(&["call", &key, "text@input"]).stdout.trim_end() == answer)
         }]);
         println!("| `call`: {name} | {time:.1?} |");
-    }
-
-    let echo = guest("echo");
-    for plugins in [1, 100, 1000] {
-        (1..plugins)
-            .for_each(|number| _ = project.write(format!("plugins/copy{number}.wasm"), &echo));
-        let [time] = race([&mut || {
-            assert_eq!(project.run(&["list"]).stdout.matches(".say ").count(), plugins)
-        }]);
-        println!("| `list` of {plugins} | {time:.1?} |");
     }
 }

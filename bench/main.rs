@@ -15,12 +15,17 @@ mod http;
 mod languages;
 mod library;
 mod mcp;
+mod race;
+mod scale;
 mod soak;
 mod timing;
 
 fn main() {
     let tables: [(&str, fn()); _] = [
         ("library", library::run),
+        ("race", race::run),
+        ("plugins", scale::plugins),
+        ("sizes", scale::sizes),
         ("mcp", mcp::run),
         ("http", http::run),
         ("crowd", http::crowd),

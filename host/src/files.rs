@@ -65,11 +65,26 @@ pub type Stamps = BTreeMap<PathBuf, Option<Stamp>>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stamp {
-    length: u64,
+    pub length: u64,
     modified: Option<SystemTime>,
     /// A copy can keep a file's length and date, and cannot keep this.
     #[cfg(unix)]
     inode_changed: (i64, i64),
+    #[cfg(unix)]
+    inode: (u64, u64),
+}
+
+impl Stamp {
+    /// Whether any later change to the file is sure to change this. Dates tick as slowly as every
+    /// two seconds, and only Unix keeps one that cannot be set.
+    pub fn is_settled(&self) -> bool {
+        #[cfg(unix)]
+        return SystemTime::UNIX_EPOCH
+            .elapsed()
+            .is_ok_and(|now| now.as_secs() as i64 > self.inode_changed.0 + 2);
+        #[cfg(not(unix))]
+        false
+    }
 }
 
 impl Inputs {
@@ -91,5 +106,7 @@ pub fn stamp(path: &Path) -> Option<Stamp> {
         modified: metadata.modified().ok(),
         #[cfg(unix)]
         inode_changed: (metadata.ctime(), metadata.ctime_nsec()),
+        #[cfg(unix)]
+        inode: (metadata.dev(), metadata.ino()),
     })
 }

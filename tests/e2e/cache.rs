@@ -13,7 +13,7 @@ use std::{
 use serde_json::json;
 use toolcrib::Host;
 
-use crate::support::{Project, assert_says, guest, scripted};
+use crate::support::{Project, assert_says, eventually, guest, scripted};
 
 /// Loads a project's plugins, and counts the compiles from then on.
 async fn load(project: &Project) -> (Host, impl Fn() -> usize + use<>) {
@@ -38,6 +38,7 @@ fn entries(project: &Project) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(project.cache.join("compiled"))
         .unwrap()
         .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().unwrap() != "digest")
         .collect();
     paths.sort();
     paths
@@ -67,6 +68,29 @@ async fn entries_go_by_content() {
     assert_eq!(compiles_to_call(&project).await, 0);
     project.write("plugins/x.wasm", scripted("tools=run,new"));
     assert_eq!(compiles_to_call(&project).await, 1);
+}
+
+#[tokio::test]
+#[cfg(unix)]
+async fn a_noted_digest_does_not_hide_a_change_that_keeps_length_and_date() {
+    let (project, file) = (project(), "plugins/x.wasm");
+    let notes = || {
+        let all = fs::read_dir(project.cache.join("compiled")).unwrap();
+        all.filter(|entry| entry.as_ref().unwrap().path().extension().unwrap() == "digest").count()
+    };
+    let write = |bytes| {
+        project.write(file, bytes);
+        let file = fs::File::open(project.root().join(file)).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH).unwrap();
+    };
+    for (count, bytes, tools) in [(1, guest("scripted"), 1), (2, scripted("tools=run,new"), 2)] {
+        write(bytes);
+        eventually(async || {
+            assert_eq!(load(&project).await.0.snapshot().index.entries().len(), tools);
+            notes() == count
+        })
+        .await;
+    }
 }
 
 #[tokio::test]

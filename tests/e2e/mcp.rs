@@ -53,6 +53,27 @@ fn a_cancelled_call_frees_its_slot() {
 }
 
 #[test]
+fn calls_that_come_together_are_each_answered_though_input_then_closes() {
+    let project = Project::with(&["echo", "mischief"]);
+    let mut client = project.config("plugin.mischief.limits.timeout = '1s'").serve();
+    client.call("echo__say", json!({"text": ""}));
+    let request = |id: u32, name: &str, arguments| {
+        json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": {"name": name, "arguments": arguments}}).to_string()
+    };
+    let quick = (1..=500).map(|id| request(id, "echo__say", json!({"text": id.to_string()})));
+    let slow = request(0, "mischief__misbehave", json!({"how": "sleep"}));
+    client.write_line(&[slow].into_iter().chain(quick).collect::<Vec<_>>().join("\n"));
+    client.end_input();
+    let mut replies: Vec<_> = (0..=500).map(|_| client.reply()).collect();
+    replies.sort_by_key(|reply| reply["id"].as_u64());
+    assert_says(&replies[0], &["its time limit"]);
+    for (id, reply) in replies.iter().enumerate().skip(1) {
+        assert_eq!(reply["result"]["content"][0]["text"], id.to_string());
+    }
+    assert_eq!(client.close(), Some(0));
+}
+
+#[test]
 fn a_client_keeps_its_instance() {
     let project = Project::with(&["counter"]);
     let mut client = project.serve();

@@ -21,6 +21,8 @@ const FORMAT: u32 = 4;
 /// The one folder that is used inside the folder that the user names.
 pub const FOLDER: &str = "compiled";
 const MAX_BYTES: u64 = 2 << 30;
+/// A shorter file is hashed as fast as a note of its digest is read.
+const WORTH_A_NOTE: u64 = 32 << 10;
 
 /// A cache that cannot be used. Plugins still load, but are compiled each time.
 #[derive(Debug, thiserror::Error)]
@@ -50,6 +52,31 @@ impl Cache {
         // Whoever can write to the folder can run native code as this user.
         files::create_private_folder(&cache.folder).map_err(|cause| cache.error(cause))?;
         Ok(cache)
+    }
+
+    /// The digest of a file. That of a large one is remembered for as long as the file is unchanged.
+    pub fn digest<E>(
+        &self,
+        file: &Path,
+        hash: impl FnOnce() -> Result<Hash, E>,
+    ) -> Result<Hash, E> {
+        let stamp =
+            files::stamp(file).filter(|stamp| stamp.length > WORTH_A_NOTE && stamp.is_settled());
+        let Some(stamp) = stamp else { return hash() };
+        let key = blake3::keyed_hash(&self.engine, format!("{stamp:?}").as_bytes());
+        let note = self.folder.join(format!("{key}.digest"));
+        let text = |digest: &Hash| format!("{digest} {}", self.checksum(digest, key.as_bytes()));
+        let noted = fs::read_to_string(&note).ok().and_then(|noted| {
+            noted.split(' ').next()?.parse().ok().filter(|digest| text(digest) == noted)
+        });
+        noted.map(Ok).unwrap_or_else(|| {
+            let digest = hash()?;
+            if files::stamp(file) == Some(stamp) {
+                // Without the note, the file is hashed again.
+                _ = files::replace(&note, text(&digest).as_bytes());
+            }
+            Ok(digest)
+        })
     }
 
     pub fn manifest(&self, component: &Hash) -> Option<Manifest> {

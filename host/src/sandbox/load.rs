@@ -73,10 +73,8 @@ impl Sandbox {
         let mut results = Vec::new();
         for (position, wanted) in wanted.into_iter().enumerate() {
             // A hit takes less time than handing it to another thread would.
-            match wanted
-                .source
-                .read()
-                .map(|bytes| blake3::hash(&bytes))
+            match self
+                .digest(&wanted.source)
                 .map(|digest| (self.load_warm(&wanted, digest), digest))
             {
                 Err(error) => results.push((position, Err(error))),
@@ -105,6 +103,14 @@ impl Sandbox {
         }
         results.sort_by_key(|(position, _)| *position);
         results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    fn digest(&self, source: &Source) -> Result<Hash, ComponentError> {
+        let hash = || source.read().map(|bytes| blake3::hash(&bytes));
+        match self.cache.as_ref().zip(source.path()) {
+            Some((cache, file)) => cache.digest(file, hash),
+            None => hash(),
+        }
     }
 
     fn load_warm(&self, wanted: &Wanted, digest: Hash) -> Option<Arc<Component>> {

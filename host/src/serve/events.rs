@@ -1,7 +1,7 @@
 //! A call's progress and logs, as MCP notifications.
 #![expect(deprecated, reason = "MCP has deprecated logging, and its clients still show it")]
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, pin::pin, sync::Arc};
 
 use parking_lot::Mutex;
 pub use rmcp::model::LoggingLevel;
@@ -56,13 +56,21 @@ impl Listener<'_> {
             _ => {}
         });
         // Side by side, so that a slow client never keeps a call from its deadline.
+        let call = pin!(call(Some(observer)));
         let run = async {
-            let outcome = call(Some(observer)).await;
+            let outcome = call.await;
             inbox.waiting.lock().is_closed = true;
             inbox.news.notify_one();
             outcome
         };
-        tokio::join!(biased; run, self.forward(tool, &inbox)).0
+        // Boxed late, since most calls have nothing to tell and the future for that is large.
+        let forward = async {
+            inbox.news.notified().await;
+            if !inbox.waiting.lock().is_closed_and_empty() {
+                Box::pin(self.forward(tool, &inbox)).await;
+            }
+        };
+        tokio::join!(biased; run, forward).0
     }
 
     async fn forward(&self, tool: &str, inbox: &Inbox) {
@@ -107,6 +115,12 @@ impl Listener<'_> {
 
     pub async fn warn(&self, message: String) {
         self.log(LoggingLevel::Warning, "toolcrib", message).await;
+    }
+}
+
+impl Waiting {
+    fn is_closed_and_empty(&self) -> bool {
+        self.is_closed && self.events.is_empty()
     }
 }
 

@@ -168,8 +168,9 @@ impl ServerHandler for Handler {
                 _ = sink.notify_resource_list_changed().await;
             }
         };
+        // Every request's future is as large as the largest, so the rare large ones are boxed.
         tokio::select! {
-            () = forward => {}
+            () = Box::pin(forward) => {}
             () = context.cancelled() => {}
         }
         Ok(())
@@ -186,7 +187,7 @@ impl ServerHandler for Handler {
         context: Context,
     ) -> Answer<ListToolsResult> {
         let snapshot = self.whole().await?;
-        self.tell_warnings(&snapshot, &context).await;
+        Box::pin(self.tell_warnings(&snapshot, &context)).await;
         let own = self.own_tools(&snapshot, true);
         let entries =
             [&snapshot.index, &own].into_iter().flat_map(|index| index.entries_for(&self.caller));

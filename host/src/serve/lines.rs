@@ -1,61 +1,56 @@
 //! JSON-RPC, a message to a line. Unlike rmcp's transport, it answers a line that it cannot read, so
 //! that no client waits for ever, and it stops reading from a client that does not read.
 
-use std::{fmt, io, sync::Arc};
+use std::{
+    fmt, io,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use rmcp::{
     ErrorData, RoleServer,
-    model::{ClientJsonRpcMessage, RequestId, ServerJsonRpcMessage},
+    model::{
+        ClientJsonRpcMessage, ClientNotification, JsonRpcNotification, RequestId,
+        ServerJsonRpcMessage,
+    },
     transport::Transport,
 };
 use serde::{
     Deserializer,
     de::{IgnoredAny, MapAccess, Visitor},
 };
-use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    sync::{Mutex, watch},
-};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
-use super::{
-    Server,
-    stdio::{Input, Output},
-};
+use super::{Server, calls::Calls, outbox::Outbox, stdio::Input};
 
 const BUFFER: usize = 64 << 10;
 /// No more is read while this many bytes wait to be written.
 const MAX_BACKLOG: usize = 16 << 20;
+/// How long an answer waits for those of the next lines.
+const MAX_HOLD: Duration = Duration::from_millis(1);
 /// How much of each end of an overlong line is kept, to find its id in.
 const KEPT_END: usize = 4 << 10;
 
 pub struct Lines {
     input: BufReader<Input>,
-    output: Arc<Mutex<Output>>,
-    backlog: watch::Sender<usize>,
+    outbox: Arc<Outbox>,
+    calls: Arc<Calls>,
     line: Vec<u8>,
     is_cut: bool,
+    flushed: Instant,
     server: Server,
 }
 
-/// Bytes that count toward the backlog until they are written or given up.
-struct Unsent(Vec<u8>, watch::Sender<usize>);
-
-impl Drop for Unsent {
-    fn drop(&mut self) {
-        self.1.send_modify(|backlog| *backlog -= self.0.len());
-    }
-}
-
 impl Lines {
-    pub fn new(input: Input, output: Output, server: Server) -> Self {
-        let (input, output) =
-            (BufReader::with_capacity(BUFFER, input), Arc::new(Mutex::new(output)));
+    pub fn new(input: Input, outbox: Arc<Outbox>, calls: Arc<Calls>, server: Server) -> Self {
+        let input = BufReader::with_capacity(BUFFER, input);
         Self {
             input,
-            output,
-            backlog: watch::Sender::new(0),
+            outbox,
+            calls,
             line: Vec::new(),
             is_cut: false,
+            flushed: Instant::now(),
             server,
         }
     }
@@ -107,51 +102,59 @@ impl Transport<RoleServer> for Lines {
         &mut self,
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let unsent = serde_json::to_vec(&message).map(|mut line| {
-            line.push(b'\n');
-            self.backlog.send_modify(|backlog| *backlog += line.len());
-            Unsent(line, self.backlog.clone())
-        });
-        let output = self.output.clone();
+        let (queued, outbox) = (self.outbox.push(&message), self.outbox.clone());
+        outbox.flush();
         async move {
-            let (unsent, mut output) = (unsent?, output.lock_owned().await);
-            let mut write = Box::pin(async move {
-                output.write_all(&unsent.0).await?;
-                // All of it, and not just its bytes, is to be held until now.
-                drop(unsent);
-                output.flush().await
-            });
-            // rmcp drops the progress of a cancelled call, and half a line would spoil the next one.
-            match std::future::poll_fn(|cx| std::task::Poll::Ready(write.as_mut().poll(cx))).await {
-                std::task::Poll::Ready(written) => written,
-                std::task::Poll::Pending => tokio::spawn(write).await?,
-            }
+            // This is what slows a guest's logs down to the pace of their reader.
+            outbox.backlog_within(BUFFER).await;
+            queued
         }
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
-            if *self.backlog.borrow() > MAX_BACKLOG {
-                _ = self.backlog.subscribe().wait_for(|backlog| *backlog <= MAX_BACKLOG).await;
+            // Answers to calls that came together leave together, which saves waking the client for each.
+            if !self.input.buffer().contains(&b'\n') || self.flushed.elapsed() > MAX_HOLD {
+                self.outbox.flush();
+                self.flushed = Instant::now();
             }
-            self.fill_line().await?;
-            let parsed = self.parse();
+            self.outbox.backlog_within(MAX_BACKLOG).await;
+            if self.fill_line().await.is_none() {
+                self.calls.finish().await;
+                return None;
+            }
+            let is_taken = !self.is_cut && self.calls.take(&self.line);
+            let parsed = if is_taken { Err(None) } else { self.parse() };
             self.is_cut = false;
             self.line.clear();
             self.line.shrink_to(BUFFER * 16);
             match parsed {
-                Ok(message) => return Some(message),
-                Err(Some(refusal)) => _ = tokio::spawn(self.send(*refusal)),
+                Ok(message) => {
+                    cancelled_by(&message).inspect(|id| self.calls.cancel(id));
+                    return Some(message);
+                }
+                Err(Some(refusal)) => _ = self.outbox.push(&refusal),
                 Err(None) => {}
             }
+            // Lines that are already buffered would otherwise keep this task from all else.
+            tokio::task::consume_budget().await;
         }
     }
 
     async fn close(&mut self) -> io::Result<()> {
-        let mut backlog = self.backlog.subscribe();
-        let written = backlog.wait_for(|backlog| *backlog == 0);
-        _ = tokio::time::timeout(std::time::Duration::from_secs(1), written).await;
+        self.calls.finish().await;
+        _ = tokio::time::timeout(Duration::from_secs(1), self.outbox.backlog_within(0)).await;
         Ok(())
+    }
+}
+
+fn cancelled_by(message: &ClientJsonRpcMessage) -> Option<&RequestId> {
+    match message {
+        ClientJsonRpcMessage::Notification(JsonRpcNotification {
+            notification: ClientNotification::CancelledNotification(cancelled),
+            ..
+        }) => cancelled.params.request_id.as_ref(),
+        _ => None,
     }
 }
 

@@ -1,10 +1,12 @@
 //! Offers a host's plugins to MCP clients.
 
+mod calls;
 mod events;
 mod handler;
 #[cfg(feature = "http")]
 pub mod http;
 mod lines;
+mod outbox;
 mod prompts;
 mod resources;
 mod server;

@@ -5,8 +5,10 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{
     ServeError, Server,
+    calls::Calls,
     handler::{Handler, Session},
     lines::Lines,
+    outbox::Outbox,
     server::DRAIN,
 };
 use crate::tool::{Caller, CancellationToken};
@@ -19,13 +21,18 @@ impl Server {
     /// If the load fails, the first request for a plugin gets the errors, and the server stops.
     pub async fn stdio(&self) -> Result<(), ServeError> {
         let handler = Handler::new(self.clone(), Caller::default(), Session::default().into());
-        let (calls, done) = (handler.calls.clone(), CancellationToken::new());
+        let (under_way, done) = (handler.calls.clone(), CancellationToken::new());
         let (input, output) = streams();
-        let transport = Lines::new(input, output, self.clone());
+        let outbox = Outbox::new(output);
+        let calls = Calls::new(handler.clone(), outbox.clone());
+        let transport = Lines::new(input, outbox, calls.clone(), self.clone());
 
         let serve = async {
             match handler.serve_with_ct(transport, done.clone()).await {
-                Ok(service) => _ = service.waiting().await,
+                Ok(service) => {
+                    _ = calls.peer.set(service.peer().clone());
+                    _ = service.waiting().await;
+                }
                 // With no client to tell, the exit status is the only news of the load.
                 Err(ServerInitializeError::ConnectionClosed(_)) => {
                     self.stopping().run_until_cancelled(self.host()).await;
@@ -37,8 +44,8 @@ impl Server {
         };
         let drain = async {
             self.stopping().cancelled().await;
-            calls.close();
-            _ = tokio::time::timeout(DRAIN, calls.wait()).await;
+            under_way.close();
+            _ = tokio::time::timeout(DRAIN, under_way.wait()).await;
             // rmcp still writes the replies that it has.
             done.cancel();
             std::future::pending().await

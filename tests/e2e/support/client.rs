@@ -79,9 +79,13 @@ impl Client {
         self.ask("tools/call", json!({"name": tool, "arguments": arguments}))["result"].take()
     }
 
+    pub fn end_input(&mut self) {
+        self.input = None;
+    }
+
     /// Closes the server's input, and returns its exit status.
     pub fn close(mut self) -> Option<i32> {
-        self.input = None;
+        self.end_input();
         self.server.wait().unwrap().code()
     }
 }

@@ -42,7 +42,8 @@ pub fn guest(name: &str) -> Vec<u8> {
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         // `toolcrib build` adds the Wasm target if it is missing.
         samples();
-        cargo_build(&["--package", "test-guests", "--examples", "--target", "wasm32-wasip2"])
+        let simd = "--config=target.wasm32-wasip2.rustflags=['-Ctarget-feature=+simd128']";
+        cargo_build(&["--package", "test-guests", "--examples", "--target", "wasm32-wasip2", simd])
             .join("wasm32-wasip2/release/examples")
     });
     fs::read(BUILT.join(format!("{name}.wasm"))).unwrap()

@@ -23,6 +23,7 @@ wit_bindgen::generate!({ inline: "
         export zeros: func(count: u32) -> list<u8>;
         export read: func(path: string) -> result<string, string>;
         export misbehave: func(how: string) -> string;
+        export rewritten-length: func(json: string) -> u64;
         export count-vowels: func(text: string) -> u32;
     }
 " });
@@ -44,6 +45,10 @@ impl Guest for Plain {
 
     fn read(path: String) -> Result<String, String> {
         std::fs::read_to_string(path).map_err(|error| error.to_string())
+    }
+
+    fn rewritten_length(json: String) -> u64 {
+        serde_json::from_str::<serde_json::Value>(&json).unwrap().to_string().len() as u64
     }
 
     fn misbehave(how: String) -> String {

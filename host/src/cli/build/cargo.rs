@@ -16,8 +16,13 @@ use crate::cli::{language::Language, sdk, terminal};
 
 const TARGET: &str = "wasm32-wasip2";
 /// A component is linked once and compiled on every machine that runs it, so small is fast.
-const RELEASE: &[&str] =
-    &["--release", "--config=profile.release.lto=true", "--config=profile.release.codegen-units=1"];
+/// Fuel is counted at each turn of a loop, and SIMD takes fewer turns.
+const RELEASE: &[&str] = &[
+    "--release",
+    "--config=profile.release.lto=true",
+    "--config=profile.release.codegen-units=1",
+    "--config=target.wasm32-wasip2.rustflags=['-Ctarget-feature=+simd128']",
+];
 const DEBUG: &[&str] = &["--config=profile.dev.debug='line-tables-only'"];
 
 #[derive(Deserialize)]
