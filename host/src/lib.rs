@@ -24,6 +24,7 @@
 //! | `agent` | agents, and the clients for models |
 //! | `serve` | that, and the MCP server, on standard input and output |
 //! | `http` | the server on HTTP |
+//! | `install` | fetching and publishing plugins |
 //! | `cli` (default) | all of those, and the `toolcrib` binary |
 
 #[cfg(feature = "agent")]
@@ -35,6 +36,8 @@ pub mod cli;
 pub mod config;
 mod files;
 pub mod grant;
+#[cfg(feature = "install")]
+pub mod install;
 pub mod plugin;
 pub mod registry;
 mod sandbox;

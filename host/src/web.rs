@@ -40,12 +40,7 @@ impl Clients {
 
     #[cfg(feature = "agent")]
     pub fn for_model(&self, url: &url::Url) -> reqwest::Result<Client> {
-        let is_local = match url.host() {
-            Some(url::Host::Ipv4(address)) => address.is_loopback(),
-            Some(url::Host::Ipv6(address)) => address.is_loopback(),
-            name => name == Some(url::Host::Domain("localhost")),
-        };
-        self.client(Purpose::Model { is_local }, url.scheme() == "https")
+        self.client(Purpose::Model { is_local: is_loopback(url) }, url.scheme() == "https")
     }
 
     fn client(&self, purpose: Purpose, is_secure: bool) -> reqwest::Result<Client> {
@@ -96,4 +91,13 @@ impl Resolve for Checking {
 /// The innermost error. The outer ones repeat the URL, which may hold a token.
 pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
     std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
+}
+
+#[cfg(any(feature = "agent", feature = "install"))]
+pub fn is_loopback(url: &url::Url) -> bool {
+    match url.host() {
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(url::Host::Domain("localhost")),
+    }
 }

@@ -35,7 +35,7 @@ impl Scene {
     fn new(api: &str, config: &str) -> Self {
         let (model, project) = (Model::start(), Project::with(&["counter", "mischief"]));
         let store = match database(&project) {
-            Database::Postgres(url) => format!("http.database = '{url}'\n"),
+            Database::Postgres(url) => format!("http.database = '{url}'\nhttp.sticky = true\n"),
             _ => String::new(),
         };
         project

@@ -16,6 +16,7 @@ mod functions;
 mod granted_samples;
 mod grants;
 mod http;
+mod install;
 mod limits;
 mod listing;
 mod loading;

@@ -1,7 +1,9 @@
 import json
 import os
+import socket
 import subprocess
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -103,3 +105,44 @@ def serve(project):
     for server in servers:
         server.terminate()
         assert server.wait() == 0
+
+
+@pytest.fixture
+def free_port():
+    def choose():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            return listener.getsockname()[1]
+
+    return choose
+
+
+@pytest.fixture
+def eventually():
+    def wait(holds):
+        deadline = time.monotonic() + 120
+        while not holds():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+    return wait
+
+
+@pytest.fixture
+def start(eventually):
+    """Starts a server, waits until it listens at `port`, and ends it after the test."""
+    processes = []
+
+    def is_listening(port):
+        assert processes[-1].poll() is None
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    def run(port, *command, **options):
+        processes.append(subprocess.Popen(list(map(str, command)), **options))
+        eventually(lambda: is_listening(port))
+        return processes[-1]
+
+    yield run
+    for process in processes:
+        process.kill()
+        process.wait()

@@ -3,8 +3,10 @@
 mod allow;
 mod build;
 mod call;
+mod config_file;
 mod connect;
 mod grants;
+mod install;
 mod language;
 mod list;
 mod new;
@@ -69,6 +71,16 @@ enum Command {
     Allow(allow::Allow),
     /// Trust the grants in this folder's config
     Trust,
+    /// Install a plugin from git, the web or a registry, and pin it in toolcrib.lock
+    Add(install::Add),
+    /// Get the pinned plugins, exactly as they were pinned
+    Fetch,
+    /// Move pins to what their sources have now
+    Update(install::Update),
+    /// Take a plugin out of the lockfile and the config
+    Remove(install::Remove),
+    /// Publish a plugin to an OCI registry
+    Push(install::Push),
     /// Start a plugin, in Rust, Python or JavaScript
     New(new::New),
     /// Build plugins into the plugin folder
@@ -125,6 +137,11 @@ fn run(Cli { command, project }: Cli) -> Result<Exit> {
             Command::Token(token) => token.run(&project),
             Command::Allow(allow) => allow.run(&project).await,
             Command::Trust => trust::run(&project),
+            Command::Add(add) => add.run(&project).await,
+            Command::Fetch => install::fetch(&project).await,
+            Command::Update(update) => update.run(&project).await,
+            Command::Remove(remove) => remove.run(&project),
+            Command::Push(push) => push.run().await,
             Command::New(new) => new.run(),
             Command::Build(build) => build.run(&project).await,
             Command::Completions { shell } => {

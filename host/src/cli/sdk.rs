@@ -12,20 +12,21 @@ pub const FOLDER: &str = ".toolcrib";
 /// Files by their path in the copy.
 type Files = &'static [(&'static str, &'static str)];
 
+/// `shared` holds links to these folders, which `cargo package` replaces with their files.
 macro_rules! embed {
     ($($to:literal <- $from:literal: [$($file:literal),*],)*) => {
-        &[$($((concat!($to, $file), include_str!(concat!("../../../", $from, $file))),)*)*]
+        &[$($((concat!($to, $file), include_str!(concat!("../../shared/", $from, $file))),)*)*]
     };
 }
 
 const INTERFACE: Files = embed! { "wit/" <- "wit/": ["plugin.wit"], };
 
 const RUST: Files = embed! {
-    "rust/src/" <- "guest-sdk/src/": [
+    "rust/src/" <- "rust/": [
         "error.rs", "host.rs", "http/mod.rs", "http/wasi.rs", "lib.rs", "need.rs", "output.rs",
         "plugin.rs", "returns.rs", "schema.rs"
     ],
-    "rust/macros/src/" <- "guest-sdk/macros/src/": ["lib.rs", "parameter.rs", "plugin.rs", "tool.rs"],
+    "rust/macros/src/" <- "macros/": ["lib.rs", "parameter.rs", "plugin.rs", "tool.rs"],
 };
 
 /// The SDK's own manifests inherit from this repository's workspace.
@@ -35,14 +36,14 @@ const RUST_MANIFESTS: Files = &[
 ];
 
 const PYTHON: Files = embed! {
-    "python/toolcrib/" <- "guest-sdk/python/toolcrib/": [
+    "python/toolcrib/" <- "python/": [
         "__init__.py", "_component.py", "_debug.py", "_host.py", "_library.py", "_needs.py", "_output.py",
         "_plugin.py", "_shapes.py", "http.py"
     ],
 };
 
 const JS: Files = embed! {
-    "js/" <- "guest-sdk/js/": [
+    "js/" <- "js/": [
         "bundle.js", "component.js", "fetch.js", "host.js", "index.js", "needs.js", "output.js",
         "plugin.js"
     ],

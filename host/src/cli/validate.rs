@@ -121,7 +121,7 @@ impl Names {
     }
 }
 
-fn write_plugin(plugin: &PluginInfo) -> io::Result<()> {
+pub fn write_plugin(plugin: &PluginInfo) -> io::Result<()> {
     let mut out = terminal::styled();
     let root = plugin.root.as_deref().unwrap_or(Path::new("")).display();
     let title = format!("{} {}", plugin.name, plugin.version);

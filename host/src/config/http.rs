@@ -29,6 +29,8 @@ pub struct HttpConfig {
     /// Where threads are kept: a PostgreSQL URL or an SQLite file, with any `${VARIABLE}`. The default
     /// is a file in the user's data folder.
     pub database: Option<String>,
+    /// Whether each user's requests all reach one replica, which a plugin that keeps state needs.
+    pub sticky: bool,
 }
 
 impl Default for HttpConfig {
@@ -42,6 +44,7 @@ impl Default for HttpConfig {
             max_calls_per_user: None,
             max_streams_per_user: const { NonZeroU32::new(5).unwrap() },
             database: None,
+            sticky: false,
         }
     }
 }

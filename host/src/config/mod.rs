@@ -1,4 +1,4 @@
-//! `toolcrib.toml`, as plain data.
+//! `toolcrib.toml` and `toolcrib.lock`, as plain data.
 
 mod agents;
 mod allow;
@@ -6,6 +6,8 @@ mod dirs;
 mod entries;
 mod http;
 mod limits;
+mod lock;
+mod shelf;
 mod source;
 
 use std::{
@@ -23,7 +25,10 @@ pub use http::HttpConfig;
 pub use limits::{CallLimits, HostLimits};
 #[cfg(feature = "cli")]
 pub(crate) use limits::{parse_duration, parse_fuel, parse_size};
+pub use lock::{Content, LOCK_NAME, Lock, Pin};
 use serde::Deserialize;
+pub use shelf::PinError;
+pub(crate) use shelf::Shelf;
 pub use source::ConfigError;
 use source::Source;
 

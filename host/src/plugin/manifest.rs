@@ -55,10 +55,15 @@ impl Reader<'_> {
 
     /// The entry for `plugin`, where this reads a marketplace's folder.
     pub fn marketplace_entry(&mut self, plugin: &str) -> Option<Manifest> {
+        let (file, Marketplace { plugins }) = self.marketplace()?;
+        let entry = plugins.into_iter().find(|entry| entry.name.as_deref() == Some(plugin))?;
+        Some(Manifest { file: Some(file), ..entry })
+    }
+
+    /// Where `marketplace.json` is, and what it holds.
+    pub fn marketplace<T: DeserializeOwned>(&mut self) -> Option<(PathBuf, T)> {
         let file = self.find_in_places("marketplace.json")?;
-        let entries = self.json::<Marketplace>(&file)?.0.plugins;
-        let entry = entries.into_iter().find(|entry| entry.name.as_deref() == Some(plugin))?;
-        Some(Manifest { file: Some(file.path), ..entry })
+        self.json(&file).map(|(held, _)| (file.path, held))
     }
 
     fn find_in_places(&mut self, name: &str) -> Option<Inside> {

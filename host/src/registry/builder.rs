@@ -13,7 +13,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Cause, Host, LoadError, Problem, discover::Found};
 use crate::{
-    config::{Audit, CallLimits, Config, Dirs, PluginConfig},
+    config::{Audit, CallLimits, Config, Dirs, Lock, PluginConfig},
     sandbox::CompileHook,
     tool::{Caller, HostFunction, Recorder, names},
 };
@@ -27,6 +27,7 @@ pub(crate) const LISTED: &str = ":listed";
 pub struct Builder {
     pub(crate) config: Config,
     pub(super) folder: Option<Folder>,
+    pub(super) lock: Option<Lock>,
     pub(super) paths: Vec<PathBuf>,
     pub(super) components: Vec<(String, Arc<[u8]>)>,
     pub(super) dirs: Option<Dirs>,
@@ -58,6 +59,7 @@ impl Default for Builder {
         Self {
             config: Config::default(),
             folder: None,
+            lock: None,
             paths: Vec::new(),
             components: Vec::new(),
             functions: Arc::default(),
@@ -89,6 +91,11 @@ impl Builder {
     /// Does the same for `plugins` beside the config, as the command line does.
     pub fn default_plugin_dir(self) -> Self {
         Self { folder: Some(Folder::Default), ..self }
+    }
+
+    /// Loads these pinned plugins, and not those of the lockfile beside the config.
+    pub fn lock(self, lock: Lock) -> Self {
+        Self { lock: Some(lock), ..self }
     }
 
     /// Loads the component or the plugin folder at `path`.
@@ -239,10 +246,14 @@ impl Builder {
 
     /// Where the project's own agents are, if they are to be read.
     pub(super) fn agent_folder(&self) -> Option<PathBuf> {
+        self.in_project("agents").filter(|_| self.only_for.is_none())
+    }
+
+    /// The path of this name beside the config, if a project is being loaded.
+    pub(super) fn in_project(&self, name: &str) -> Option<PathBuf> {
         let has_a_project =
             self.config.path().is_some() || matches!(self.folder, Some(Folder::Default));
-        (has_a_project && self.only_for.is_none() && !self.is_for_paths_alone)
-            .then(|| self.config.resolve("agents"))
+        (has_a_project && !self.is_for_paths_alone).then(|| self.config.resolve(name))
     }
 
     pub(super) fn audit_path(&self) -> Option<io::Result<PathBuf>> {

@@ -8,7 +8,7 @@ use std::{
 
 use super::{Builder, Cause, Problem, builder::Folder, installed};
 use crate::{
-    config::Listed,
+    config::{Content, LOCK_NAME, Listed, Lock, Pin, Shelf},
     files::{Inputs, has_extension, is_hidden},
     plugin::{Part, Switches},
     sandbox::Source,
@@ -30,13 +30,15 @@ pub enum Place {
     Component(Source),
     /// A folder, and that of the marketplace which it was installed from.
     Folder(PathBuf, Option<PathBuf>),
+    /// A folder on a shelf, and what it has to hold.
+    Pinned(PathBuf, Shelf, Content),
 }
 
 impl Place {
     pub fn path(&self) -> Option<&Path> {
         match self {
             Self::Component(source) => source.path(),
-            Self::Folder(path, _) => Some(path),
+            Self::Folder(path, _) | Self::Pinned(path, ..) => Some(path),
         }
     }
 }
@@ -69,7 +71,14 @@ pub fn discover(
     problems: &mut Vec<Problem>,
 ) -> (Vec<Found>, Vec<String>) {
     let list = builder.config.plugins.as_ref().filter(|_| !builder.is_for_paths_alone);
-    let lying = in_folder(builder, list.is_some(), inputs, problems);
+    let pinned = pinned(builder, inputs).unwrap_or_else(|problem| {
+        problems.push(*problem);
+        Vec::new()
+    });
+    // Someone with a list, a pin or a server of their own has started, and needs no word on how to.
+    let is_expected = list.is_none() && pinned.is_empty() && builder.config.mcp.is_empty();
+    let mut lying = in_folder(builder, list.is_some(), is_expected, inputs, problems);
+    lying.extend(pinned);
     let (mut found, unlisted) = match list {
         None => (lying, Vec::new()),
         Some(list) => (
@@ -87,16 +96,36 @@ pub fn discover(
     (found, unlisted)
 }
 
+fn pinned(builder: &Builder, inputs: &Inputs) -> Result<Vec<Found>, Box<Problem>> {
+    let lock = match (&builder.lock, builder.in_project(LOCK_NAME)) {
+        (Some(lock), _) => lock.clone(),
+        (None, Some(path)) => {
+            inputs.note(&path);
+            Lock::read(&path).map_err(|error| {
+                let line = error.location().1;
+                Problem { line, ..Problem::error(error).at(Some(path)) }
+            })?
+        }
+        (None, None) => Lock::default(),
+    };
+    let find = |(given, pin): (String, Pin)| {
+        let shelf = builder.dirs().map(Shelf::of);
+        let shelf = shelf.map_err(|error| Problem::error(Cause::Pin(error.into())).of(&given))?;
+        let place = Place::Pinned(shelf.folder(pin.content), shelf, pin.content);
+        Ok(Found { given, place, switches: Switches::default(), is_listed: false })
+    };
+    lock.plugin.into_iter().map(find).collect()
+}
+
 fn in_folder(
     builder: &Builder,
     has_list: bool,
+    is_expected: bool,
     inputs: &Inputs,
     problems: &mut Vec<Problem>,
 ) -> Vec<Found> {
     let Some(folder) = builder.plugin_folder() else { return Vec::new() };
     inputs.note(&folder);
-    // Someone with a list or a server of their own has started, and needs no word on how to.
-    let is_expected = !has_list && builder.config.mcp.is_empty();
     let entries =
         fs::read_dir(&folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = match entries {

@@ -7,6 +7,7 @@ use std::{
 
 use super::{Builder, Database, Problem, paths::Trail, unit::Unit};
 use crate::{
+    config::LOCK_NAME,
     grant::{Folder, Grant, Grants, HostPattern, Secret, SecretError},
     sandbox::CACHE_FOLDER,
 };
@@ -80,7 +81,7 @@ fn protected(builder: &Builder, plugins: &[&Path]) -> Vec<Protected> {
     let decisive = [
         ("the config", config.path().map(Into::into)),
         ("the plugins", builder.plugin_folder()),
-        ("the lockfile", beside_config("toolcrib.lock")),
+        ("the lockfile", beside_config(LOCK_NAME)),
         ("the agents", beside_config("agents")),
         ("the compiled code", builder.cache.as_ref().map(|cache| cache.join(CACHE_FOLDER))),
         ("the audit log", builder.audit_path().and_then(Result::ok)),

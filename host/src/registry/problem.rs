@@ -9,13 +9,13 @@ use super::{
     SettingsError, Untrusted, unit::Table,
 };
 use crate::{
-    config::{Config, ConfigError},
+    config::{Config, ConfigError, PinError},
     grant::Grant,
     plugin::{Fault, Finding, Part},
     tool::{Collision, ErrorKind, Suggestion, ToolkitError},
 };
 
-const HOW_TO_START: &str = "To start, put a plugin's .wasm file or folder there, or build one into it with `toolcrib build DIR`";
+const HOW_TO_START: &str = "To start, put a plugin's .wasm file or folder there, build one into it with `toolcrib build DIR`, or use `toolcrib add`";
 
 /// Whether a problem stops the load.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -50,6 +50,14 @@ pub enum Cause {
     /// The config cannot be read.
     #[error(transparent)]
     Config(#[from] ConfigError),
+    /// A pinned plugin is missing or has been changed.
+    #[error(transparent)]
+    Pin(#[from] PinError),
+    /// A plugin keeps state, which replicas do not share.
+    #[error(
+        "it keeps state in one process, and servers that share a PostgreSQL may each get a user's calls. Send each user to one server and set `sticky = true` under [http], or set `isolation = \"call\"` for the plugin"
+    )]
+    NotSticky,
     /// A component cannot be loaded.
     #[error(transparent)]
     Component(#[from] ComponentError),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    AuditError, Builder, Cause, PluginInfo, Problem, ServerError, Severity,
+    AuditError, Builder, Cause, Database, PluginInfo, Problem, ServerError, Severity,
     discover::discover,
     grants::Granter,
     plan::{Plan, Planned},
@@ -249,6 +249,13 @@ impl Admitted {
             problems.push(Problem::warning(Cause::Unmet(lacking)).of(name));
         }
         self.needs.extend(needs);
+        if component.keeps_state(self.unit.options.isolation)
+            && !builder.config.http.sticky
+            && matches!(builder.database(), Ok(Database::Postgres(_)))
+        {
+            let problem = builder.missing(Cause::NotSticky).of(name);
+            problems.push(problem.in_config(&builder.config, &["http", "database"]));
+        }
         let terms = Terms {
             limits: self.limits,
             isolation: self.unit.options.isolation,

@@ -174,6 +174,12 @@ impl<'a> Named<'a> {
             |cause: Cause| Box::new(Problem::error(cause).of(&found.given).at(found.place.path()));
         let folder = match &found.place {
             Place::Component(_) => None,
+            Place::Pinned(path, ..) => {
+                // One that is not here is reported when it is checked.
+                let mut reader = Reader::open(path, inputs).ok();
+                let manifest = reader.as_mut().and_then(Reader::manifest).unwrap_or_default();
+                reader.map(|reader| (reader, manifest))
+            }
             Place::Folder(path, marketplace) => {
                 let mut reader = Reader::open(path, inputs)
                     .map_err(|error| refuse(Fault::Unreadable(error).into()))?;
@@ -214,6 +220,12 @@ impl<'a> Named<'a> {
         let defaults = PluginConfig::default();
         let options = given.or(claimed).unwrap_or(&defaults);
         if !builder.wants(&name, options) && !builder.wants_by_name(&found) {
+            return None;
+        }
+        if let Place::Pinned(path, shelf, content) = &found.place
+            && let Err(error) = shelf.check(*content)
+        {
+            problems.push(Problem::error(error).of(&name).at(path.exists().then_some(path)));
             return None;
         }
         let key = if claimed.is_some() { &name } else { &found.given };

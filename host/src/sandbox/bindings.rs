@@ -6,7 +6,7 @@ pub use self::{exports::toolcrib::plugin::toolkit, toolcrib::plugin::host};
 use crate::tool::{Body, Content, Failure, Output};
 
 wasmtime::component::bindgen!({
-    path: "../wit",
+    path: "shared/wit",
     world: "plugin",
     imports: { "toolcrib:plugin/host.invoke": async, "toolcrib:plugin/host.send": async },
     exports: { default: async },

@@ -18,7 +18,10 @@ use super::{
     plain::Docs,
     provider::WasmProvider,
 };
-use crate::tool::{CallContext, Limits, until};
+use crate::{
+    config::Isolation,
+    tool::{CallContext, Limits, until},
+};
 
 /// Each compile uses every core, so more at once would only take memory.
 const LOADS_AT_ONCE: usize = 4;
@@ -55,6 +58,11 @@ impl Component {
             cache_error: Mutex::default(),
             providers: Mutex::default(),
         }
+    }
+
+    /// Whether its instances last, by the user's choice or else by its own word.
+    pub fn keeps_state(&self, chosen: Option<Isolation>) -> bool {
+        chosen.map_or(self.manifest.stateful, |isolation| isolation == Isolation::Caller)
     }
 
     pub fn take_cache_error(&self) -> Option<CacheError> {

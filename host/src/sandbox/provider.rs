@@ -148,9 +148,7 @@ impl WasmProvider {
         component: &Arc<Component>,
         terms: Terms,
     ) -> Result<Self, ComponentError> {
-        let stateful = terms
-            .isolation
-            .map_or(component.manifest.stateful, |isolation| isolation == Isolation::Caller);
+        let stateful = component.keeps_state(terms.isolation);
         let readers =
             component.manifest.tools.iter().filter(|tool| tool.effect == Some(Effect::Read));
         let program = Program {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
-use crate::grant::Grant;
+use crate::{cli::config_file, grant::Grant};
 
 pub fn add(text: &str, plugin: &str, grants: &[Grant]) -> Result<String> {
     let mut document: DocumentMut = text.parse()?;
@@ -32,12 +32,7 @@ pub fn add(text: &str, plugin: &str, grants: &[Grant]) -> Result<String> {
             None => _ = keys.insert(key, Array::from_iter([value]).into()),
         }
     }
-    let edited = document.to_string();
-    Ok(if text.contains("\r\n") {
-        edited.replace("\r\n", "\n").replace('\n', "\r\n")
-    } else {
-        edited
-    })
+    Ok(config_file::text(&document, text))
 }
 
 fn child<'a>(

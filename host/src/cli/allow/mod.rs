@@ -3,8 +3,7 @@
 mod edit;
 
 use std::{
-    fs,
-    io::Write,
+    io::{self, IsTerminal, Write},
     path::{self, Path},
 };
 
@@ -12,17 +11,17 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueHint};
 
 use super::{
-    Exit, Project, grants,
+    Exit, Project, config_file, grants,
     terminal::{self, NAME, Safe},
 };
 use crate::{
-    Config, LoadError, files,
+    Config, LoadError,
     grant::{Grant, HostPattern},
     registry::PluginInfo,
     tool::{Suggestion, names::config_table},
 };
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(after_help = "Without --read, --write or --net, it offers what the plugin asks for.")]
 pub struct Allow {
     /// The plugin's name
@@ -44,8 +43,7 @@ pub struct Allow {
 impl Allow {
     pub async fn run(self, project: &Project) -> Result<Exit> {
         let config = project.config()?;
-        let builder = project.builder(config.clone()).for_review();
-        let snapshot = builder.clone().resolve().await?.snapshot();
+        let snapshot = project.builder(config.clone()).for_review().resolve().await?.snapshot();
         let plugin = snapshot
             .plugins
             .iter()
@@ -98,19 +96,9 @@ impl Allow {
         let edited = config
             .with_text(edit::add(config.text(), &plugin.granted_as, &grants)?)
             .map_err(LoadError::from)?;
-        let checked = project.builder(edited.clone()).for_review();
-        checked
-            .clone()
-            .resolve()
-            .await
-            .inspect_err(|_| terminal::note("note", "nothing was changed"))?;
-        // Asked before the file changes, so that editing a config never makes the rest of it trusted.
-        let was_trusted = builder.check_trust().is_ok();
-        save(path, config.text(), edited.text())
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        if was_trusted {
-            checked.trust().context("cannot record that you trust the config")?;
-        }
+        let checked = project.builder(edited.clone()).for_review().resolve().await;
+        checked.inspect_err(|_| terminal::note("note", "nothing was changed"))?;
+        config_file::save(project, &config, &edited)?;
         terminal::note("granted", path.display());
         Ok(Exit::Done)
     }
@@ -156,13 +144,19 @@ fn offer(plugin: &PluginInfo) -> Vec<Grant> {
     offered
 }
 
-fn save(path: &Path, before: &str, after: &str) -> Result<()> {
-    ensure!(
-        fs::read_to_string(path).unwrap_or_default() == before,
-        "it has changed since it was read. Run this again"
-    );
-    // A config may be a link into a folder of dotfiles.
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    Ok(files::replace(&path, after.as_bytes())?)
+/// Asks about a new plugin's needs, if someone is there to answer. A no is no failure.
+pub async fn offer_after_adding(project: &Project, plugin: &PluginInfo) -> Result<Exit> {
+    let name = plugin.granted_as.clone();
+    if plugin.needs.iter().all(|need| plugin.grants.meet(&need.grant)) {
+        return Ok(Exit::Done);
+    }
+    if io::stdin().is_terminal() {
+        Allow { plugin: name, ..Allow::default() }.run(project).await?;
+    } else {
+        terminal::note(
+            "note",
+            format_args!("nothing is granted. `toolcrib allow {name}` offers what it asks for"),
+        );
+    }
+    Ok(Exit::Done)
 }

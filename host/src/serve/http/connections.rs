@@ -1,10 +1,18 @@
 //! Accepts connections, bounds them, and drains them when the server stops.
 
-use std::{net::IpAddr, pin::pin, time::Duration};
+use std::{
+    io,
+    net::{IpAddr, SocketAddr},
+    pin::pin,
+    time::Duration,
+};
 
 use axum::Router;
+use futures_util::{FutureExt, TryFutureExt};
 use hyper::{
     Request,
+    body::{Body, Incoming},
+    header::{CONNECTION, HeaderValue},
     server::conn::http1,
     service::{Service, service_fn},
 };
@@ -30,6 +38,8 @@ const IDLE: Duration = Duration::from_secs(75);
 const STALLED: Duration = Duration::from_secs(30);
 /// The most that a request's head may take, and that is read ahead of its body.
 const BUFFER: usize = 64 << 10;
+/// How long a connection stays open once the server stops, for a request that is already on its way.
+const LAST_CALL: Duration = Duration::from_millis(500);
 const FULL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 /// How many refused connections are given time to read why.
 const MAX_LINGERING: usize = 256;
@@ -41,7 +51,7 @@ pub struct Peer(pub IpAddr);
 
 pub async fn serve(listener: TcpListener, routes: Router, server: &Server) {
     let (open, refused, stopping) = (TaskTracker::new(), TaskTracker::new(), server.stopping());
-    while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
+    while let Some(accepted) = next(&listener, stopping).await {
         match accepted {
             Ok((stream, peer))
                 if open.len() < server.config().http.max_connections.get() as usize =>
@@ -71,6 +81,16 @@ pub async fn serve(listener: TcpListener, routes: Router, server: &Server) {
     }
 }
 
+/// The next connection. Those that wait when the server stops are still taken, as their clients count on it.
+async fn next(
+    listener: &TcpListener,
+    stopping: &CancellationToken,
+) -> Option<io::Result<(TcpStream, SocketAddr)>> {
+    let waiting =
+        || tokio::task::unconstrained(listener.accept()).now_or_never().filter(Result::is_ok);
+    stopping.run_until_cancelled(listener.accept()).await.or_else(waiting)
+}
+
 async fn converse(mut socket: TcpStream, peer: Peer, routes: Router, stopping: CancellationToken) {
     _ = socket.set_nodelay(true);
     answer(&mut socket, peer, routes, &stopping).await;
@@ -82,15 +102,24 @@ async fn answer(stream: &mut TcpStream, peer: Peer, routes: Router, stopping: &C
     let mut stream = Box::pin(TimeoutWriter::new(stream));
     stream.as_mut().set_timeout_pinned(Some(STALLED));
     let routes = TowerToHyperService::new(routes);
-    let service = service_fn(move |mut request: Request<_>| {
+    let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(peer);
-        routes.call(request)
+        let has_body = !request.body().is_end_stream();
+        routes.call(request).map_ok(move |mut response| {
+            // The body of a refused request may be unread, which ends the connection. Its client has to know.
+            if stopping.is_cancelled() || (has_body && response.status().is_client_error()) {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            response
+        })
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(BUFFER);
     let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
     // A client that breaks off or breaks the protocol is nobody's concern but its own.
-    if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+    if stopping.run_until_cancelled(connection.as_mut()).await.is_none()
+        && tokio::time::timeout(LAST_CALL, connection.as_mut()).await.is_err()
+    {
         connection.as_mut().graceful_shutdown();
         _ = connection.await;
     }

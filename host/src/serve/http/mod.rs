@@ -88,7 +88,7 @@ impl Http {
     /// Keeps threads in `store`, whatever the config says.
     #[must_use]
     pub fn with_store(mut self, store: Arc<dyn Store>) -> Self {
-        self.app.threads = agents::Threads::in_store(store);
+        self.app.threads.keep_in(store);
         self
     }
 
@@ -135,10 +135,10 @@ impl Http {
             std::future::pending().await
         };
         tokio::select! {
-                   () = connections::serve(listener, routes, &app.server) => {}
-                   () = stop_if_unloaded => {}
-        () = app.threads.check(&app.server) => {}
-               }
+            () = connections::serve(listener, routes, &app.server) => {}
+            () = stop_if_unloaded => {}
+            () = app.threads.check(&app.server) => {}
+        }
         Ok(app.server.check_load()?)
     }
 }

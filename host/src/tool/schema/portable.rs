@@ -18,7 +18,9 @@ pub fn of(original: &Object) -> Object {
     root.insert("type".to_owned(), "object".into());
     root.entry("properties").or_insert(json!({}));
     keep_targets(&mut root, original);
-    mend(&mut root, &whole);
+    // A tuple is loosened below, and a value may then fit two branches where it fitted one.
+    let text = whole.to_string();
+    mend(&mut root, &whole, text.contains("\"prefixItems\"") && !text.contains("/oneOf/"));
     root
 }
 
@@ -100,7 +102,10 @@ fn keep_targets(root: &mut Object, original: &Object) {
     }
 }
 
-fn mend(schema: &mut Object, whole: &Value) {
+fn mend(schema: &mut Object, whole: &Value, may_overlap: bool) {
+    if let Some(branches) = may_overlap.then(|| schema.shift_remove("oneOf")).flatten() {
+        schema.entry("anyOf").or_insert(branches);
+    }
     if let Some(Value::String(target)) = schema.get_mut("$ref")
         && let Some(keyword) =
             COMBINERS.iter().find(|keyword| target.starts_with(&format!("#/{keyword}/")))
@@ -141,7 +146,7 @@ fn mend(schema: &mut Object, whole: &Value) {
                 let types = types_of(child, whole, &mut { MAX_LOOKS }).unwrap_or(TYPES.into());
                 child["type"] = if let [only] = types[..] { only.into() } else { types.into() };
             }
-            child.as_object_mut().into_iter().for_each(|child| mend(child, whole));
+            child.as_object_mut().into_iter().for_each(|child| mend(child, whole, may_overlap));
         }
     }
 }
@@ -287,7 +292,7 @@ mod tests {
     #[test]
     fn any_schema_becomes_one_that_clients_take_and_that_refuses_no_more() {
         let (mut random, mut fitting) = (Rng::with_seed(6), 0);
-        for _ in 0..400 {
+        for _ in 0..1000 {
             let branches = [random_schema(&mut random, 3), random_schema(&mut random, 3)];
             let original = json!({"type": "object", COMBINERS[random.usize(..3)]: branches});
             let portable = portable(&original);

@@ -22,7 +22,7 @@ use tokio::sync::mpsc;
 use super::{
     App, MAX_MESSAGE_CHARS, Posted, Refusal, User, host, new_id,
     response::Writer,
-    runs::{self, Seat},
+    runs::Seat,
     threads::{self, promptly},
 };
 use crate::{
@@ -54,10 +54,9 @@ pub struct Invocation {
 
 /// A run's ties to its thread and its client.
 struct Ties {
-    user: Arc<User>,
+    seat: Seat,
     store: Arc<dyn Store>,
     thread: String,
-    stream: String,
     writer: Arc<Mutex<Writer>>,
 }
 
@@ -67,7 +66,7 @@ pub async fn chat(
 ) -> Result<Response, Refusal> {
     check_message("message", &chat.message)?;
     let thread = chat.thread_id.clone().map_or_else(|| new_id("thread"), Ok)?;
-    let seat = Seat::take(&user, &app.server.config(), Some(&thread))?;
+    let seat = Seat::take(&app, &user, Some(threads::checked(&thread)?)).await?;
     let store = app.threads.store(&app.server)?;
     let (ready, history) = open_thread(&app, &user, &*store, &thread, &chat).await?;
 
@@ -80,18 +79,16 @@ pub async fn chat(
         Some(sender),
     )));
     let mut terms = terms(&user, &seat, &writer);
-    let ties =
-        Arc::new(Ties { user, store, thread, stream: seat.id.clone(), writer: writer.clone() });
+    let cancels_when_dropped = seat.cancellation.clone().drop_guard();
+    let ties = Arc::new(Ties { seat, store, thread, writer });
     terms.history = history;
     terms.approver = Some(ties.clone());
-    terms.journal = Some(ties);
-    let cancels_when_dropped = seat.cancellation.clone().drop_guard();
+    terms.journal = Some(ties.clone());
     // On a task of its own, so that what was done is kept even when the client has gone.
     tokio::spawn(async move {
         let answer = ready.run(chat.message, terms).await;
-        // First, so that a client who has seen the end may start another at once.
-        drop(seat);
-        writer.lock().finish(answer);
+        ties.seat.leave().await;
+        ties.writer.lock().finish(answer);
     });
 
     let events = stream::poll_fn(move |cx| events.poll_recv(cx)).map(Ok::<_, Infallible>);
@@ -104,10 +101,11 @@ pub async fn invoke(
     Posted(user, Invocation { input, agent }): Posted<Invocation>,
 ) -> Result<Response, Refusal> {
     check_message("input", &input)?;
-    let seat = Seat::take(&user, &app.server.config(), None)?;
+    let seat = Seat::take(&app, &user, None).await?;
     let ready = prepare(&app, &user, agent.as_deref()).await?;
     let writer = Arc::new(Mutex::new(Writer::new(&seat.id, None, ready.name(), now(), None)));
     let answer = ready.run(input, terms(&user, &seat, &writer)).await;
+    seat.leave().await;
     let status = if matches!(answer.stop, Stop::Model(_)) {
         StatusCode::BAD_GATEWAY
     } else {
@@ -187,16 +185,15 @@ fn now() -> i64 {
 impl Approver for Ties {
     async fn approves(&self, question: Question<'_>) -> bool {
         let Ok(id) = new_id("approval") else { return false };
-        let answer = runs::ask(&self.user, &self.stream, &id);
-        self.writer.lock().ask(&id, question);
-        answer.await.unwrap_or(false)
+        self.seat.ask(&id, || self.writer.lock().ask(&id, question)).await
     }
 }
 
 #[async_trait]
 impl Journal for Ties {
     async fn keep(&self, step: &[Message]) -> Result<(), Box<dyn Error + Send + Sync>> {
-        match promptly(self.store.append(self.user.caller.name(), &self.thread, step, now())).await
+        match promptly(self.store.append(self.seat.user.caller.name(), &self.thread, step, now()))
+            .await
         {
             Ok(true) => Ok(()),
             Ok(false) => Err("its thread has been deleted".into()),

@@ -2,6 +2,7 @@
 
 mod chat;
 mod response;
+mod roster;
 mod runs;
 mod threads;
 
@@ -75,10 +76,16 @@ fn new_id(kind: &str) -> Result<String, Refusal> {
     Ok(format!("{kind}_{random}"))
 }
 
+/// Keeps from a database what no id has, and it may refuse.
+fn is_an_id(text: &str) -> bool {
+    text.len() <= 64 && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
 async fn info(
     State(app): State<Arc<App>>,
     Extension(user): Extension<Arc<User>>,
 ) -> Result<Json<Value>, Refusal> {
+    let streams = runs::count(&app, &user).await?;
     let (snapshot, caller) = (host(&app).await?.snapshot(), &user.caller);
     let visible = snapshot.agents().filter(|agent| snapshot.is_agent_for(agent, caller));
     let agents =
@@ -102,7 +109,7 @@ async fn info(
         "version": env!("CARGO_PKG_VERSION"),
         "user": caller.name(),
         "agents": agents.collect::<Vec<_>>(),
-        "streams": user.runs.count(),
+        "streams": streams,
         "maxStreams": snapshot.config.http.max_streams_per_user,
         "maxMessageChars": MAX_MESSAGE_CHARS,
     })))

@@ -14,13 +14,17 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{App, Refusal, User};
+use super::{
+    App, Refusal, User, is_an_id,
+    roster::{Link, Roster},
+    runs,
+};
 use crate::{
     agent::{
         Message,
         threads::{SqlStore, Store, StoreError, Thread},
     },
-    registry::Builder,
+    registry::{Builder, Database},
     serve::Server,
 };
 
@@ -28,33 +32,58 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const PAGE: u32 = 100;
 const MAX_PAGE: u32 = 1000;
 
-pub enum Threads {
-    Given(Arc<dyn Store>),
-    /// With what the config said when the store was made.
-    Configured(Mutex<(Option<String>, Arc<dyn Store>)>),
+pub struct Threads {
+    given: Option<Arc<dyn Store>>,
+    configured: Mutex<Configured>,
+}
+
+#[derive(Clone)]
+struct Configured {
+    /// What the config said when this was made.
+    database: Option<String>,
+    store: Arc<dyn Store>,
+    roster: Option<Arc<Roster>>,
+}
+
+impl Configured {
+    fn new(builder: &Builder) -> io::Result<Self> {
+        let database = builder.database()?;
+        let roster = match &database {
+            Database::Postgres(url) => Some(Arc::new(Roster::new(url.clone()))),
+            Database::Sqlite(_) => None,
+        };
+        let store = Arc::new(SqlStore::new(database));
+        Ok(Self { database: builder.config.http.database.clone(), store, roster })
+    }
 }
 
 impl Threads {
     pub fn new(builder: &Builder) -> io::Result<Self> {
-        let store = Arc::new(SqlStore::new(builder.database()?));
-        Ok(Self::Configured(Mutex::new((builder.config.http.database.clone(), store))))
+        Ok(Self { given: None, configured: Mutex::new(Configured::new(builder)?) })
     }
 
-    pub fn in_store(store: Arc<dyn Store>) -> Self {
-        Self::Given(store)
+    pub fn keep_in(&mut self, store: Arc<dyn Store>) {
+        self.given = Some(store);
     }
 
     pub fn store(&self, server: &Server) -> Result<Arc<dyn Store>, Refusal> {
-        let mut current = match self {
-            Self::Given(store) => return Ok(store.clone()),
-            Self::Configured(current) => current.lock(),
-        };
-        let config = server.config();
-        if let Some(builder) = server.builder().filter(|_| config.http.database != current.0) {
-            let database = builder.clone().config((*config).clone()).database().map_err(failed)?;
-            *current = (config.http.database.clone(), Arc::new(SqlStore::new(database)));
+        self.given.clone().map_or_else(|| Ok(self.configured(server)?.store), Ok)
+    }
+
+    /// The way to the other replicas, if the database is one that they can share.
+    pub(super) async fn link(&self, server: &Server) -> Result<Option<Arc<Link>>, Refusal> {
+        let Some(roster) = self.configured(server)?.roster else { return Ok(None) };
+        promptly(roster.link()).await.map(Some)
+    }
+
+    fn configured(&self, server: &Server) -> Result<Configured, Refusal> {
+        let (mut current, config) = (self.configured.lock(), server.config());
+        if let Some(builder) = server.builder().filter(|_| config.http.database != current.database)
+        {
+            *current =
+                Configured::new(&builder.clone().config((*config).clone())).map_err(failed)?;
         }
-        Ok(current.1.clone())
+        Ok(current.clone())
     }
 
     /// Logs at once if a database that the config names cannot be used. It never returns.
@@ -86,10 +115,8 @@ pub fn no_such_thread() -> Refusal {
     Refusal::new(StatusCode::NOT_FOUND, "you have no such thread")
 }
 
-/// Keeps from the store what no id has, and a database may refuse.
 pub fn checked(id: &str) -> Result<&str, Refusal> {
-    let is_an_id = id.len() <= 64 && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    is_an_id.then_some(id).ok_or_else(no_such_thread)
+    is_an_id(id).then_some(id).ok_or_else(no_such_thread)
 }
 
 pub async fn load(
@@ -149,7 +176,7 @@ pub async fn delete(
     id: Id,
 ) -> Result<StatusCode, Refusal> {
     let id = id.map_err(|_| no_such_thread())?;
-    user.runs.check_is_idle(&id)?;
+    runs::check_is_idle(&app, &user, &id).await?;
     let deleted =
         promptly(app.threads.store(&app.server)?.delete(user.caller.name(), checked(&id)?)).await?;
     deleted.then_some(StatusCode::NO_CONTENT).ok_or_else(no_such_thread)

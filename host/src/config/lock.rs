@@ -1,0 +1,110 @@
+//! `toolcrib.lock`, as plain data.
+
+use std::{collections::BTreeMap, fmt, path::Path};
+
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
+
+use super::{ConfigError, source::Source};
+
+/// The name of the lockfile, which lies beside the config.
+pub const LOCK_NAME: &str = "toolcrib.lock";
+/// Every later release reads each earlier version.
+const VERSION: u32 = 1;
+const MAX_NAME: usize = 64;
+
+/// The plugins that `toolcrib add` has pinned.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Lock {
+    version: Version,
+    /// Each, by the name that the user gave it.
+    #[serde(default, deserialize_with = "well_named")]
+    pub plugin: BTreeMap<String, Pin>,
+}
+
+/// Where one plugin is from, and what it has to hold.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Pin {
+    /// What an update follows.
+    pub source: String,
+    /// What that was when it was pinned, with its commit or digest.
+    pub pinned: String,
+    /// The digest of the list of its files and their digests.
+    pub content: Content,
+    /// Its marketplace's entry, as JSON, where it has no manifest of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<String>,
+}
+
+/// A BLAKE3 digest, in hexadecimal.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Content(pub(crate) blake3::Hash);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "u32", into = "u32")]
+struct Version;
+
+impl Lock {
+    /// Reads a lockfile, or takes it to be empty if it is not there.
+    pub fn read(path: &Path) -> Result<Self, ConfigError> {
+        if path.symlink_metadata().is_err() {
+            return Ok(Self::default());
+        }
+        Source::read(path)?.parse()
+    }
+
+    /// Whether a plugin can be pinned under `name`, which also names its data folder.
+    pub fn takes(name: &str) -> bool {
+        (1..=MAX_NAME).contains(&name.len())
+            && !name.starts_with(['.', '-'])
+            && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+    }
+}
+
+/// The text of its file.
+impl fmt::Display for Lock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let toml = toml::to_string(self).map_err(|_| fmt::Error)?;
+        write!(f, "# Written by `toolcrib add`, `update` and `remove`.\n{toml}")
+    }
+}
+
+fn well_named<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, Pin>, D::Error> {
+    let pins = BTreeMap::<String, Pin>::deserialize(from)?;
+    match pins.keys().find(|name| !Lock::takes(name)) {
+        Some(name) => Err(D::Error::custom(format!("`{name}` cannot be a plugin's name"))),
+        None => Ok(pins),
+    }
+}
+
+impl TryFrom<u32> for Version {
+    type Error = &'static str;
+
+    fn try_from(version: u32) -> Result<Self, Self::Error> {
+        (version == VERSION).then_some(Self).ok_or("a later Toolcrib wrote this lockfile. Upgrade")
+    }
+}
+
+impl From<Version> for u32 {
+    fn from(Version: Version) -> Self {
+        VERSION
+    }
+}
+
+impl TryFrom<String> for Content {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse().map(Self).map_err(|_| "this is not a digest of 64 hexadecimal digits")
+    }
+}
+
+impl From<Content> for String {
+    fn from(content: Content) -> Self {
+        content.0.to_string()
+    }
+}

@@ -1,0 +1,95 @@
+//! Finds where a marketplace's entry leads.
+
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{InstallError, git, source::Repository};
+use crate::{files::Inputs, plugin::Reader, tool::Suggestion};
+
+#[derive(Deserialize)]
+struct Marketplace {
+    #[serde(default)]
+    metadata: Value,
+    plugins: Vec<Map<String, Value>>,
+}
+
+/// Where the plugin is, and its entry as JSON.
+pub fn look_up(
+    name: &str,
+    market: &Repository,
+    scratch: &Path,
+) -> Result<(Repository, String), InstallError> {
+    let refuse =
+        |why: &str| InstallError::Marketplace(format!("in the marketplace {market}, {why}"));
+    let (folder, inputs) = (scratch.join("market"), Inputs::default());
+    let (pinned, _) = git::export(market, scratch, &folder)?;
+    let mut reader = Reader::open(&folder, &inputs)?;
+    let Some((_, Marketplace { metadata, plugins })) = reader.marketplace() else {
+        let fault = reader
+            .findings
+            .first()
+            .map(|finding| format!("marketplace.json is refused: {}", finding.fault));
+        return Err(refuse(&fault.unwrap_or("there is no marketplace.json".to_owned())));
+    };
+    let names = || plugins.iter().filter_map(|entry| entry.get("name")?.as_str());
+    let entry = plugins.iter().find(|entry| entry.get("name").is_some_and(|own| own == name));
+    let unknown =
+        || refuse(&format!("there is no plugin `{name}`. {}", Suggestion::new(name, names())));
+    let mut entry = entry.ok_or_else(unknown)?.clone();
+    let source = entry.shift_remove("source").unwrap_or_default();
+    let place = place(&source, pinned, metadata["pluginRoot"].as_str().unwrap_or_default());
+    let place =
+        place.map_err(|why| refuse(&format!("the source of `{name}` is refused: {why}")))?;
+    Ok((place, Value::from(entry).to_string()))
+}
+
+fn place(source: &Value, market: Repository, root: &str) -> Result<Repository, &'static str> {
+    let text = |key| source[key].as_str().unwrap_or_default();
+    let repository = match (source.as_str(), text("source")) {
+        (Some(path), _) if path.starts_with('.') => return market.within(path),
+        (Some(path), _) => return market.within(root)?.within(path),
+        (_, "github") => Repository::parse(text("repo"))?,
+        (_, "url" | "git-subdir") => Repository::parse(text("url"))?,
+        _ => return Err("it is not a path, nor of the kind `github`, `url` or `git-subdir`"),
+    };
+    if repository.is_local() && !market.is_local() {
+        return Err("it names a folder of this machine");
+    }
+    repository.at(text("ref"))?.at(text("sha"))?.within(text("path"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_kind_of_source_leads_to_a_repository() {
+        let led = |source| {
+            let market = Repository::parse("a/market#abc").unwrap();
+            place(&source, market, "./all")
+                .map(|place| place.to_string().replace("https://github.com/", ""))
+        };
+        for (source, expected) in [
+            (json!("./x/pr"), "a/market#abc:x/pr"),
+            (json!("pr"), "a/market#abc:all/pr"),
+            (json!({"source": "github", "repo": "b/pr", "ref": "v1"}), "b/pr#v1"),
+            (
+                json!({"source": "git-subdir", "url": "b/c", "ref": "v1", "sha": "def", "path": "pr"}),
+                "b/c#def:pr",
+            ),
+        ] {
+            assert_eq!(led(source).unwrap(), expected);
+        }
+        for source in [
+            json!("../pr"),
+            json!({"source": "npm"}),
+            json!({"source": "url", "url": "file:///repo"}),
+        ] {
+            assert!(led(source).is_err());
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Fetches plugins from git, the web and OCI registries, and publishes them. It runs nothing of them.
+
+mod download;
+mod error;
+mod git;
+mod marketplace;
+mod oci;
+mod pack;
+mod source;
+mod unpack;
+
+use std::{fs, path::Path, time::Duration};
+
+pub use error::InstallError;
+pub use oci::push;
+pub use source::Source;
+use tempfile::TempDir;
+
+use crate::{
+    config::{Dirs, Pin, Shelf},
+    files::{self, Inputs},
+    plugin::Reader,
+};
+
+const STAGING: &str = ".staging-";
+/// A download that has been still for this long belongs to a process that was killed.
+const ABANDONED: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Puts plugins where the resolver finds them by their pins.
+pub struct Installer(Shelf);
+
+/// A plugin that has been fetched.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Fetched {
+    /// Its entry for the lockfile.
+    pub pin: Pin,
+    /// Its git submodules, which were not fetched.
+    pub left_out: Vec<String>,
+}
+
+impl Installer {
+    /// One for the user whose folders these are.
+    pub fn new(dirs: &Dirs) -> Self {
+        Self(Shelf::of(dirs))
+    }
+
+    /// Fetches what `source` stands for now.
+    pub async fn latest(&self, source: &Source) -> Result<Fetched, InstallError> {
+        let (place, entry) = match source {
+            Source::Entry(name, market) => {
+                let (place, entry) = marketplace::look_up(name, market, self.stage()?.path())?;
+                (Source::Git(place), Some(entry))
+            }
+            other => (other.clone(), None),
+        };
+        let staged = self.stage()?;
+        let (pinned, left_out) = self.bring(&place, staged.path()).await?;
+        let (folder, inputs) = (staged.path().join("plugin"), Inputs::default());
+        let has_its_own = Reader::open(&folder, &inputs)?.manifest().is_some();
+        let manifest = entry.filter(|_| !has_its_own);
+        add_manifest(&folder, manifest.as_deref())?;
+        let content = Shelf::seal(staged.path())?;
+        self.0.keep(staged.path(), content)?;
+        let pin = Pin { source: source.to_string(), pinned: pinned.to_string(), content, manifest };
+        Ok(Fetched { pin, left_out })
+    }
+
+    /// Makes sure that exactly what `pin` names is here. Returns whether it had to be fetched.
+    pub async fn restore(&self, pin: &Pin) -> Result<bool, InstallError> {
+        if self.0.check(pin.content).is_ok() {
+            return Ok(false);
+        }
+        let staged = self.stage()?;
+        self.bring(&pin.pinned.parse()?, staged.path()).await?;
+        add_manifest(&staged.path().join("plugin"), pin.manifest.as_deref())?;
+        if Shelf::seal(staged.path())? != pin.content {
+            return Err(InstallError::Mismatch(pin.pinned.clone()));
+        }
+        self.0.keep(staged.path(), pin.content)?;
+        Ok(true)
+    }
+
+    /// Fills `staged/plugin`. Returns the source with its commit or digest, and what was left out.
+    async fn bring(
+        &self,
+        source: &Source,
+        staged: &Path,
+    ) -> Result<(Source, Vec<String>), InstallError> {
+        let (scratch, folder) = (self.stage()?, staged.join("plugin"));
+        let file = scratch.path().join("download");
+        match source {
+            Source::Git(repository) => {
+                let (pinned, submodules) = git::export(repository, scratch.path(), &folder)?;
+                Ok((Source::Git(pinned), submodules))
+            }
+            Source::Download(url, format) => {
+                download::get(url, &file).await?;
+                unpack::file(&file, *format, &folder)?;
+                unpack::unwrap_lone_folder(&folder, scratch.path())?;
+                Ok((source.clone(), Vec::new()))
+            }
+            Source::Oci(reference) => {
+                let (pinned, format) = oci::pull(reference, &file).await?;
+                unpack::file(&file, format, &folder)?;
+                Ok((Source::Oci(pinned), Vec::new()))
+            }
+            Source::Entry(..) => {
+                Err(InstallError::BadSource(source.to_string(), "it is not pinned"))
+            }
+        }
+    }
+
+    /// An empty folder beside the shelf's own, so that one rename moves it into place.
+    fn stage(&self) -> Result<TempDir, InstallError> {
+        let shelf = &self.0.0;
+        files::create_private_folder(shelf)?;
+        for entry in fs::read_dir(shelf)?.flatten() {
+            let age = entry.metadata().and_then(|metadata| metadata.modified()).ok();
+            if entry.file_name().as_encoded_bytes().starts_with(STAGING.as_bytes())
+                && age.and_then(|since| since.elapsed().ok()).is_some_and(|age| age > ABANDONED)
+            {
+                _ = fs::remove_dir_all(entry.path());
+            }
+        }
+        Ok(tempfile::Builder::new().prefix(STAGING).tempdir_in(shelf)?)
+    }
+}
+
+fn add_manifest(folder: &Path, manifest: Option<&str>) -> Result<(), InstallError> {
+    let Some(manifest) = manifest else { return Ok(()) };
+    let mut tree = unpack::Tree::open(folder)?;
+    tree.file(Path::new("plugin.json"), false, manifest.as_bytes())
+}

@@ -1,0 +1,295 @@
+//! What a user types to name a plugin's source. The text alone decides its kind.
+
+use std::{fmt, path::Path, str::FromStr};
+
+use oci_client::Reference;
+use url::Url;
+
+use super::InstallError;
+use crate::{config::Lock, web::is_loopback};
+
+const GIT_SCHEMES: [&str; 5] = ["https", "ssh", "file", "http", "git"];
+
+/// Where a plugin comes from. Its text reads back as the same.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Source {
+    /// A git repository, or a folder of one.
+    Git(Repository),
+    /// The entry of this name in a marketplace.
+    Entry(String, Repository),
+    /// A component or an archive on the web.
+    Download(Url, Format),
+    /// An artifact in an OCI registry.
+    Oci(Reference),
+}
+
+/// None of its parts can be taken for an option of git's, or lead out of the repository.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Repository {
+    url: String,
+    reference: String,
+    folder: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Format {
+    Component,
+    TarGz,
+    Zip,
+}
+
+const ENDINGS: [(&str, Format); 4] = [
+    (".wasm", Format::Component),
+    (".tar.gz", Format::TarGz),
+    (".tgz", Format::TarGz),
+    (".zip", Format::Zip),
+];
+
+type Parsed<T> = Result<T, &'static str>;
+
+impl FromStr for Source {
+    type Err = InstallError;
+
+    fn from_str(text: &str) -> Result<Self, InstallError> {
+        parse(text.trim()).map_err(|why| {
+            // What stands before a URL's host may be a token.
+            let shown = text.split_once("://").and_then(|(scheme, rest)| {
+                Some(format!("{scheme}://…@{}", rest.split_once('@')?.1))
+            });
+            InstallError::BadSource(shown.unwrap_or_else(|| text.to_owned()), why)
+        })
+    }
+}
+
+fn parse(text: &str) -> Parsed<Source> {
+    if let Some((name, market)) = text.split_once('@').filter(|(name, _)| Lock::takes(name))
+        && !is_scp(text)
+    {
+        return Ok(Source::Entry(name.to_owned(), Repository::parse(market)?));
+    }
+    let (host, path) = text.split_once('/').unwrap_or((text, ""));
+    let is_tagged = is_host(host) && !is_scp(text) && path.contains(':') && !path.contains('#');
+    if let Some(reference) = text.strip_prefix("oci://").or(is_tagged.then_some(text)) {
+        let why = "an OCI reference is such as ghcr.io/acme/tool:1.0, in small letters";
+        return reference.parse().map(Source::Oci).map_err(|_| why);
+    }
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| url.scheme().starts_with("http") && url.fragment().is_none());
+    let ending =
+        |url: &Url| ENDINGS.iter().find(|(ending, _)| url.path().to_lowercase().ends_with(ending));
+    match url.and_then(|url| Some((ending(&url)?.1, url))) {
+        Some((format, url)) => check_url(&url).map(|()| Source::Download(url, format)),
+        None => Repository::parse(text).map(Source::Git),
+    }
+}
+
+/// Such as `git@github.com:acme/tools`.
+fn is_scp(text: &str) -> bool {
+    let is_word = |word: &str| {
+        word.starts_with(char::is_alphanumeric)
+            && word.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+    };
+    let parts = text.split_once('@').and_then(|(user, rest)| Some((user, rest.split_once(':')?)));
+    parts.is_some_and(|(user, (host, path))| {
+        is_word(user) && is_word(host) && !path.starts_with("//")
+    })
+}
+
+fn is_host(text: &str) -> bool {
+    text.starts_with(char::is_alphanumeric) && text.contains(['.', ':']) && !text.ends_with(':')
+}
+
+fn check_url(url: &Url) -> Parsed<()> {
+    if url.password().is_some() || (url.scheme() != "ssh" && !url.username().is_empty()) {
+        return Err("a password or token would end up in the lockfile. Use git's credentials");
+    }
+    if matches!(url.scheme(), "http" | "git") && !is_loopback(url) {
+        return Err("anyone on the way could change it. Use https");
+    }
+    if url.host_str().is_some_and(|host| host.starts_with('-')) || url.username().starts_with('-') {
+        return Err("its host is no host");
+    }
+    Ok(())
+}
+
+impl Repository {
+    /// Reads `PLACE#REF:FOLDER`, of which each part after the first is optional.
+    pub(super) fn parse(text: &str) -> Parsed<Self> {
+        let (place, fragment) = text.split_once('#').unwrap_or((text, ""));
+        let (reference, folder) = fragment.split_once(':').unwrap_or((fragment, ""));
+        let on_github = ["https://github.com/", "github.com/"]
+            .iter()
+            .find_map(|start| place.strip_prefix(start));
+        let whole = |url: String| Self { url, reference: String::new(), folder: String::new() };
+        let first = place.split('/').next().unwrap_or_default();
+        let found = if let Some(path) = on_github {
+            Self::on_github(path)?
+        } else if is_scp(place) {
+            whole(place.to_owned())
+        } else if place.starts_with('.') || Path::new(place).has_root() {
+            let path = dunce::canonicalize(place).ok().filter(|path| path.is_dir());
+            let url = path.and_then(|path| Url::from_file_path(path).ok());
+            whole(url.ok_or("no repository is there. A plugin's own file goes straight in the plugin folder")?.into())
+        } else if place.contains("://") || is_host(first) {
+            let url = if place.contains("://") {
+                Url::parse(place)
+            } else {
+                Url::parse(&format!("https://{place}"))
+            };
+            let url = url.ok().filter(|url| GIT_SCHEMES.contains(&url.scheme()));
+            let url = url.ok_or("it is not a URL of https, ssh or file")?;
+            check_url(&url).map(|()| whole(url.into()))?
+        } else {
+            Self::on_github(place)?
+        };
+        found.at(reference)?.within(folder)
+    }
+
+    /// Reads `OWNER/REPO`, which a folder or the browser's `tree/REF/FOLDER` may follow.
+    fn on_github(path: &str) -> Parsed<Self> {
+        let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
+        let (owner, name, reference, folder) = match &parts[..] {
+            [owner, name, "tree", reference, folder @ ..] => (owner, name, *reference, folder),
+            [owner, name, folder @ ..] => (owner, name, "", folder),
+            _ => return Err("it is not OWNER/REPO, a URL or an OCI reference"),
+        };
+        if !format!("{owner}{name}").chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+            || owner.starts_with('-')
+        {
+            return Err("it is not OWNER/REPO, a URL or an OCI reference");
+        }
+        let url = format!("https://github.com/{owner}/{name}");
+        Self { url, reference: String::new(), folder: String::new() }
+            .at(reference)?
+            .within(&folder.join("/"))
+    }
+
+    /// The same at this branch, tag or commit, unless that is empty.
+    pub(super) fn at(self, reference: &str) -> Parsed<Self> {
+        let is_odd = |c: char| c.is_control() || " ~^:?*[\\".contains(c);
+        match reference {
+            "" => Ok(self),
+            _ if reference.starts_with(['-', '+']) || reference.contains(is_odd) => {
+                Err("what follows `#` is no branch, tag or commit")
+            }
+            _ => Ok(Self { reference: reference.to_owned(), ..self }),
+        }
+    }
+
+    /// This folder of it.
+    pub(super) fn within(self, folder: &str) -> Parsed<Self> {
+        let parts = self.folder.split('/').chain(folder.split(['/', '\\']));
+        let parts: Vec<_> = parts.filter(|part| !["", "."].contains(part)).collect();
+        if parts.contains(&"..") || folder.contains(char::is_control) {
+            return Err("its folder leads out of the repository");
+        }
+        Ok(Self { folder: parts.join("/"), ..self })
+    }
+
+    /// Its URL, its reference and its folder, which may be empty.
+    pub(super) fn parts(&self) -> [&str; 3] {
+        [&self.url, if self.reference.is_empty() { "HEAD" } else { &self.reference }, &self.folder]
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        self.url.starts_with("file:")
+    }
+}
+
+impl Source {
+    /// The name that its plugin gets unless the user gives another.
+    pub fn name(&self) -> String {
+        let path = match self {
+            Self::Entry(name, _) => return name.clone(),
+            Self::Git(Repository { url, folder, .. }) if folder.is_empty() => url,
+            Self::Git(repository) => &repository.folder,
+            Self::Download(url, _) => url.path(),
+            Self::Oci(reference) => reference.repository(),
+        };
+        let last =
+            path.rsplit(['/', ':']).find(|part| !["", ".git"].contains(part)).unwrap_or_default();
+        let mut endings = ENDINGS.iter().map(|(ending, _)| *ending).chain([".git"]);
+        endings.find_map(|ending| last.strip_suffix(ending)).unwrap_or(last).to_owned()
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Git(repository) => repository.fmt(f),
+            Self::Entry(name, market) => write!(f, "{name}@{market}"),
+            Self::Download(url, _) => url.fmt(f),
+            Self::Oci(reference) => write!(f, "oci://{reference}"),
+        }
+    }
+}
+
+impl fmt::Display for Repository {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.url, &*self.reference, &*self.folder) {
+            (url, "", "") => write!(f, "{url}"),
+            (url, reference, "") => write!(f, "{url}#{reference}"),
+            (url, reference, folder) => write!(f, "{url}#{reference}:{folder}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_form_has_one_spelling_and_a_name() {
+        for (typed, spelled, name) in [
+            (" acme/tools\n", "https://github.com/acme/tools", "tools"),
+            ("acme/tools/plugins/pr/#v1", "https://github.com/acme/tools#v1:plugins/pr", "pr"),
+            ("github.com/acme/tools.git", "https://github.com/acme/tools.git", "tools"),
+            (
+                "https://github.com/acme/tools/tree/main/a/pr",
+                "https://github.com/acme/tools#main:a/pr",
+                "pr",
+            ),
+            ("gitlab.com/a/b/tools#fix/x", "https://gitlab.com/a/b/tools#fix/x", "tools"),
+            ("git@host.example:a/tools.git#:./pr", "git@host.example:a/tools.git#:pr", "pr"),
+            ("ssh://git@host.example:22/tools", "ssh://git@host.example:22/tools", "tools"),
+            ("pr@acme/market#v2", "pr@https://github.com/acme/market#v2", "pr"),
+            ("pr@git@host.example:market", "pr@git@host.example:market", "pr"),
+            ("https://a.example/x/text.wasm?raw", "https://a.example/x/text.wasm?raw", "text"),
+            (
+                "https://github.com/a/b/releases/download/v1/pr.tar.gz",
+                "https://github.com/a/b/releases/download/v1/pr.tar.gz",
+                "pr",
+            ),
+            ("ghcr.io/acme/time:1.0", "oci://ghcr.io/acme/time:1.0", "time"),
+            ("localhost:5000/time:1", "oci://localhost:5000/time:1", "time"),
+            ("oci://ghcr.io/acme/time", "oci://ghcr.io/acme/time:latest", "time"),
+        ] {
+            let source: Source = typed.parse().unwrap();
+            assert_eq!((&*source.to_string(), &*source.name()), (spelled, name));
+            assert_eq!(spelled.parse::<Source>().unwrap(), source);
+        }
+    }
+
+    #[test]
+    fn what_could_mislead_git_or_leak_is_refused() {
+        for typed in [
+            "",
+            "tools",
+            "--upload-pack=x/y",
+            "ext::sh -c x",
+            "ssh://-oProxyCommand=x/y",
+            "git@-oProxyCommand=x:y",
+            "acme/tools#--upload-pack=x",
+            "acme/tools#:../out",
+            "http://a.example/text.wasm",
+            "git://a.example/tools",
+            "https://hunter2@a.example/tools",
+            "https://me:hunter2@a.example/text.wasm",
+        ] {
+            let error = typed.parse::<Source>().unwrap_err();
+            assert!(!error.to_string().contains("hunter2"), "{error}");
+        }
+    }
+}

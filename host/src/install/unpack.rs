@@ -1,0 +1,179 @@
+//! Turns a download into a plugin's folder. Every write goes through a handle on that folder, which
+//! no path or link can leave.
+
+use std::{
+    fmt::Display,
+    fs::{self, File},
+    io::{self, BufReader, Read},
+    path::{Component, Path, PathBuf},
+};
+
+use cap_std::fs::{Dir, OpenOptions};
+use flate2::read::MultiGzDecoder;
+use tar::EntryType;
+
+use super::{InstallError, source::Format};
+
+pub const MAX_BYTES: u64 = 512 << 20;
+pub const MAX_FILES: usize = 20_000;
+const MAX_DEPTH: usize = 64;
+const MAX_LINK: u64 = 4096;
+/// A folder of one of these names is a part of a plugin, and no wrapping around one.
+const PARTS: [&str; 3] = ["skills", "commands", "agents"];
+
+pub fn file(path: &Path, format: Format, folder: &Path) -> Result<(), InstallError> {
+    let file = BufReader::new(File::open(path)?);
+    match format {
+        Format::Component => Tree::open(folder)?.file(Path::new("plugin.wasm"), false, file),
+        Format::TarGz => tar(MultiGzDecoder::new(file), folder),
+        Format::Zip => zip(file, folder),
+    }
+}
+
+pub fn tar(from: impl Read, folder: &Path) -> Result<(), InstallError> {
+    // Headers and long names take room too.
+    let (mut archive, mut tree) =
+        (tar::Archive::new(from.take(2 * MAX_BYTES)), Tree::open(folder)?);
+    for entry in archive.entries().map_err(damaged)? {
+        let entry = entry.map_err(damaged)?;
+        let path = entry.path().map_err(damaged)?.into_owned();
+        match entry.header().entry_type() {
+            EntryType::Directory | EntryType::XGlobalHeader => {}
+            EntryType::Regular => {
+                tree.file(&path, is_executable(entry.header().mode().ok()), entry)?
+            }
+            EntryType::Symlink => {
+                tree.link(path, entry.link_name().map_err(damaged)?.unwrap_or_default().into())?
+            }
+            _ => return Err(refuse(&path, "it is no file, folder or symbolic link")),
+        }
+    }
+    // The checksum comes last, and git fails if it is not read to the end.
+    let mut rest = archive.into_inner();
+    io::copy(&mut rest, &mut io::sink()).map_err(damaged)?;
+    if rest.limit() == 0 { Err(InstallError::TooLarge) } else { tree.finish() }
+}
+
+fn zip(from: BufReader<File>, folder: &Path) -> Result<(), InstallError> {
+    let (mut archive, mut tree) =
+        (zip::ZipArchive::new(from).map_err(damaged)?, Tree::open(folder)?);
+    for position in 0..archive.len() {
+        let entry = archive.by_index(position).map_err(damaged)?;
+        let path = PathBuf::from(String::from_utf8_lossy(entry.name_raw()).replace('\\', "/"));
+        if entry.is_symlink() {
+            tree.link(path, io::read_to_string(entry.take(MAX_LINK)).map_err(damaged)?.into())?;
+        } else if !entry.is_dir() && !path.starts_with("__MACOSX") {
+            tree.file(&path, is_executable(entry.unix_mode()), entry)?;
+        }
+    }
+    tree.finish()
+}
+
+/// Most archives hold one folder, which holds the plugin.
+pub fn unwrap_lone_folder(folder: &Path, scratch: &Path) -> io::Result<()> {
+    let entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+    if let [lone] = &entries[..]
+        && lone.file_type()?.is_dir()
+        && !PARTS.iter().any(|part| lone.file_name() == *part)
+    {
+        let aside = scratch.join("lone");
+        fs::rename(lone.path(), &aside)?;
+        fs::remove_dir(folder)?;
+        fs::rename(aside, folder)?;
+    }
+    Ok(())
+}
+
+fn is_executable(mode: Option<u32>) -> bool {
+    mode.is_some_and(|mode| mode & 0o100 != 0)
+}
+
+fn damaged(error: impl Display) -> InstallError {
+    InstallError::BadArchive(error.to_string())
+}
+
+fn refuse(path: &Path, why: impl Display) -> InstallError {
+    InstallError::BadFile(path.display().to_string(), why.to_string())
+}
+
+/// A folder that is being filled.
+pub struct Tree {
+    folder: Dir,
+    /// Made last, so that no file is written through one.
+    links: Vec<(PathBuf, PathBuf)>,
+    files: usize,
+    bytes: u64,
+}
+
+impl Tree {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        fs::create_dir_all(path)?;
+        let folder = Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
+        Ok(Self { folder, links: Vec::new(), files: 0, bytes: 0 })
+    }
+
+    pub fn file(
+        &mut self,
+        path: &Path,
+        is_executable: bool,
+        from: impl Read,
+    ) -> Result<(), InstallError> {
+        self.make_way(path)?;
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        cap_std::fs::OpenOptionsExt::mode(&mut options, if is_executable { 0o755 } else { 0o644 });
+        #[cfg(not(unix))]
+        let _ = is_executable;
+        let file = self.folder.open_with(path, options.write(true).create_new(true));
+        let written = file
+            .and_then(|mut file| io::copy(&mut from.take(MAX_BYTES + 1 - self.bytes), &mut file));
+        self.bytes += written.map_err(|error| refuse(path, error))?;
+        if self.bytes > MAX_BYTES { Err(InstallError::TooLarge) } else { Ok(()) }
+    }
+
+    fn link(&mut self, path: PathBuf, target: PathBuf) -> Result<(), InstallError> {
+        self.make_way(&path)?;
+        self.links.push((path, target));
+        Ok(())
+    }
+
+    fn make_way(&mut self, path: &Path) -> Result<(), InstallError> {
+        self.files += 1;
+        if self.files > MAX_FILES {
+            return Err(InstallError::TooLarge);
+        }
+        if !path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+            return Err(refuse(path, "it leads out of the plugin"));
+        }
+        if path.components().count() > MAX_DEPTH {
+            return Err(refuse(path, format_args!("it lies more than {MAX_DEPTH} folders deep")));
+        }
+        self.folder
+            .create_dir_all(Path::new(".").join(path).with_file_name(""))
+            .map_err(|error| refuse(path, error))
+    }
+
+    fn finish(self) -> Result<(), InstallError> {
+        let leads_out = |path| refuse(path, "it is a link that leads out of the plugin");
+        for (path, target) in &self.links {
+            if target.has_root() {
+                return Err(leads_out(path));
+            }
+            #[cfg(unix)]
+            let made = self.folder.symlink(target, path);
+            #[cfg(windows)]
+            let made = self.folder.symlink_file(target, path);
+            made.map_err(|error| refuse(path, error))?;
+        }
+        let is_out = |path: &&PathBuf| {
+            self.folder
+                .metadata(path)
+                .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+        };
+        self.links
+            .iter()
+            .map(|(path, _)| path)
+            .find(is_out)
+            .map_or(Ok(()), |path| Err(leads_out(path)))
+    }
+}
