@@ -71,14 +71,12 @@ pub fn discover(
     problems: &mut Vec<Problem>,
 ) -> (Vec<Found>, Vec<String>) {
     let list = builder.config.plugins.as_ref().filter(|_| !builder.is_for_paths_alone);
-    let pinned = pinned(builder, inputs).unwrap_or_else(|problem| {
-        problems.push(*problem);
-        Vec::new()
-    });
+    let pinned = pinned(builder, inputs).map_err(|problem| problems.push(*problem));
     // Someone with a list, a pin or a server of their own has started, and needs no word on how to.
-    let is_expected = list.is_none() && pinned.is_empty() && builder.config.mcp.is_empty();
+    let has_no_pins = pinned.as_ref().is_ok_and(Vec::is_empty);
+    let is_expected = list.is_none() && has_no_pins && builder.config.mcp.is_empty();
     let mut lying = in_folder(builder, list.is_some(), is_expected, inputs, problems);
-    lying.extend(pinned);
+    lying.extend(pinned.unwrap_or_default());
     let (mut found, unlisted) = match list {
         None => (lying, Vec::new()),
         Some(list) => (

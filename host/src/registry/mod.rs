@@ -17,6 +17,7 @@ mod problem;
 mod resolve;
 mod servers;
 mod settings;
+#[cfg(feature = "agent")]
 mod skills;
 mod snapshot;
 mod toolkits;
@@ -32,7 +33,8 @@ pub use host::{Host, Stats};
 pub use problem::{Cause, LoadError, Problem, Severity};
 pub use servers::ServerError;
 pub use settings::SettingsError;
-pub(crate) use skills::{SKILL_TOOLS, Skills};
+#[cfg(feature = "agent")]
+pub(crate) use skills::Skills;
 pub use snapshot::{LookupError, PluginInfo, Snapshot};
 pub use trust::Untrusted;
 #[cfg(feature = "agent")]
@@ -42,3 +44,6 @@ pub use crate::{
     audit::AuditError,
     sandbox::{CacheError, ComponentError},
 };
+
+/// The tools through which skills are read, whose names no plugin may take.
+pub(crate) const SKILL_TOOLS: [&str; 2] = ["load_skill", "read_skill_file"];

@@ -5,13 +5,11 @@ use std::{fmt::Write, sync::Arc};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{PluginInfo, snapshot::pick};
+use super::{PluginInfo, SKILL_TOOLS, snapshot::pick};
 use crate::{
     plugin::{Contents, Skill},
     tool::{Body, Content, Effect, Entry, Failure, MAX_DESCRIPTION, Output, Tool},
 };
-
-pub const SKILL_TOOLS: [&str; 2] = ["load_skill", "read_skill_file"];
 
 /// The skills of some plugins, by their full names.
 #[derive(Clone, Default)]

@@ -100,6 +100,7 @@ impl Server {
         &self.0.stopping
     }
 
+    #[cfg(feature = "http")]
     pub(super) fn is_connected(&self) -> bool {
         self.0.connected.get().is_some_and(Result::is_ok)
     }

@@ -152,6 +152,7 @@ impl Index {
     }
 
     /// An index of other tools, whose calls are recorded as this one's are.
+    #[cfg(feature = "agent")]
     pub(crate) fn beside(
         &self,
         entries: impl IntoIterator<Item = Entry>,
