@@ -61,8 +61,9 @@ fn calls_that_come_together_are_each_answered_though_input_then_closes() {
         json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": {"name": name, "arguments": arguments}}).to_string()
     };
     let quick = (1..=500).map(|id| request(id, "echo__say", json!({"text": id.to_string()})));
+    // The last is still under way when the input ends, however long the others take.
     let slow = request(0, "mischief__misbehave", json!({"how": "sleep"}));
-    client.write_line(&[slow].into_iter().chain(quick).collect::<Vec<_>>().join("\n"));
+    client.write_line(&quick.chain([slow]).collect::<Vec<_>>().join("\n"));
     client.end_input();
     let mut replies: Vec<_> = (0..=500).map(|_| client.reply()).collect();
     replies.sort_by_key(|reply| reply["id"].as_u64());

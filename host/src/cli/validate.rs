@@ -96,6 +96,7 @@ struct Names {
     agents: Vec<String>,
     servers: Vec<String>,
     native: Vec<String>,
+    off: Vec<String>,
 }
 
 impl Names {
@@ -117,6 +118,7 @@ impl Names {
             native: native
                 .map(|server| format!("{} ({})", server.name, server.declaration.command_line()))
                 .collect(),
+            off: contents.off.iter().map(ToString::to_string).collect(),
         }
     }
 }
@@ -127,7 +129,7 @@ pub fn write_plugin(plugin: &PluginInfo) -> io::Result<()> {
     let title = format!("{} {}", plugin.name, plugin.version);
     writeln!(out, "{NAME}{}{NAME:#}  {FAINT}{}{FAINT:#}", Safe(title.trim_end()), Safe(root))?;
 
-    let Names { skills, commands, agents, servers, native } = Names::of(plugin);
+    let Names { skills, commands, agents, servers, native, off } = Names::of(plugin);
     let counted = [
         ("tool", &plugin.tools),
         ("skill", &skills),
@@ -138,7 +140,7 @@ pub fn write_plugin(plugin: &PluginInfo) -> io::Result<()> {
     let counted = counted.map(|(noun, names)| (count(names.len(), noun), names.join(", ")));
     let others = [
         ("native, outside the sandbox", native.join(", ")),
-        ("switched off", plugin.contents.off.join(", ")),
+        ("switched off", off.join(", ")),
         ("left out", plugin.left_out.join(", ")),
         ("shipped, and not run", plugin.contents.not_run.join(", ")),
     ];
@@ -175,7 +177,7 @@ fn plugin_json(plugin: &PluginInfo) -> Value {
         "commands": names.commands,
         "agents": names.agents,
         "mcp": names.servers,
-        "off": plugin.contents.off,
+        "off": names.off,
         "native": names.native,
         "notRun": plugin.contents.not_run,
         "needs": plugin.needs.iter().map(|need| json!({

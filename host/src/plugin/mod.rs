@@ -20,12 +20,12 @@ pub(crate) use agents::project_agents;
 pub use commands::Command;
 pub use fault::{Fault, Finding};
 pub(crate) use manifest::Manifest;
-pub(crate) use reader::Reader;
+pub(crate) use reader::{DATA_VARIABLES, ROOT_VARIABLES, Reader};
 pub use servers::{Declaration, DeclaredServer, Transport};
 pub(crate) use servers::{Piece, pieces};
 pub use skill_files::SkillFileError;
 pub use skills::Skill;
-pub use switches::{Part, Switch, Switches};
+pub use switches::{Off, Part, Switch, Switches};
 pub(crate) use tool_items::Request;
 pub use tool_items::ToolItem;
 
@@ -43,8 +43,8 @@ pub struct Contents {
     pub agents: Vec<AgentDefinition>,
     /// Its MCP servers.
     pub servers: Vec<DeclaredServer>,
-    /// What is switched off: a kind of part such as `mcp`, or one part such as `mcp:tracker`.
-    pub off: Vec<String>,
+    /// What is switched off.
+    pub off: Vec<Off>,
     /// The kinds of part that it ships and Toolcrib does not run, such as `hooks`.
     pub not_run: Vec<&'static str>,
 }

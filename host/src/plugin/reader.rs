@@ -9,6 +9,9 @@ use std::{
 use super::{Fault, Finding, switches::Chooser};
 use crate::files::{Inputs, has_extension, is_hidden};
 
+/// The variables that stand for a plugin's folder, and for the folder of its data.
+pub const ROOT_VARIABLES: [&str; 2] = ["PLUGIN_ROOT", "CLAUDE_PLUGIN_ROOT"];
+pub const DATA_VARIABLES: [&str; 2] = ["PLUGIN_DATA", "CLAUDE_PLUGIN_DATA"];
 pub const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_ENTRIES: usize = 10_000;
 const MAX_DEPTH: usize = 16;
@@ -182,9 +185,9 @@ impl<'a> Reader<'a> {
     /// Puts the plugin's own folders in place of their variables.
     pub(super) fn expand(&self, text: &str) -> String {
         let mut text = text.to_owned();
-        for (name, folder) in [("PLUGIN_ROOT", &self.real_root), ("PLUGIN_DATA", &self.data)] {
-            for variable in [format!("${{{name}}}"), format!("${{CLAUDE_{name}}}")] {
-                text = text.replace(&variable, &folder.to_string_lossy());
+        for (names, folder) in [(ROOT_VARIABLES, &self.real_root), (DATA_VARIABLES, &self.data)] {
+            for name in names {
+                text = text.replace(&format!("${{{name}}}"), &folder.to_string_lossy());
             }
         }
         text

@@ -48,6 +48,28 @@ impl fmt::Display for Part {
     }
 }
 
+/// What is switched off. It reads `mcp` for a kind of part, and `mcp:tracker` for one part.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Off {
+    /// The kind of part.
+    pub part: Part,
+    /// Which one, unless it is all of them.
+    pub name: Option<String>,
+}
+
+impl Off {
+    pub(crate) fn covers(&self, part: Part, name: &str) -> bool {
+        self.part == part && self.name.as_ref().is_none_or(|own| own == name)
+    }
+}
+
+impl fmt::Display for Off {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.part.fmt(f)?;
+        self.name.iter().try_for_each(|name| write!(f, ":{name}"))
+    }
+}
+
 /// Which parts of one kind to keep.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(untagged, expecting = "a switch is true, false, or a list of the names to keep")]
@@ -82,7 +104,7 @@ impl Switches {
     pub(crate) fn apply_to_lone_component(
         &self,
         name: &str,
-        off: &mut Vec<String>,
+        off: &mut Vec<Off>,
     ) -> (bool, Vec<Finding>) {
         let mut choosers = Part::ALL.map(|part| self.chooser(part));
         let [tools, ..] = &mut choosers;
@@ -106,7 +128,7 @@ pub struct Chooser<'a> {
     part: Part,
     switch: &'a Switch,
     offered: BTreeMap<String, PathBuf>,
-    off: Vec<String>,
+    off: Vec<Off>,
     findings: Vec<Finding>,
 }
 
@@ -133,12 +155,12 @@ impl Chooser<'_> {
     }
 
     pub fn turn_off(&mut self, name: &str) {
-        self.off.push(format!("{}:{name}", self.part));
+        self.off.push(Off { part: self.part, name: Some(name.to_owned()) });
     }
 
-    pub fn finish(mut self, off: &mut Vec<String>) -> Vec<Finding> {
+    pub fn finish(mut self, off: &mut Vec<Off>) -> Vec<Finding> {
         if self.is_off() {
-            off.push(self.part.to_string());
+            off.push(Off { part: self.part, name: None });
         }
         off.append(&mut self.off);
         if let Switch::Only(names) = self.switch {

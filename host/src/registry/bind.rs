@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::{PluginInfo, SKILL_TOOLS, Snapshot, snapshot::pick, toolkits::Unknown};
 use crate::{
-    plugin::{AgentDefinition, Request, ToolItem},
+    plugin::{AgentDefinition, Part, Request, ToolItem},
     tool::{Collision, Entry, Options, Suggestion, Toolkit, ToolkitError, names},
 };
 
@@ -302,11 +302,7 @@ impl Binder<'_> {
             });
         let plugin = plugin.and_then(|plugin| self.snapshot.plugin(plugin).ok());
         plugin.is_some_and(|plugin| {
-            plugin
-                .contents
-                .off
-                .iter()
-                .any(|off| off == "agents" || off.strip_prefix("agents:") == Some(name))
+            plugin.contents.off.iter().any(|off| off.covers(Part::Agents, name))
         })
     }
 }

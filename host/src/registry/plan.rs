@@ -10,7 +10,7 @@ use super::{
 use crate::{
     audit::AuditLog,
     config::{Config, PluginConfig},
-    plugin::AgentDefinition,
+    plugin::{AgentDefinition, Part},
     sandbox::Sandbox,
     tool::{Caller, Index, Limits, Recorder, Share, Tool, Toolkit, ToolkitError},
     upstream::Server,
@@ -168,12 +168,10 @@ impl Planned {
                 None => unknown.push(Unknown { prefix, why: Why::NotStarted(name) }),
             }
         }
-        let off = self.info.contents.off.iter().filter_map(|off| {
-            match off.split_once(':').unwrap_or((off, "")) {
-                ("mcp", server) if !server.is_empty() => Some(self.prefix(server)),
-                ("mcp" | "tools", _) => Some(String::new()),
-                _ => None,
-            }
+        let off = self.info.contents.off.iter().filter_map(|off| match (off.part, &off.name) {
+            (Part::Mcp, Some(server)) => Some(self.prefix(server)),
+            (Part::Mcp | Part::Tools, _) => Some(String::new()),
+            _ => None,
         });
         unknown.extend(off.map(|prefix| Unknown { prefix, why: Why::Off }));
         (tools, unknown)

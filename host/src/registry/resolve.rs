@@ -173,7 +173,7 @@ impl Admitted {
             tools.extend(self.tools(builder, sandbox, component, given, problems)?);
         }
         if settings.has_no_taker
-            && !self.unit.contents.off.iter().any(|off| off.starts_with("tools"))
+            && !self.unit.contents.off.iter().any(|off| off.part == plugin::Part::Tools)
         {
             problems.push(
                 self.in_settings(builder, Problem::error(settings::SettingsError::Unexpected)),

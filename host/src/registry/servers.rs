@@ -16,7 +16,9 @@ use super::{
 };
 use crate::{
     grant::{Grant, Grants, HostPattern, Need, Reach},
-    plugin::{Declaration, DeclaredServer, Piece, Transport, pieces},
+    plugin::{
+        DATA_VARIABLES, Declaration, DeclaredServer, Piece, ROOT_VARIABLES, Transport, pieces,
+    },
     tool::Limits,
     upstream::{Target, Way},
 };
@@ -167,10 +169,10 @@ impl Preparing<'_> {
     }
 
     fn folder_named(&self, variable: &str) -> Option<PathBuf> {
-        match variable.strip_prefix("CLAUDE_").unwrap_or(variable) {
-            "PLUGIN_ROOT" => Some(self.unit.folder.clone()),
-            "PLUGIN_DATA" => self.unit.data.clone(),
-            _ if ["CLAUDE_PROJECT_DIR", "workspace"].contains(&variable) => {
+        match variable {
+            _ if ROOT_VARIABLES.contains(&variable) => Some(self.unit.folder.clone()),
+            _ if DATA_VARIABLES.contains(&variable) => self.unit.data.clone(),
+            "CLAUDE_PROJECT_DIR" | "workspace" => {
                 path::absolute(PathBuf::from(".").join(&self.builder.workspace)).ok()
             }
             _ => None,
@@ -214,10 +216,7 @@ impl Preparing<'_> {
             BASIC_VARIABLES.iter().copied().chain(self.grants.env.iter().map(String::as_str));
         let mut env: BTreeMap<String, OsString> =
             passed.filter_map(|name| Some((name.to_owned(), env::var_os(name)?))).collect();
-        for name in ["PLUGIN_ROOT", "PLUGIN_DATA", "CLAUDE_PLUGIN_ROOT", "CLAUDE_PLUGIN_DATA"]
-            .into_iter()
-            .filter(|_| !self.is_own())
-        {
+        for name in ROOT_VARIABLES.into_iter().chain(DATA_VARIABLES).filter(|_| !self.is_own()) {
             env.extend(self.folder_named(name).map(|folder| (name.to_owned(), folder.into())));
         }
         let (root, data) = (self.unit.folder.clone(), self.unit.data.clone());

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     config::PluginConfig,
     files::Inputs,
-    plugin::{Contents, DeclaredServer, Fault, Manifest, Part, Reader, Switches},
+    plugin::{Contents, DeclaredServer, Fault, Manifest, Off, Part, Reader, Switches},
     sandbox::Source,
     tool::{Suggestion, names},
 };
@@ -126,7 +126,9 @@ pub fn read(
         let (file, line) = (config.path().map(Into::into), config.line_of(&["mcp", name]));
         let mut contents = Contents::default();
         match server.declaration.transport() {
-            _ if server.declaration.disabled => contents.off.push(Part::Mcp.to_string()),
+            _ if server.declaration.disabled => {
+                contents.off.push(Off { part: Part::Mcp, name: None })
+            }
             Ok(_) => contents.servers.push(DeclaredServer {
                 name: name.clone(),
                 declaration: server.declaration.clone(),

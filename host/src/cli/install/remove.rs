@@ -1,0 +1,26 @@
+//! `toolcrib remove`
+
+use anyhow::Result;
+use clap::Args;
+
+use super::pins::Pins;
+use crate::cli::{Exit, Project, terminal};
+
+#[derive(Args)]
+pub struct Remove {
+    /// The plugin's name
+    plugin: String,
+}
+
+impl Remove {
+    pub fn run(self, project: &Project) -> Result<Exit> {
+        let mut pins = Pins::read(project)?;
+        let table = pins.remove(&self.plugin)?;
+        pins.save(project)?;
+        terminal::note("removed", &self.plugin);
+        if let Some(table) = table {
+            terminal::note("removed", format_args!("its table in the config, which was:\n{table}"));
+        }
+        Ok(Exit::Done)
+    }
+}

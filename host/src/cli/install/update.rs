@@ -1,0 +1,69 @@
+//! `toolcrib update`
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use super::{given_as, pins::Pins, show_warnings, tell};
+use crate::{
+    cli::{Exit, Project, terminal},
+    grant::Grant,
+};
+
+#[derive(Args)]
+pub struct Update {
+    /// The plugins to update [default: all that are pinned]
+    plugins: Vec<String>,
+}
+
+impl Update {
+    pub async fn run(self, project: &Project) -> Result<Exit> {
+        let mut pins = Pins::read(project)?;
+        let names = match self.plugins {
+            named if named.is_empty() => pins.lock.plugin.keys().cloned().collect(),
+            named => named,
+        };
+        // What cannot be loaded now has had no need shown, so all of its needs are new.
+        let (before, mut moved) = (pins.resolve(project).await.ok(), Vec::new());
+        for name in names {
+            let old = pins.get(&name)?.clone();
+            let fetched = async { pins.installer.latest(&old.source.parse()?).await };
+            let new = tell(
+                fetched
+                    .await
+                    .with_context(|| format!("nothing was changed, because of `{name}`"))?,
+            );
+            if new.content == old.content {
+                terminal::note("unchanged", &name);
+            } else {
+                moved.push((name.clone(), new.pinned.clone()));
+                pins.lock.plugin.insert(name, new);
+            }
+        }
+        if moved.is_empty() {
+            return Ok(Exit::Done);
+        }
+        let after = pins.review(project).await?;
+        pins.save(project)?;
+        for (name, pinned) in moved {
+            terminal::note("updated", format_args!("{name}, to {pinned}"));
+            let Ok(plugin) = given_as(&after, &name) else { continue };
+            let old = before.as_ref().and_then(|before| given_as(before, &name).ok());
+            let is_old = |grant: &Grant| {
+                old.is_some_and(|old| old.needs.iter().any(|need| need.grant == *grant))
+            };
+            for need in plugin.needs.iter().filter(|need| !is_old(&need.grant)) {
+                let state = if plugin.grants.meet(&need.grant) {
+                    "It has that already".to_owned()
+                } else {
+                    format!("`toolcrib allow {name}` grants it")
+                };
+                terminal::note(
+                    "new need",
+                    format_args!("{}: {}\n{state}", need.grant, need.reason),
+                );
+            }
+            show_warnings(&after, plugin);
+        }
+        Ok(Exit::Done)
+    }
+}
