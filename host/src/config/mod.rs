@@ -138,7 +138,7 @@ impl Config {
         let path = path.as_ref();
         let config = match path.symlink_metadata() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Self::from_source(Source { path: Some(path.to_owned()), text: String::new() })
+                Self::from_source(Source::new(Some(path.to_owned()), String::new()))
             }
             _ => Self::read(path),
         };
@@ -173,17 +173,17 @@ impl Config {
 
     /// The text that this was read from.
     pub fn text(&self) -> &str {
-        &self.source.text
+        self.source.text()
     }
 
     /// What this config's file would give if it held `text`.
     pub fn with_text(&self, text: String) -> Result<Self, ConfigError> {
-        Self::from_source(Source { path: self.source.path.clone(), text })
+        Self::from_source(Source::new(self.source.path.clone(), text))
     }
 
     /// Reads a config from TOML text. Relative paths in it start at the current folder.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        Self::from_source(Source { path: None, text: text.to_owned() })
+        Self::from_source(Source::new(None, text.to_owned()))
     }
 
     fn from_source(source: Source) -> Result<Self, ConfigError> {

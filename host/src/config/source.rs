@@ -1,8 +1,10 @@
 //! The text of a config, kept so that problems can point into it.
 
 use std::{
+    collections::HashMap,
     fs, io,
     path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
 };
 
 use serde::de::DeserializeOwned;
@@ -53,24 +55,31 @@ impl ConfigError {
 #[derive(Debug, Clone, Default)]
 pub struct Source {
     pub path: Option<PathBuf>,
-    pub text: String,
+    text: String,
+    /// Made at the first question, and kept, as a large config may raise thousands.
+    outline: Arc<OnceLock<Outline>>,
 }
 
 impl Source {
+    pub fn new(path: Option<PathBuf>, text: String) -> Self {
+        Self { path, text, outline: Arc::default() }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
         let unreadable = |cause| ConfigError::Unreadable { path: path.to_owned(), cause };
         if fs::metadata(path).map_err(unreadable)?.len() > MAX_BYTES {
             return Err(ConfigError::TooLarge { path: path.to_owned() });
         }
-        Ok(Self {
-            text: fs::read_to_string(path).map_err(unreadable)?,
-            path: Some(path.to_owned()),
-        })
+        Ok(Self::new(Some(path.to_owned()), fs::read_to_string(path).map_err(unreadable)?))
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
         toml::from_str(&self.text).map_err(|error| {
-            let line = error.span().map(|span| self.line_at(span.start));
+            let line = error.span().map(|span| Lines::of(&self.text).at(span.start));
             let mut message = error.message().to_owned();
             if let Some((line, text)) =
                 line.and_then(|line| Some((line, self.text.lines().nth(line - 1)?)))
@@ -82,24 +91,62 @@ impl Source {
     }
 
     pub fn line_of(&self, keys: &[&str]) -> Option<usize> {
-        let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
-        let found = keys.iter().scan(&root, |parent, &name| {
-            let (start, value) = match parent {
-                DeValue::Array(items) => {
-                    items.get(name.parse::<usize>().ok()?).map(|item| (item.span().start, item))?
-                }
-                _ => parent
-                    .as_table()?
-                    .get_key_value(name)
-                    .map(|(key, value)| (key.span().start, value))?,
-            };
-            *parent = value.get_ref();
-            Some(start)
-        });
-        found.last().map(|offset| self.line_at(offset))
+        let outline = self.outline.get_or_init(|| Outline::of(&self.text));
+        keys.iter()
+            .scan(outline, |parent, &key| {
+                *parent = parent.children.get(key)?;
+                Some(parent.line)
+            })
+            .last()
+    }
+}
+
+/// The line of each key, and of each item of a list under its index.
+#[derive(Debug, Default)]
+struct Outline {
+    line: usize,
+    children: HashMap<String, Self>,
+}
+
+impl Outline {
+    fn of(text: &str) -> Self {
+        let root = DeTable::parse(text).map(|root| DeValue::Table(root.into_inner()));
+        root.map(|root| Self::under(&root, 0, &Lines::of(text))).unwrap_or_default()
     }
 
-    fn line_at(&self, offset: usize) -> usize {
-        self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+    fn under(value: &DeValue, offset: usize, lines: &Lines) -> Self {
+        let children = match value {
+            DeValue::Table(table) => table
+                .iter()
+                .map(|(key, value)| {
+                    (
+                        key.get_ref().to_string(),
+                        Self::under(value.get_ref(), key.span().start, lines),
+                    )
+                })
+                .collect(),
+            DeValue::Array(items) => items
+                .iter()
+                .enumerate()
+                .map(|(index, item)| {
+                    (index.to_string(), Self::under(item.get_ref(), item.span().start, lines))
+                })
+                .collect(),
+            _ => HashMap::new(),
+        };
+        Self { line: lines.at(offset), children }
+    }
+}
+
+/// Where each line ends.
+struct Lines(Vec<usize>);
+
+impl Lines {
+    fn of(text: &str) -> Self {
+        Self(memchr::memchr_iter(b'\n', text.as_bytes()).collect())
+    }
+
+    fn at(&self, offset: usize) -> usize {
+        self.0.partition_point(|&end| end < offset) + 1
     }
 }

@@ -19,11 +19,11 @@ impl Host {
         let config_files = self.config_files();
         let mut config: Stamps = config_files.into_iter().map(|path| (path, None)).collect();
         config = look(&config).await.0;
-        let mut is_behind = self
-            .plan()
-            .config
-            .read_again()
-            .is_ok_and(|now| now.text() != self.plan().config.text());
+        // The config was read before it had a stamp, so only its text shows a change since then.
+        let mut is_behind = {
+            let loaded = &self.plan().config;
+            loaded.read_again().is_ok_and(|now| now.text() != loaded.text())
+        };
         let (mut last, mut pause) = (Stamps::new(), PAUSE);
         loop {
             tokio::time::sleep(pause).await;
