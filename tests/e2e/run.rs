@@ -1,19 +1,13 @@
 //! `toolcrib run`
 #![cfg(unix)]
 
-use std::{
-    fs::File,
-    io::{Read, Write},
-    os::unix::ffi::OsStrExt,
-    process::Stdio,
-};
+use std::{io::Read, process::Stdio};
 
-use rustix::pty;
 use serde_json::json;
 
 use crate::support::{
     Project, Run, assert_says,
-    guests::{TOOLCRIB, test_server},
+    guests::test_server,
     model::{APIS, Model, call},
 };
 
@@ -95,6 +89,12 @@ fn only_the_servers_that_the_agent_uses_start_and_without_a_terminal_the_answer_
 #[cfg(target_os = "linux")]
 #[test]
 fn a_terminal_is_asked_even_when_input_is_piped() {
+    use std::{fs::File, io::Write, os::unix::ffi::OsStrExt};
+
+    use rustix::pty;
+
+    use crate::support::guests::TOOLCRIB;
+
     let model = Model::start();
     let project = project(&model, "openai", "plugin.echo.effects.say = 'destructive'");
     let screen = pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY).unwrap();

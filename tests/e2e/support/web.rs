@@ -10,7 +10,7 @@ use std::{
     thread,
 };
 
-use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::PrivateKeyDer};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 #[derive(Clone, Default)]
 pub struct Web {
@@ -60,9 +60,10 @@ impl Web {
     }
 
     /// Serves HTTPS as `localhost`, and returns the certificate as PEM too.
+    #[cfg(target_os = "linux")]
     pub fn start_secure(answer: Answer) -> (Self, String) {
         let own = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-        let key = PrivateKeyDer::Pkcs8(own.signing_key.serialize_der().into());
+        let key = rustls::pki_types::PrivateKeyDer::Pkcs8(own.signing_key.serialize_der().into());
         let tls = ServerConfig::builder_with_provider(
             rustls::crypto::aws_lc_rs::default_provider().into(),
         )
