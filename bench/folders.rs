@@ -11,7 +11,7 @@ pub fn run() {
     let (runtime, project) = (runtime(), Project::with(&[]));
     heading(&["job", "time"]);
     let text = format!(
-        "---\ndescription: Use it: now\ntools: [plugin:a]\n---\n{}",
+        "---\ndescription: Use it: now\ntools: [plugin:p0]\n---\n{}",
         "Some instructions.\n".repeat(300)
     );
     for plugins in [10, 100, 1000] {

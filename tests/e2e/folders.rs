@@ -455,3 +455,15 @@ fn validate_shows_all_that_a_plugin_brings() {
 "#;
     assert_eq!(project.run(&["validate"]).ends(0, &["ships hooks"]).stdout, expected);
 }
+
+#[tokio::test]
+async fn an_unwrapped_error_shows_its_problems_and_not_what_the_plugins_hold() {
+    let stray = "---\ndescription: An agent.\ntools: [plugin:gone]\n---\nYou help.\n";
+    let project = Project::with(&[]);
+    project.write("plugins/p/skills/a/SKILL.md", SKILL);
+    project.write("plugins/p/agents/b.md", stray);
+    let error = builder("").plugin_dir(project.root().join("plugins")).load().await.unwrap_err();
+    assert_eq!(error.plugins[0].contents.skills.len(), 1);
+    let shown = format!("{error:?}");
+    assert!(shown.contains("gone") && !shown.contains("Do it."), "{shown}");
+}

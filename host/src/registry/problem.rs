@@ -233,7 +233,6 @@ impl fmt::Display for Problem {
 }
 
 /// A load that failed, with every problem that it found.
-#[derive(Debug)]
 #[non_exhaustive]
 pub struct LoadError {
     /// The errors and the warnings. At least one is an error.
@@ -267,6 +266,13 @@ impl fmt::Display for LoadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let errors = self.problems.iter().filter(|problem| problem.severity == Severity::Error);
         f.write_str(&errors.map(Problem::to_string).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+/// This is what `unwrap` and `main` print, and the plugins hold the whole text of each skill.
+impl fmt::Debug for LoadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LoadError").field("problems", &self.problems).finish_non_exhaustive()
     }
 }
 
