@@ -68,7 +68,6 @@ async fn granted_folders_work_under_both_their_paths() {
     let scene = Scene::new(GRANTS).await;
     for (line, expected) in [
         ("read docs/a.txt", "doc"),
-        ("read ./docs/a.txt", "doc"),
         ("read ROOT/docs/a.txt", "doc"),
         ("read out/near", "out"),
         ("list docs", "2"),
@@ -89,12 +88,42 @@ async fn granted_folders_work_under_both_their_paths() {
 }
 
 #[tokio::test]
+async fn a_path_may_start_with_a_dot() {
+    for grants in [GRANTS, "allow.read = ['.']\nallow.write = ['out']"] {
+        let scene = Scene::new(grants).await;
+        for (line, expected) in [
+            ("read ./docs/a.txt", "doc"),
+            ("read .//./docs//a.txt", "doc"),
+            ("size ./docs/a.txt", "3"),
+            ("list ./docs", "2"),
+            ("list ./docs/", "2"),
+            ("mkdir ./out/new", "done"),
+            ("write ./out/new/b.txt hello", "done"),
+            ("rename ./out/new/b.txt ./out/c.txt", "done"),
+            ("read out/c.txt", "hello"),
+            ("remove ./out/c.txt", "done"),
+            ("rmdir ./out/new", "done"),
+        ] {
+            assert_eq!(scene.run("attempt", line).await.expect(line), expected, "{line}");
+        }
+        for line in ["write ./docs/a.txt x", "write ./outer x", "write ./out/../secret.txt x"] {
+            scene.denied("attempt", line).await;
+        }
+        // Only at the root does a folder's name stand for that folder.
+        let inside = scene.run("attempt", "read docs/./out/a.txt").await;
+        assert_eq!(inside.unwrap_err().kind(), ErrorKind::ToolFailed);
+    }
+}
+
+#[tokio::test]
 async fn no_path_or_link_leads_out() {
     let scene = Scene::new(GRANTS).await;
     for line in [
         "read secret.txt",
         "read ROOT/secret.txt",
         "read docs/../secret.txt",
+        "read ./secret.txt",
+        "read ./docs/../secret.txt",
         "read docs/leak",
         "read out/up/secret.txt",
         "read out/absolute",

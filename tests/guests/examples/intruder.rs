@@ -29,6 +29,7 @@ fn attempt(what: &str, #[default("")] a: &str, #[default("")] b: &str) -> Result
     match what {
         "read" => return Ok(fs::read_to_string(a)?),
         "list" => return Ok(fs::read_dir(a)?.count().to_string()),
+        "size" => return Ok(fs::metadata(a)?.len().to_string()),
         "env" => return Ok(format!("{:?}", std::env::vars().collect::<Vec<_>>())),
         "invoke" => {
             let arguments: serde_json::Value = serde_json::from_str(b)?;
@@ -37,6 +38,7 @@ fn attempt(what: &str, #[default("")] a: &str, #[default("")] b: &str) -> Result
         "write" => fs::write(a, b)?,
         "touch" => File::open(a)?.set_modified(std::time::UNIX_EPOCH)?,
         "mkdir" => fs::create_dir(a)?,
+        "rmdir" => fs::remove_dir(a)?,
         "remove" => fs::remove_file(a)?,
         "rename" => fs::rename(a, b)?,
         "hard-link" => fs::hard_link(a, b)?,

@@ -4,6 +4,7 @@
 use std::{hint::black_box, mem::forget, time::Duration};
 
 /// Misbehaves in the named way. Returns any text that it makes.
+#[inline(never)] // A test looks for it in a backtrace.
 pub fn misbehave(how: &str) -> String {
     match how {
         "spin" => loop {

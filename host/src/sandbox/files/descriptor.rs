@@ -25,10 +25,12 @@ use crate::grant::Refusal;
 
 type Handle = Resource<Descriptor>;
 
-/// Operations that need nothing but the right to read, or to write, their descriptor.
+/// Operations that need nothing but the right to read, or to write, their descriptor. `at` names the
+/// argument that is a path from it.
 macro_rules! forward {
-    ($($intent:ident $name:ident($($argument:ident: $ty:ty),*) -> $returned:ty;)*) => {$(
+    ($($intent:ident $name:ident($($argument:ident: $ty:ty),*) -> $returned:ty $(, at $path:ident)?;)*) => {$(
         async fn $name(&mut self, descriptor: Handle, $($argument: $ty),*) -> FsResult<$returned> {
+            $(let (descriptor, $path) = self.route(descriptor, $path);)?
             self.admit(&descriptor, $intent)?;
             let result = self.wasi.$name(descriptor, $($argument),*).await;
             self.watch($intent, result)
@@ -41,17 +43,17 @@ impl HostDescriptor for Files<'_> {
         Read advise(offset: u64, length: u64, advice: Advice) -> ();
         Read get_flags() -> DescriptorFlags;
         Read metadata_hash() -> MetadataHashValue;
-        Read metadata_hash_at(flags: PathFlags, path: String) -> MetadataHashValue;
+        Read metadata_hash_at(flags: PathFlags, path: String) -> MetadataHashValue, at path;
         Read read(length: u64, offset: u64) -> (Vec<u8>, bool);
-        Read readlink_at(path: String) -> String;
+        Read readlink_at(path: String) -> String, at path;
         Read stat() -> DescriptorStat;
-        Read stat_at(flags: PathFlags, path: String) -> DescriptorStat;
+        Read stat_at(flags: PathFlags, path: String) -> DescriptorStat, at path;
         Read sync() -> ();
         Read sync_data() -> ();
-        Write remove_directory_at(path: String) -> ();
+        Write remove_directory_at(path: String) -> (), at path;
         Write set_times(accessed: NewTimestamp, modified: NewTimestamp) -> ();
-        Write set_times_at(flags: PathFlags, path: String, accessed: NewTimestamp, modified: NewTimestamp) -> ();
-        Write unlink_file_at(path: String) -> ();
+        Write set_times_at(flags: PathFlags, path: String, accessed: NewTimestamp, modified: NewTimestamp) -> (), at path;
+        Write unlink_file_at(path: String) -> (), at path;
     }
 
     async fn get_type(&mut self, descriptor: Handle) -> FsResult<DescriptorType> {
@@ -70,6 +72,7 @@ impl HostDescriptor for Files<'_> {
         how: OpenFlags,
         flags: DescriptorFlags,
     ) -> FsResult<Handle> {
+        let (folder, path) = self.route(folder, path);
         let changes = how.intersects(OpenFlags::CREATE | OpenFlags::TRUNCATE)
             || flags.contains(DescriptorFlags::WRITE);
         let intent = if changes { Write } else { Read };
@@ -102,6 +105,7 @@ impl HostDescriptor for Files<'_> {
     }
 
     async fn create_directory_at(&mut self, folder: Handle, path: String) -> FsResult<()> {
+        let (folder, path) = self.route(folder, path);
         self.admit(&folder, Write)?;
         self.charge(ENTRY_BYTES)?;
         let result = self.wasi.create_directory_at(folder, path).await;
@@ -115,6 +119,8 @@ impl HostDescriptor for Files<'_> {
         to: Handle,
         to_path: String,
     ) -> FsResult<()> {
+        let (from, from_path) = self.route(from, from_path);
+        let (to, to_path) = self.route(to, to_path);
         self.admit(&from, Write)?;
         self.admit(&to, Write)?;
         // A link that is moved is a new link to whoever follows it from outside the sandbox.
@@ -183,6 +189,7 @@ impl HostDescriptor for Files<'_> {
     }
 
     fn drop(&mut self, descriptor: Handle) -> wasmtime::Result<()> {
+        self.open.mounts.remove(&descriptor.rep());
         if self.wasi.table.get(&descriptor).is_ok() {
             return HostDescriptor::drop(&mut self.wasi, descriptor);
         }

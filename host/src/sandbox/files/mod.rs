@@ -7,6 +7,7 @@ mod preopens;
 mod stream;
 
 use std::{
+    collections::HashMap,
     fs::File,
     sync::{Arc, Weak},
 };
@@ -49,6 +50,8 @@ pub struct OpenFiles {
     files: Vec<Weak<File>>,
     /// Each listing holds all of a folder's names in memory.
     listings: usize,
+    /// The name of each mount, by the guest's handle to it.
+    mounts: HashMap<u32, String>,
     /// Whether a path has been missed under the mount `.`, where it may have been meant as absolute.
     pub missed_a_path: bool,
 }

@@ -56,6 +56,38 @@ impl preopens::Host for Files<'_> {
         if !preopens.has_current_folder() {
             folders.push((Resource::new_own(table.push(NotGranted)?.rep()), "/".to_owned()));
         }
+        self.open.mounts.extend(folders.iter().map(|(folder, name)| (folder.rep(), name.clone())));
         Ok(folders)
     }
+}
+
+impl Files<'_> {
+    /// A C library that is linked with no current folder looks for `./docs/a` at the root, and not
+    /// in `docs`. This picks the mount that was meant, from among those that the guest holds anyway.
+    pub(super) fn route(
+        &self,
+        folder: Resource<Descriptor>,
+        path: String,
+    ) -> (Resource<Descriptor>, String) {
+        let mounts = &self.open.mounts;
+        let is_root = mounts.get(&folder.rep()).is_some_and(|name| name == "/" || name == ".");
+        if !is_root || !path.starts_with("./") {
+            return (folder, path);
+        }
+        let matches = mounts.iter().filter_map(|(&rep, name)| Some((rep, below(name, &path)?)));
+        match matches.min_by_key(|(_, rest)| rest.len()) {
+            Some((rep, "")) => (Resource::new_borrow(rep), ".".to_owned()),
+            Some((rep, rest)) => (Resource::new_borrow(rep), rest.to_owned()),
+            None => (folder, path),
+        }
+    }
+}
+
+/// What is left of a relative path below the mount with this name.
+fn below<'a>(name: &str, mut path: &'a str) -> Option<&'a str> {
+    while let Some(rest) = path.strip_prefix("./") {
+        path = rest.trim_start_matches('/');
+    }
+    let rest = path.strip_prefix(name).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+    Some(rest.trim_start_matches('/'))
 }
