@@ -74,20 +74,20 @@ impl Files<'_> {
         if !is_root || !path.starts_with("./") {
             return (folder, path);
         }
-        let matches = mounts.iter().filter_map(|(&rep, name)| Some((rep, below(name, &path)?)));
-        match matches.min_by_key(|(_, rest)| rest.len()) {
-            Some((rep, "")) => (Resource::new_borrow(rep), ".".to_owned()),
-            Some((rep, rest)) => (Resource::new_borrow(rep), rest.to_owned()),
-            None => (folder, path),
+        let mut plain = path.as_str();
+        while let Some(rest) = plain.strip_prefix("./") {
+            plain = rest.trim_start_matches('/');
         }
+        let matches = mounts.iter().filter_map(|(&rep, name)| Some((rep, below(name, plain)?)));
+        let Some((rep, rest)) = matches.min_by_key(|(_, rest)| rest.len()) else {
+            return (folder, path);
+        };
+        let rest = rest.trim_start_matches('/');
+        (Resource::new_borrow(rep), if rest.is_empty() { "." } else { rest }.to_owned())
     }
 }
 
-/// What is left of a relative path below the mount with this name.
-fn below<'a>(name: &str, mut path: &'a str) -> Option<&'a str> {
-    while let Some(rest) = path.strip_prefix("./") {
-        path = rest.trim_start_matches('/');
-    }
-    let rest = path.strip_prefix(name).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
-    Some(rest.trim_start_matches('/'))
+/// What follows this mount's name in a path that starts with it.
+fn below<'a>(name: &str, path: &'a str) -> Option<&'a str> {
+    path.strip_prefix(name).filter(|rest| rest.is_empty() || rest.starts_with('/'))
 }
