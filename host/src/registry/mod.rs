@@ -4,6 +4,7 @@
 //! gives a plan. The plan and what its MCP servers offer make a snapshot.
 
 mod agents;
+mod audit;
 mod bind;
 mod builder;
 mod database;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    AuditError, Builder, Cause, Database, PluginInfo, Problem, ServerError, Severity,
+    Builder, Cause, Database, PluginInfo, Problem, ServerError, Severity,
+    audit::open_audit,
     discover::discover,
     grants::Granter,
     plan::{Plan, Planned},
@@ -11,8 +12,6 @@ use super::{
     unit::{self, Table, Unit},
 };
 use crate::{
-    audit::{AuditLog, DEFAULT_BOUND},
-    config::Audit,
     files::Inputs,
     grant::{Grants, Need},
     plugin,
@@ -293,22 +292,4 @@ fn open_sandbox(
         problems.extend(sandbox.open_cache(folder.clone()).err().map(Problem::warning));
     }
     Some(Arc::new(sandbox))
-}
-
-fn open_audit(
-    builder: &Builder,
-    before: Option<&Plan>,
-    problems: &mut Vec<Problem>,
-) -> Option<Arc<AuditLog>> {
-    if let Some(before) = before.filter(|before| before.config.audit == builder.config.audit) {
-        return before.audit.clone();
-    }
-    let path = builder.audit_path().filter(|_| !builder.is_lenient)?;
-    let is_default = builder.config.audit == Audit::Default;
-    let opened = path
-        .map_err(AuditError)
-        .and_then(|path| AuditLog::open(path, is_default.then_some(DEFAULT_BOUND)));
-    // A read-only home folder should not stop a user who never asked for a log.
-    let severity = if is_default { Problem::warning } else { Problem::error };
-    opened.map_err(|error| problems.push(severity(error))).ok().map(Arc::new)
 }
