@@ -1,8 +1,11 @@
 //! The audit log: one JSON line for each call, written by a thread of its own.
+//!
+//! A write that fails leaves only whole lines in the file. The rest wait in memory and are tried
+//! again. When that memory is full, further calls are counted, and the count is logged instead.
 
 use std::{
     fs::{self, File},
-    io::{self, Write},
+    io::{self, Read, Seek, SeekFrom, Write},
     path::PathBuf,
     sync::{Arc, Once},
     time::{Duration, SystemTime},
@@ -13,9 +16,9 @@ use serde::Serialize;
 
 use crate::tool::{ErrorKind, Record, Recorder};
 
-/// How long a line may wait for others to be written with.
+/// How long a line may wait for others to be written with, and the pause after a failed write.
 const BATCH_DELAY: Duration = Duration::from_millis(50);
-/// Past this, calls wait for the disk, so that no line is lost and memory stays bounded.
+/// Past this, calls wait for the disk. If the disk is failing, their lines are counted as lost.
 const MAX_PENDING_BYTES: usize = 4 << 20;
 /// The size at which the default log replaces the one before it.
 pub const DEFAULT_BOUND: u64 = 32 << 20;
@@ -39,14 +42,29 @@ struct Shared {
     bound: Option<u64>,
     pending: Mutex<Pending>,
     has_news: Condvar,
-    /// Held while writing, so that batches stay in order. It keeps a failure until someone asks.
-    failure: Mutex<Option<io::Error>>,
+    /// Held while writing, so that batches stay in order.
+    backlog: Mutex<Backlog>,
 }
 
+/// The lines that no write has been tried for.
 #[derive(Debug, Default)]
 struct Pending {
     lines: Vec<u8>,
+    /// Whether the last write failed, and has to be tried again.
+    has_backlog: bool,
     is_closed: bool,
+}
+
+/// What failed writes have left over.
+#[derive(Debug, Default)]
+struct Backlog {
+    lines: Vec<u8>,
+    /// How many calls came after `lines` and found no room there.
+    lost: usize,
+    /// How many were lost since the last flush, whether or not the log says so yet.
+    unreported: usize,
+    /// Why the last write failed, if it did.
+    failure: Option<io::Error>,
 }
 
 #[derive(Serialize)]
@@ -64,6 +82,10 @@ struct Line<'a> {
     micros: u64,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     refused: Vec<String>,
+}
+
+fn now() -> humantime::Rfc3339Timestamp {
+    humantime::format_rfc3339_millis(SystemTime::now().max(SystemTime::UNIX_EPOCH))
 }
 
 fn display<S: serde::Serializer>(
@@ -91,16 +113,27 @@ impl AuditLog {
             bound,
             pending: Mutex::default(),
             has_news: Condvar::new(),
-            failure: Mutex::default(),
+            backlog: Mutex::default(),
         };
         shared.open().map_err(|cause| shared.error(cause))?;
         Ok(Self { shared: Arc::new(shared), writer: Once::new() })
     }
 
-    /// Writes what is pending, and reports any failure since the last time.
+    /// Writes what is pending. It is an error if a line is still unwritten, or if one has been lost
+    /// since the last flush.
     pub fn flush(&self) -> Result<(), AuditError> {
         self.shared.write_pending();
-        self.shared.failure.lock().take().map_or(Ok(()), |cause| Err(self.shared.error(cause)))
+        let mut backlog = self.shared.backlog.lock();
+        let lost = std::mem::take(&mut backlog.unreported);
+        let cause = match &backlog.failure {
+            Some(error) => {
+                let missing = count_lines(&backlog.lines) + backlog.lost;
+                io::Error::new(error.kind(), format!("{error}; lines not written: {missing}"))
+            }
+            None if lost > 0 => io::Error::other(format!("lines lost while it failed: {lost}")),
+            None => return Ok(()),
+        };
+        Err(self.shared.error(cause))
     }
 }
 
@@ -108,7 +141,7 @@ impl Recorder for AuditLog {
     fn record(&self, record: Record<'_>) {
         let digest = blake3::hash(record.arguments.as_bytes()).to_hex();
         let line = Line {
-            time: humantime::format_rfc3339_millis(SystemTime::now().max(SystemTime::UNIX_EPOCH)),
+            time: now(),
             caller: record.caller.name(),
             tool: record.tool,
             component: record.digest,
@@ -129,7 +162,8 @@ impl Recorder for AuditLog {
 
         if is_full {
             self.shared.write_pending();
-        } else if is_first {
+        }
+        if is_first {
             self.writer.call_once(|| {
                 let shared = self.shared.clone();
                 // Without the thread, lines are written when there are many, and at the end.
@@ -147,6 +181,12 @@ impl Drop for AuditLog {
         self.shared.pending.lock().is_closed = true;
         self.shared.has_news.notify_one();
         self.shared.write_pending();
+        let backlog = self.shared.backlog.lock();
+        if backlog.failure.is_some() {
+            let (path, missing) =
+                (self.shared.path.display(), count_lines(&backlog.lines) + backlog.lost);
+            tracing::error!("the audit log {path} was closed. Lines not written: {missing}");
+        }
     }
 }
 
@@ -154,8 +194,9 @@ impl Shared {
     fn keep_writing(&self) {
         loop {
             let mut pending = self.pending.lock();
-            self.has_news
-                .wait_while(&mut pending, |pending| pending.lines.is_empty() && !pending.is_closed);
+            self.has_news.wait_while(&mut pending, |pending| {
+                pending.lines.is_empty() && !pending.has_backlog && !pending.is_closed
+            });
             if pending.is_closed {
                 return;
             }
@@ -166,28 +207,64 @@ impl Shared {
     }
 
     fn write_pending(&self) {
-        let mut failure = self.failure.lock();
-        let lines = std::mem::take(&mut self.pending.lock().lines);
-        if !lines.is_empty()
-            && let Err(error) = self.append(&lines)
-        {
-            if failure.is_none() {
-                tracing::error!("cannot write the audit log {}: {error}", self.path.display());
+        let mut backlog = self.backlog.lock();
+        let fresh = std::mem::take(&mut self.pending.lock().lines);
+        // Older lines go first. They also make room for the fresh ones.
+        let written = self.write_backlog(&mut backlog);
+        backlog.add(fresh);
+        let failure = written.and_then(|()| self.append(&mut backlog.lines)).err();
+        let path = self.path.display();
+        match (&backlog.failure, &failure) {
+            (None, Some(error)) => {
+                tracing::error!(
+                    "cannot write the audit log {path}: {error}. Trying again until it works"
+                );
             }
-            *failure = Some(error);
+            (Some(_), None) => tracing::info!("the audit log {path} is being written again"),
+            _ => {}
         }
+        self.pending.lock().has_backlog = failure.is_some();
+        self.has_news.notify_one();
+        backlog.failure = failure;
     }
 
-    /// Opens the file anew each time, since another process may have moved it aside.
-    fn append(&self, lines: &[u8]) -> io::Result<()> {
+    /// Writes the lines that were kept, and then a line that counts those that were not.
+    fn write_backlog(&self, backlog: &mut Backlog) -> io::Result<()> {
+        self.append(&mut backlog.lines)?;
+        if backlog.lost > 0 {
+            let line = serde_json::json!({"time": now().to_string(), "lost": backlog.lost});
+            self.append(&mut format!("{line}\n").into_bytes())?;
+            backlog.lost = 0;
+        }
+        Ok(())
+    }
+
+    /// Removes from `lines` those that it has written. It opens the file anew each time, since
+    /// another process may have moved it aside.
+    fn append(&self, lines: &mut Vec<u8>) -> io::Result<()> {
+        if lines.is_empty() {
+            return Ok(());
+        }
         let mut file = self.open()?;
         file.lock()?;
-        file.write_all(lines)?;
+        let start = end_last_line(&mut file)?;
+        if let Err(error) = file.write_all(lines) {
+            let written = file.metadata()?.len().saturating_sub(start).min(lines.len() as u64);
+            let whole = memchr::memrchr(b'\n', &lines[..written as usize]).map_or(0, |end| end + 1);
+            lines.drain(..whole);
+            if written > whole as u64 {
+                // If the file cannot be cut, the next write at least starts on a new line.
+                _ = file.set_len(start + whole as u64);
+            }
+            return Err(error);
+        }
+        *lines = Vec::new();
         if self
             .bound
             .is_some_and(|bound| fs::metadata(&self.path).is_ok_and(|log| log.len() > bound))
+            && let Err(error) = fs::rename(&self.path, self.path.with_added_extension("1"))
         {
-            fs::rename(&self.path, self.path.with_added_extension("1"))?;
+            tracing::error!("cannot rotate the audit log {}: {error}", self.path.display());
         }
         Ok(())
     }
@@ -206,6 +283,45 @@ impl Shared {
     }
 }
 
+impl Backlog {
+    /// Keeps the lines that there is room for, and counts the rest.
+    fn add(&mut self, fresh: Vec<u8>) {
+        if self.lines.is_empty() && self.lost == 0 {
+            self.lines = fresh;
+            return;
+        }
+        for line in fresh.split_inclusive(|&byte| byte == b'\n') {
+            if self.lost == 0 && self.lines.len() + line.len() <= MAX_PENDING_BYTES {
+                self.lines.extend_from_slice(line);
+            } else {
+                self.lost += 1;
+                self.unreported += 1;
+            }
+        }
+    }
+}
+
+/// Ends a line that a crash left unfinished, so that it does not spoil the next one. Returns the
+/// file's length, which is 0 for a pipe or a device.
+fn end_last_line(file: &mut File) -> io::Result<u64> {
+    let metadata = file.metadata()?;
+    if !metadata.is_file() || metadata.len() == 0 {
+        return Ok(0);
+    }
+    let mut last = [0];
+    file.seek(SeekFrom::End(-1))?;
+    file.read_exact(&mut last)?;
+    if last == *b"\n" {
+        return Ok(metadata.len());
+    }
+    file.write_all(b"\n")?;
+    Ok(metadata.len() + 1)
+}
+
+fn count_lines(lines: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', lines).count()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -215,7 +331,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let log = AuditLog::open(folder.path().join("log"), Some(3)).unwrap();
         for line in ["a\n", "b\n", "c\n", "d\n", "e\n"] {
-            log.shared.append(line.as_bytes()).unwrap();
+            log.shared.append(&mut line.into()).unwrap();
         }
         let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
         assert_eq!([read("log.1"), read("log")], ["c\nd\n", "e\n"]);

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use toolcrib::{CallContext, tool::Caller};
 
-use crate::support::{Project, guest, host, start_mischief};
+use crate::support::{Project, assert_says, eventually, guest, host, start_mischief};
 
 fn lines(path: impl AsRef<std::path::Path>) -> Vec<Value> {
     fs::read_to_string(path)
@@ -98,4 +98,93 @@ fn the_log_can_be_off_but_not_silently_broken() {
         .config("audit = '/dev/full'")
         .run(&["--config", "toolcrib.toml", "call", "echo.calls"])
         .ends(0, &["cannot write the audit log"]);
+}
+
+#[tokio::test]
+#[cfg(target_os = "linux")]
+async fn a_full_disk_tears_no_line_and_the_lines_are_written_once_there_is_room() {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
+    use crate::support::{guests::TOOLCRIB, served::Served};
+    let project = Project::with(&["echo"]);
+    // With this signal ignored, a write past the size limit fails as it does on a full disk.
+    let script = r#"trap '' XFSZ; exec "$0" serve --http 0 --no-auth --log-format json"#;
+    let served = Served::of(project.program("sh").args(["-c", script, TOOLCRIB]));
+    let (user, path) =
+        (served.stranger(), project.home().join(".local/state/toolcrib/audit.jsonl"));
+    let count = || fs::read_to_string(&path).unwrap().matches('\n').count();
+    let limit_files_to = |current| {
+        let limit = Rlimit { current, maximum: None };
+        prlimit(Some(Pid::from_child(&served.process)), Resource::Fsize, limit).unwrap();
+    };
+    user.call("echo__calls", json!({})).await;
+    eventually(async || count() == 1).await;
+
+    limit_files_to(Some(fs::metadata(&path).unwrap().len() * 5 / 2));
+    for _ in 0..10 {
+        user.call("echo__calls", json!({})).await;
+    }
+    served.logs("cannot write the audit log").await;
+    // Each write holds this lock until it has taken back what it could not finish.
+    let file = fs::File::open(&path).unwrap();
+    file.lock().unwrap();
+    assert_eq!(lines(&path).len(), 2);
+    file.unlock().unwrap();
+
+    limit_files_to(None);
+    eventually(async || count() == 11).await;
+    assert_eq!(lines(&path).len(), 11);
+}
+
+#[tokio::test]
+async fn calls_that_find_no_room_in_memory_are_counted_in_the_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("log");
+    let host = host(&["echo"], &format!("audit = {}", json!(path))).await;
+    // A folder in its place makes each write fail.
+    fs::remove_file(&path).unwrap();
+    fs::create_dir(&path).unwrap();
+    let context = CallContext::new(Caller::new("x".repeat(100_000)));
+    for _ in 0..100 {
+        host.call_with("echo.calls", json!({}), &context).await.result.unwrap();
+    }
+    assert_says(host.flush().unwrap_err(), &["lines not written: 100"]);
+
+    fs::remove_dir(&path).unwrap();
+    host.flush().unwrap();
+    host.call("echo.calls", json!({})).await.unwrap();
+    host.flush().unwrap();
+    let log = lines(&path);
+    let [kept @ .., gap, after] = &log[..] else { panic!("{log:?}") };
+    assert!((40..=42).contains(&kept.len()), "4 MiB of lines, and not {}", kept.len());
+    assert_eq!((&gap["lost"], &after["caller"]), (&json!(100 - kept.len()), &json!("local")));
+}
+
+#[test]
+fn a_line_that_a_crash_left_unfinished_does_not_spoil_the_next() {
+    let project = Project::with(&["echo"]);
+    project.write("log", r#"{"time":"20"#).config("audit = 'log'");
+    project.run(&["--config", "toolcrib.toml", "call", "echo.calls"]).ok();
+    let log = fs::read_to_string(project.root().join("log")).unwrap();
+    let (_, next) = log.split_once('\n').unwrap();
+    assert_eq!(serde_json::from_str::<Value>(next).unwrap()["tool"], "echo.calls");
+}
+
+#[tokio::test]
+#[cfg(unix)]
+async fn a_log_that_did_not_open_is_tried_again_at_each_reload() {
+    use crate::support::served::Served;
+    let project = Project::with(&["echo"]);
+    let path = project.home().join(".local/state/toolcrib/audit.jsonl");
+    fs::create_dir_all(&path).unwrap();
+    let served = Served::start(&project, &["--no-auth"]);
+    let user = served.stranger();
+    served.logs("cannot write the audit log").await;
+
+    fs::remove_dir(&path).unwrap();
+    project.write("plugins/second.wasm", guest("echo"));
+    served.logs("reloaded").await;
+    user.call("echo__calls", json!({})).await;
+    eventually(async || fs::read_to_string(&path).is_ok_and(|log| log.contains("echo.calls")))
+        .await;
 }

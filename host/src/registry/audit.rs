@@ -8,14 +8,16 @@ use crate::{
     config::Audit,
 };
 
-/// Keeps the log of the plan `before` if the setting is unchanged.
+/// Keeps the log of the plan `before` if the setting is unchanged. A log that did not open then is
+/// tried again, so that it either starts or is reported again.
 pub fn open_audit(
     builder: &Builder,
     before: Option<&Plan>,
     problems: &mut Vec<Problem>,
 ) -> Option<Arc<AuditLog>> {
-    if let Some(before) = before.filter(|before| before.config.audit == builder.config.audit) {
-        return before.audit.clone();
+    let unchanged = before.filter(|before| before.config.audit == builder.config.audit);
+    if let Some(log) = unchanged.and_then(|before| before.audit.clone()) {
+        return Some(log);
     }
     let path = builder.audit_path().filter(|_| !builder.is_lenient)?;
     let is_default = builder.config.audit == Audit::Default;
