@@ -93,7 +93,16 @@ pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'sta
     std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
 }
 
-#[cfg(any(feature = "agent", feature = "install"))]
+/// Whether a request to `url` would leave this machine unencrypted, to be read by any proxy or network.
+pub fn is_exposed(url: &url::Url) -> bool {
+    url.scheme() != "https" && !is_loopback(url)
+}
+
+/// Whether `url` has a user, a password or a query.
+pub fn may_hold_credential(url: &url::Url) -> bool {
+    !url.username().is_empty() || url.password().is_some() || url.query().is_some()
+}
+
 pub fn is_loopback(url: &url::Url) -> bool {
     match url.host() {
         Some(url::Host::Ipv4(address)) => address.is_loopback(),

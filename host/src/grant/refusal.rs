@@ -42,8 +42,10 @@ pub enum Refusal {
     BadUrl,
     /// Holding more than this many bytes of HTTP bodies at once.
     Bodies(usize),
-    /// A compressed response that might hide a secret.
+    /// A compressed or otherwise encoded response, which might hide a secret.
     Compressed,
+    /// A range of a response's bytes, which might hold a piece of a secret.
+    ByteRange,
     /// A raw socket or a name look-up.
     Socket,
     /// This function of the embedding program, which is not granted.
@@ -120,7 +122,13 @@ impl fmt::Display for Refusal {
             Self::Bodies(limit) => {
                 write!(f, "more than {} of HTTP bodies at once", ByteSize(*limit as u64))
             }
-            Self::Compressed => write!(f, "a compressed response to a request with a secret"),
+            Self::Compressed => {
+                write!(
+                    f,
+                    "a compressed response, or one in another coding that could hide a secret"
+                )
+            }
+            Self::ByteRange => write!(f, "a range of bytes, which could hold a piece of a secret"),
             Self::Socket => write!(
                 f,
                 "a raw socket or a name look-up, which no grant allows; it can use wasi:http"

@@ -102,6 +102,12 @@ impl Secret {
         host.matches(url) && (url.scheme() == "https" || (is_loopback && host.has_port()))
     }
 
+    /// Whether the secret is in a header's name, which is always in lower case.
+    pub(crate) fn is_in_name(&self, name: &HeaderName) -> bool {
+        let value = self.value.as_bytes();
+        name.as_str().as_bytes().windows(value.len()).any(|part| part.eq_ignore_ascii_case(value))
+    }
+
     /// Overwrites the secret wherever it is in `bytes`, keeping their length.
     pub(crate) fn scrub(&self, bytes: &mut [u8]) {
         let finder = memmem::Finder::new(&self.value);

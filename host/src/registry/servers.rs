@@ -21,6 +21,7 @@ use crate::{
     },
     tool::Limits,
     upstream::{Target, Way},
+    web,
 };
 
 /// What any process needs to find its programs, its home and its language.
@@ -71,6 +72,11 @@ pub enum ServerError {
     /// Its URL or a header is malformed.
     #[error("has a malformed {0}")]
     Malformed(String),
+    /// It would be sent what may be a credential, unencrypted.
+    #[error(
+        "has headers, a password or a query that would cross the network unencrypted. Use https in its `url`, or a tunnel to localhost"
+    )]
+    Unencrypted,
 }
 
 /// What one server asks for, and how to reach it if that is met.
@@ -260,6 +266,9 @@ impl Preparing<'_> {
             self.errors.push(ServerError::Malformed("`url`".to_owned()));
             return None;
         };
+        if web::is_exposed(&url) && (!headers.is_empty() || web::may_hold_credential(&url)) {
+            self.errors.push(ServerError::Unencrypted);
+        }
         let permit = self.grants.permit("POST", &url, false).ok();
         self.require(Grant::Net(server), permit.is_some());
         for secret in permit.iter().flat_map(|permit| &permit.secrets) {

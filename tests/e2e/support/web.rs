@@ -79,6 +79,12 @@ impl Web {
         format!("127.0.0.1:{}", self.port)
     }
 
+    /// An address that reaches this server on Linux, and that Toolcrib does not count as loopback.
+    #[cfg(target_os = "linux")]
+    pub fn outside_address(&self) -> String {
+        format!("0.0.0.0:{}", self.port)
+    }
+
     pub fn url(&self, path: &str) -> String {
         format!("http://{}{path}", self.address())
     }
@@ -125,6 +131,12 @@ impl Web {
             stream.by_ref().take(length).read_to_string(&mut request.body)?;
             self.requests.lock().unwrap().push(request.clone());
             let Reply { status, headers, body } = answer(&request);
+            // Such a body has its own framing, or ends with the connection.
+            if headers.contains("transfer-encoding") {
+                let reply =
+                    format!("HTTP/1.1 {status} -\r\nconnection: close\r\n{headers}\r\n{body}");
+                return stream.get_mut().write_all(reply.as_bytes());
+            }
             let reply = format!(
                 "HTTP/1.1 {status} -\r\ncontent-length: {}\r\n{headers}\r\n{body}",
                 body.len()
@@ -132,6 +144,13 @@ impl Web {
             stream.get_mut().write_all(reply.as_bytes())?;
         }
     }
+}
+
+/// The variables that name `proxy` as the proxy for everything.
+pub fn proxy_variables(proxy: &Web) -> Vec<(&'static str, String)> {
+    let named =
+        ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"].map(|name| (name, proxy.url("")));
+    named.into_iter().chain(["no_proxy", "NO_PROXY"].map(|name| (name, String::new()))).collect()
 }
 
 /// Echoes the request, except at `/to/URL`, `/bytes/COUNT`, `/gzip` and `/hang`.

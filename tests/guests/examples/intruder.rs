@@ -20,7 +20,7 @@ use wasip2::{
     },
 };
 
-plugin! { tools: [attempt, peek, request, query, send_whole, folder_types] }
+plugin! { tools: [attempt, peek, request, query, header_names, send_whole, folder_types] }
 
 /// Does `what` to `a` and `b`.
 #[tool]
@@ -153,6 +153,13 @@ fn query(
     headers: Option<BTreeMap<String, String>>,
 ) -> Result<String> {
     request(url, method, headers, 0)
+}
+
+/// The names of a response's headers.
+#[tool]
+fn header_names(url: &str) -> Result<String> {
+    let headers = Request::new("GET", url)?.send()?.headers;
+    Ok(headers.into_iter().map(|(name, _)| name + "\n").collect())
 }
 
 static KEPT: std::sync::Mutex<Option<File>> = std::sync::Mutex::new(None);

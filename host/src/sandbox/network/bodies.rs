@@ -26,7 +26,7 @@ impl Default for Room {
 }
 
 impl Room {
-    /// All of `body`, or `None` as soon as there is no room for it.
+    /// All of `body`, or `None` as soon as there is no room for it. Its trailers are dropped.
     pub async fn hold<B: Body<Data = Bytes>>(&self, body: B) -> Result<Option<Held>, B::Error> {
         let (mut body, mut held) = (pin!(body), Held { bytes: Vec::new(), room: None });
         while let Some(frame) = body.frame().await {

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Request, Response, header};
+use http::{HeaderValue, Request, Response, header};
 use http_body_util::{BodyExt, Full};
 use url::Url;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
-use super::{Sender, bodies};
+use super::{Sender, bodies, scrub};
 use crate::{
     grant::{HostPattern, Reach, Refusal, Secret},
     web::{AddressRefused, root_cause},
@@ -23,6 +23,7 @@ pub struct Exchange {
     request: reqwest::Request,
     body: WasiBody,
     reach: Reach,
+    /// Whether the plugin has any secret, for this server or another.
     has_secret: bool,
     patience: Option<Duration>,
 }
@@ -48,10 +49,9 @@ impl Exchange {
         }
         let permit = permit(parts.method.as_str())?;
 
-        let has_secret = !permit.secrets.is_empty();
+        let has_secret = !sender.access.grants.secrets.is_empty();
         if has_secret {
-            // A secret that comes back compressed could not be scrubbed.
-            parts.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+            scrub::ask_for_plain_response(&mut parts.headers);
         }
         for Secret { header: (name, value), .. } in permit.secrets {
             parts.headers.insert(name, value.clone());
@@ -90,14 +90,8 @@ impl Exchange {
             .map_err(|error| sender.explain(&error, &url))?;
 
         let (mut parts, body) = Response::from(response).into_parts();
-        if has_secret
-            && parts
-                .headers
-                .get_all(header::CONTENT_ENCODING)
-                .iter()
-                .any(|encoding| encoding != "identity")
-        {
-            return Err(sender.refuse(Refusal::Compressed));
+        if has_secret {
+            scrub::check_is_plain(&parts).map_err(|refusal| sender.refuse(refusal))?;
         }
         let mut body = sender
             .room
@@ -106,7 +100,7 @@ impl Exchange {
             .map_err(|error| sender.explain(&error, &url))?
             .ok_or_else(too_large)?;
         for secret in &sender.access.grants.secrets {
-            scrub_headers(secret, &mut parts.headers);
+            scrub::scrub_headers(secret, &mut parts.headers);
             secret.scrub(&mut body.bytes);
         }
         Ok(Response::from_parts(
@@ -128,15 +122,10 @@ impl Sender {
             Some(server) if cause.is::<AddressRefused>() => {
                 self.refuse(Refusal::PrivateAddress(server))
             }
-            _ => Error::InternalError(Some(cause.to_string())),
+            _ => {
+                let secrets = &self.access.grants.secrets;
+                Error::InternalError(Some(scrub::scrub_error(secrets, cause.to_string())))
+            }
         }
-    }
-}
-
-fn scrub_headers(secret: &Secret, headers: &mut HeaderMap) {
-    for value in headers.values_mut() {
-        let mut bytes = value.as_bytes().to_vec();
-        secret.scrub(&mut bytes);
-        *value = HeaderValue::from_bytes(&bytes).unwrap_or(HeaderValue::from_static(""));
     }
 }

@@ -4,6 +4,7 @@
 
 mod bodies;
 mod exchange;
+mod scrub;
 mod whole;
 
 use std::sync::Arc;
