@@ -15,7 +15,7 @@ use toolcrib::{
 };
 
 use crate::{
-    store::{database, unique},
+    store::{database, nested, unique},
     support::{
         Project, assert_says, builder, eventually,
         model::{APIS, Model, call, delegate},
@@ -284,6 +284,43 @@ async fn what_was_acknowledged_is_whole_after_a_kill() {
     assert_eq!(ada.json(&thread_path(&cut_off)).await["messages"][2]["content"], "done");
     let more = json!({"message": "more", "threadId": cut_off["threadId"]});
     assert_eq!(last(ada.post("/chat", more)).await["type"], "response.completed");
+}
+
+#[tokio::test]
+async fn a_thread_in_which_a_model_sent_very_deep_arguments_is_read_and_goes_on() {
+    for api in APIS {
+        let Scene { ada, .. } = &Scene::new(api, "");
+        let arguments = nested(126).to_string();
+        let script = json!([call("mischief__chatter", json!(arguments))]);
+        let created = messages(chat(ada, &script).send().await.unwrap()).await.remove(0);
+        let thread = ada.json(&thread_path(&created)).await;
+        assert_eq!(thread["messages"][1]["toolCalls"][0]["arguments"], arguments);
+        let more = json!({"message": "more", "threadId": created["threadId"]});
+        assert_eq!(last(ada.post("/chat", more)).await["type"], "response.completed");
+    }
+}
+
+#[tokio::test]
+async fn two_servers_never_run_one_thread_and_a_killed_one_lets_go() {
+    let mut scene = Scene::new("openai", "");
+    let second = Served::start(&scene.project, &[]);
+    let mut there = second.stranger();
+    there.token = scene.ada.token.clone();
+    let created = messages(chat(&scene.ada, &json!(["a"])).send().await.unwrap()).await.remove(0);
+    let say = |user: &User, message: &str| {
+        user.post("/chat", json!({"message": message, "threadId": created["threadId"]}))
+    };
+    assert_eq!(last(say(&there, "b")).await["type"], "response.completed");
+
+    let mut running = Events::of(say(&scene.ada, r#"["hang"]"#)).await;
+    running.until("response.output_text.delta").await;
+    for request in [say(&there, "c"), there.request(Method::DELETE, &thread_path(&created))] {
+        assert_eq!(status(request).await, 409);
+    }
+    assert_eq!(status(say(&second.user(&scene.project, &unique("bo")), "d")).await, 404);
+
+    scene.served.process.kill().unwrap();
+    eventually(async || status(say(&there, "e")).await == 200).await;
 }
 
 /// A real store, of which one operation fails or hangs.

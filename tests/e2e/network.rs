@@ -7,7 +7,7 @@ use toolcrib::{CallError, ErrorKind, Host, grant::Refusal};
 
 use crate::support::{
     Project, Run, assert_says, host,
-    web::{Web, echo},
+    web::{Reply, Request, Web, echo, proxy_variables},
 };
 
 const SECRET: &str = "s3cr3t-value";
@@ -232,6 +232,75 @@ fn a_secret_goes_to_its_one_server_and_never_to_the_guest() {
 
     assert_eq!(call(&project, &["intruder.attempt", "what=env"], &[]).ok().stdout, "[]\n");
     assert!(!fs::read_to_string(project.root().join("audit.jsonl")).unwrap().contains(SECRET));
+}
+
+/// Answers in the form that the path names.
+fn in_another_form(request: &Request) -> Reply {
+    let chunks = format!("6\r\nopaque\r\n0\r\nx-echo: {SECRET}\r\n\r\n");
+    let (status, headers) = match &request.path()[1..] {
+        "gzip" => (200, "transfer-encoding: gzip"),
+        "gzip-chunked" => (200, "transfer-encoding: gzip, chunked"),
+        "two-headers" => (200, "transfer-encoding: gzip\r\ntransfer-encoding: chunked"),
+        "chunked-twice" => (200, "transfer-encoding: chunked, chunked"),
+        "brotli" => (200, "content-encoding: identity, br"),
+        "utf-16" => (200, "content-type: text/plain; charset=UTF-16LE"),
+        "range" => (206, "content-range: bytes 0-3/99"),
+        "ranges" => (206, "content-type: multipart/byteranges; boundary=x"),
+        "page" => (206, "content-range: items 0-9/99"),
+        "name" => return Reply::new(200, format!("x-{SECRET}: 1\r\nx-kept: 1\r\n"), ""),
+        _ => (200, "transfer-encoding: chunked"),
+    };
+    Reply::new(status, format!("{headers}\r\n"), chunks)
+}
+
+#[test]
+fn a_response_in_which_a_secret_could_hide_is_refused() {
+    let (web, other) = (Web::start(in_another_form), Web::start(in_another_form));
+    let project = with_secret(&[web.address(), other.address()], &web.address());
+    let get = |url: String| call(&project, &["intruder.request", &format!("url={url}")], &[]);
+    for path in ["/gzip", "/gzip-chunked", "/two-headers", "/chunked-twice", "/brotli", "/utf-16"] {
+        get(web.url(path)).ends(1, &["could hide a secret"]);
+    }
+    for url in [web.url("/range"), web.url("/ranges"), other.url("/range")] {
+        get(url).ends(1, &["a range of bytes"]);
+    }
+    for path in ["/chunked", "/page"] {
+        assert_says(get(web.url(path)).ok().stdout, &["opaque"]);
+    }
+
+    web.requests();
+    let headers = r#"headers={"range": "Bytes=0-3", "te": "gzip", "accept-charset": "utf-16"}"#;
+    call(&project, &["intruder.request", &format!("url={}", web.url("/")), headers], &[]).ok();
+    let request = &web.requests()[0];
+    assert_eq!(["range", "te", "accept-charset"].map(|name| request.header(name)), [""; 3]);
+}
+
+#[test]
+fn a_secret_does_not_come_back_as_a_headers_name() {
+    let web = Web::start(in_another_form);
+    let project = with_secret(&[web.address()], &web.address());
+    let arguments = ["intruder.header_names", &format!("url={}", web.url("/name"))];
+    assert_says(call(&project, &arguments, &[]).ok().stdout, &["x-kept"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn no_key_of_a_model_or_an_mcp_server_leaves_the_machine_unencrypted() {
+    let (web, proxy, project) = (Web::start(echo), Web::start(echo), Project::with(&[]));
+    let at = web.outside_address();
+    let model = "model.default.name = 'm'\nmodel.default.url";
+    for (config, command) in [
+        (format!("{model} = 'http://{at}'\nmodel.default.key_env = 'TOKEN'"), "run hi"),
+        (format!("{model} = 'http://me:{SECRET}@{at}'"), "run hi"),
+        (format!("mcp.s = {{ url = 'http://{at}', headers.X-Key = '${{TOKEN}}' }}"), "list"),
+        (format!("mcp.s.url = 'http://{at}/mcp?key=${{TOKEN}}'"), "list"),
+    ] {
+        let mut toolcrib = project.config(&config).command(&["--config", "toolcrib.toml"]);
+        toolcrib.args(command.split(' ')).env("TOKEN", SECRET).envs(proxy_variables(&proxy));
+        let run = Run::of(&mut toolcrib, "").ends(2, &["unencrypted", "https"]);
+        assert!(!run.stderr.contains(SECRET), "{run:?}");
+    }
+    assert_eq!((web.connections(), proxy.connections()), (0, 0));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use toolcrib::{
     registry::Database,
 };
 
-use crate::support::{Project, assert_says};
+use crate::support::{Project, assert_says, guests::repository, served::Served};
 
 pub fn database(project: &Project) -> Database {
     let url = std::env::var("TOOLCRIB_TEST_DATABASE");
@@ -24,6 +24,16 @@ pub fn database(project: &Project) -> Database {
 /// A name that no other test or run has, since a PostgreSQL is shared.
 pub fn unique(name: &str) -> String {
     format!("{name}_{:x}", fastrand::u64(..))
+}
+
+/// A file that the first release wrote.
+pub fn stored_by_v1(name: &str) -> Vec<u8> {
+    std::fs::read(repository().join("tests/stored/v1").join(name)).unwrap()
+}
+
+/// An object with `levels` levels of nesting.
+pub fn nested(levels: usize) -> Value {
+    (0..levels).fold(json!(1), |inner, _| Value::from_iter([("a", inner)]))
 }
 
 fn thread(at: i64) -> Thread {
@@ -112,4 +122,54 @@ async fn a_file_that_is_no_store_or_a_later_one_is_left_alone() {
         .await
         .unwrap();
     assert_says(open("later.db").list("", 0, 1).await.unwrap_err(), &["a later Toolcrib"]);
+}
+
+#[tokio::test]
+async fn the_first_releases_database_opens_whole() {
+    let project = Project::with(&[]);
+    project.write("old.db", stored_by_v1("threads.db")).config("http.database = 'old.db'");
+    let served = Served::start(&project, &["--no-auth", "--config", "toolcrib.toml"]);
+    let expected: Value = serde_json::from_slice(&stored_by_v1("thread.json")).unwrap();
+    let path = format!("/threads/{}", expected["id"].as_str().unwrap());
+    assert_eq!(served.stranger().json(&path).await, expected);
+}
+
+/// The store writes these rows just as the first release did, which could not read them.
+#[tokio::test]
+async fn arguments_of_any_depth_come_back() {
+    let project = Project::with(&[]);
+    let store = SqlStore::new(database(&project));
+    let with = |arguments: Value| {
+        let mut message: Message = serde_json::from_value(first_format()[1].take()).unwrap();
+        let Message::Assistant { tool_calls, .. } = &mut message else { panic!("not a reply") };
+        tool_calls[0].arguments = arguments;
+        message
+    };
+    for (levels, expected) in [
+        (124, nested(124)),
+        (125, nested(125)),
+        (127, nested(127)),
+        (200, nested(200).to_string().into()),
+    ] {
+        let thread = thread(1);
+        store.create("ada", &thread, &[said("go"), with(nested(levels))]).await.unwrap();
+        let (_, messages) = store.get("ada", &thread.id).await.unwrap().unwrap();
+        assert_eq!(messages, [said("go"), with(expected)], "{levels}");
+    }
+}
+
+#[tokio::test]
+#[cfg(unix)]
+async fn a_thread_has_one_lock_by_any_path_to_its_file() {
+    let project = Project::with(&[]);
+    let open = |name: &str| SqlStore::new(Database::Sqlite(project.root().join(name)));
+    let (first, second) = (open("threads.db"), open("link.db"));
+    let held = first.try_lock("ada", "one").await.unwrap().unwrap();
+    std::os::unix::fs::symlink("threads.db", project.root().join("link.db")).unwrap();
+    for (owner, id, is_free) in [("ada", "one", false), ("ada", "two", true), ("bo", "one", true)] {
+        assert_eq!(second.try_lock(owner, id).await.unwrap().is_some(), is_free, "{owner} {id}");
+    }
+    drop(held);
+    assert!(second.try_lock("ada", "one").await.unwrap().is_some());
+    assert_eq!(std::fs::read_dir(project.root().join("threads.db.locks")).unwrap().count(), 0);
 }

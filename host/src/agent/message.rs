@@ -5,6 +5,9 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// JSON parsers commonly stop at 128 levels, and messages and requests add levels of their own.
+const MAX_ARGUMENT_DEPTH: usize = 100;
+
 /// One turn of a conversation.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "lowercase", rename_all_fields = "camelCase")]
@@ -42,8 +45,21 @@ pub struct ToolCall {
     pub id: String,
     /// The tool's wire name.
     pub name: String,
-    /// An object, or else whatever the model wrote.
+    /// An object, or else whatever the model wrote. Past 100 levels of nesting, it is the JSON text.
     pub arguments: Value,
+}
+
+/// Whether `arguments` could make the JSON that holds them too deep to be read.
+pub(super) fn is_too_deep(arguments: &Value) -> bool {
+    fn exceeds(value: &Value, levels: usize) -> bool {
+        let inside = |child| exceeds(child, levels - 1);
+        match value {
+            Value::Array(items) => levels == 0 || items.iter().any(inside),
+            Value::Object(fields) => levels == 0 || fields.values().any(inside),
+            _ => false,
+        }
+    }
+    exceeds(arguments, MAX_ARGUMENT_DEPTH)
 }
 
 /// The tokens that a run and its sub-agents took, as far as their servers said.

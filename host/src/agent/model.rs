@@ -15,11 +15,11 @@ use genai::{
 use http::{HeaderValue, header::RETRY_AFTER};
 use serde_json::{Value, json};
 
-use super::{Message, ToolCall, Usage};
+use super::{Message, ToolCall, Usage, message::is_too_deep};
 use crate::{
     config::{Api, ModelConfig},
     tool::{Entry, names::shorten},
-    web::{Clients, root_cause},
+    web::{Clients, is_exposed, may_hold_credential, root_cause},
 };
 
 const RETRIES: u32 = 4;
@@ -75,6 +75,10 @@ pub struct Hidden(Vec<ContentPart>);
 
 impl Model {
     pub fn new(config: &ModelConfig, web: &Clients) -> Result<Self, String> {
+        if is_exposed(&config.url) && (config.key_env.is_some() || may_hold_credential(&config.url))
+        {
+            return Err("its key would cross the network unencrypted. Use https in its `url`, or a tunnel to localhost. If it needs no key, remove `key_env`, and any user, password or query from the `url`".to_owned());
+        }
         let key = config.key_env.as_ref().map(|name| {
             let key = env::var(name).ok().map(|key| key.trim().to_owned());
             key.filter(|key| !key.is_empty() && HeaderValue::from_str(key).is_ok()).ok_or(format!(
@@ -242,6 +246,8 @@ fn read_end(end: StreamEnd) -> Result<Reply, ModelError> {
                 fn_arguments: arguments,
                 ..
             }) => {
+                let arguments =
+                    if is_too_deep(&arguments) { arguments.to_string().into() } else { arguments };
                 // Where a server counts its calls from one, genai fills the gap with the start of the first.
                 calls.pop_if(|last| {
                     (&last.id, &last.name) == (&id, &name)
@@ -302,9 +308,9 @@ impl Conversation {
                         .map(ContentPart::from_text),
                 );
                 parts.extend(tool_calls.iter().map(|call| {
-                    // Servers refuse a history whose arguments are not an object.
-                    let fn_arguments =
-                        if call.arguments.is_object() { call.arguments.clone() } else { json!({}) };
+                    // Servers refuse a history whose arguments are not an object, or are very deep.
+                    let is_accepted = call.arguments.is_object() && !is_too_deep(&call.arguments);
+                    let fn_arguments = if is_accepted { call.arguments.clone() } else { json!({}) };
                     let (call_id, fn_name) = (call.id.clone(), call.name.clone());
                     ContentPart::ToolCall(chat::ToolCall {
                         call_id,

@@ -1,6 +1,10 @@
 //! Conversations that outlive their runs.
 
+mod lock_file;
 mod sql;
+mod stored;
+
+use std::any::Any;
 
 use async_trait::async_trait;
 use serde::Serialize;
@@ -28,6 +32,18 @@ pub struct Thread {
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct StoreError(#[from] pub Box<dyn std::error::Error + Send + Sync>);
+
+/// The sole right to run or delete one thread. Dropping it gives the right up.
+pub struct ThreadLock {
+    _guard: Box<dyn Any + Send + Sync>,
+}
+
+impl ThreadLock {
+    /// A lock that is released by dropping `guard`.
+    pub fn new(guard: impl Any + Send + Sync) -> Self {
+        Self { _guard: Box::new(guard) }
+    }
+}
 
 /// Keeps threads. Each belongs to an owner, and to any other it does not exist. What a method
 /// writes is written whole or not at all, and outlasts a crash once the method has returned.
@@ -62,4 +78,12 @@ pub trait Store: Send + Sync {
 
     /// Removes a thread, and says whether there was one.
     async fn delete(&self, owner: &str, id: &str) -> Result<bool, StoreError>;
+
+    /// Locks a thread against the other processes that use this store, or returns `None` if one
+    /// of them has it. The thread need not exist yet. A lock must end when its process does.
+    ///
+    /// The default locks nothing, which suits a store that only one server uses.
+    async fn try_lock(&self, _owner: &str, _id: &str) -> Result<Option<ThreadLock>, StoreError> {
+        Ok(Some(ThreadLock::new(())))
+    }
 }

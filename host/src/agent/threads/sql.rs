@@ -11,7 +11,9 @@ use sqlx::{
 };
 use tokio::sync::OnceCell;
 
-use super::{Message, Store, StoreError, Thread};
+use super::{
+    Message, Store, StoreError, Thread, ThreadLock, lock_file::LockFile, stored::read_message,
+};
 use crate::{files, registry::Database};
 
 /// The version of each is its position, from one. None may ever change: add another.
@@ -154,8 +156,7 @@ impl Store for SqlStore {
             .bind(id).bind(owner).fetch_all(&mut *connection).await?;
         let row = sqlx::query_as("SELECT id, agent, title, created_at, updated_at FROM toolcrib_threads WHERE id = $1 AND owner = $2")
             .bind(id).bind(owner).fetch_optional(&mut *connection).await?;
-        let messages =
-            texts.iter().map(|text| serde_json::from_str(text)).collect::<Result<_, _>>()?;
+        let messages = texts.iter().map(|text| read_message(text)).collect::<Result<_, _>>()?;
         Ok(row.map(|row| (thread(row), messages)))
     }
 
@@ -173,6 +174,17 @@ impl Store for SqlStore {
             .execute(self.pool().await?)
             .await?;
         Ok(deleted.rows_affected() > 0)
+    }
+
+    async fn try_lock(&self, owner: &str, id: &str) -> Result<Option<ThreadLock>, StoreError> {
+        // With PostgreSQL, the server's table of runs keeps replicas apart.
+        let Database::Sqlite(file) = &self.database else { return Ok(Some(ThreadLock::new(()))) };
+        // The first use creates the file.
+        self.pool().await?;
+        let lock = LockFile::try_lock(file, owner, id).map_err(|error| {
+            StoreError(format!("cannot lock a thread in {}.locks: {error}", file.display()).into())
+        })?;
+        Ok(lock.map(ThreadLock::new))
     }
 }
 

@@ -16,7 +16,7 @@ use super::{
     roster::{Link, Order},
     threads::promptly,
 };
-use crate::tool::CancellationToken;
+use crate::{agent::threads::ThreadLock, tool::CancellationToken};
 
 /// Those on this replica. They are reached only through their user, so no other can so much as name one.
 #[derive(Default)]
@@ -31,6 +31,8 @@ struct Table {
 struct Controls {
     cancellation: CancellationToken,
     questions: HashMap<String, oneshot::Sender<bool>>,
+    /// Keeps other processes off the run's thread.
+    thread_lock: Option<ThreadLock>,
 }
 
 /// A run's place among its user's. However the run ends, dropping this gives the place back.
@@ -74,14 +76,20 @@ pub async fn count(app: &App, user: &User) -> Result<usize, Refusal> {
     }
 }
 
-pub async fn check_is_idle(app: &App, user: &User, thread: &str) -> Result<(), Refusal> {
+/// Locks a thread that has no run under way.
+pub async fn lock_if_idle(app: &App, user: &User, thread: &str) -> Result<ThreadLock, Refusal> {
     let is_busy = match app.threads.link(&app.server).await? {
         Some(link) => {
             promptly(link.threads(user.caller.name())).await?.contains(&Some(thread.to_owned()))
         }
         None => user.runs.0.lock().threads.contains(thread),
     };
-    if is_busy { Err(busy()) } else { Ok(()) }
+    if is_busy { Err(busy()) } else { lock(app, user, thread).await }
+}
+
+async fn lock(app: &App, user: &User, thread: &str) -> Result<ThreadLock, Refusal> {
+    let store = app.threads.store(&app.server)?;
+    promptly(store.try_lock(user.caller.name(), thread)).await?.ok_or_else(busy)
 }
 
 fn busy() -> Refusal {
@@ -110,8 +118,11 @@ impl Seat {
                 thread.as_ref().is_some_and(|thread| table.threads.contains(thread)),
             )?;
             table.threads.extend(thread.clone());
-            let controls =
-                Controls { cancellation: cancellation.clone(), questions: HashMap::new() };
+            let controls = Controls {
+                cancellation: cancellation.clone(),
+                questions: HashMap::new(),
+                thread_lock: None,
+            };
             table.by_id.insert(id.clone(), controls);
             Self { user: user.clone(), id, cancellation, thread, link }
         };
@@ -120,6 +131,12 @@ impl Seat {
                 admit(others.len(), thread.is_some() && others.contains(&seat.thread))
             };
             promptly(link.enter(user, &seat.id, thread, admits)).await??;
+        }
+        if let Some(thread) = thread {
+            let held = lock(app, user, thread).await?;
+            if let Some(run) = user.runs.0.lock().by_id.get_mut(&seat.id) {
+                run.thread_lock = Some(held);
+            }
         }
         Ok(seat)
     }

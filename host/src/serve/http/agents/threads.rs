@@ -176,8 +176,7 @@ pub async fn delete(
     id: Id,
 ) -> Result<StatusCode, Refusal> {
     let id = id.map_err(|_| no_such_thread())?;
-    runs::check_is_idle(&app, &user, &id).await?;
-    let deleted =
-        promptly(app.threads.store(&app.server)?.delete(user.caller.name(), checked(&id)?)).await?;
+    let _lock = runs::lock_if_idle(&app, &user, checked(&id)?).await?;
+    let deleted = promptly(app.threads.store(&app.server)?.delete(user.caller.name(), &id)).await?;
     deleted.then_some(StatusCode::NO_CONTENT).ok_or_else(no_such_thread)
 }
