@@ -18,8 +18,15 @@ use futures_util::stream;
 use tar::EntryType;
 use toolcrib::config::Lock;
 
-use crate::support::{Project, Run, assert_says, guest, scripted};
+use crate::{
+    store::stored_by_v1,
+    support::{
+        Project, Run, assert_says, guest, scripted,
+        web::{Reply, Request, Web, echo, proxy_variables},
+    },
+};
 
+const TOKEN: &str = "s3cr3t";
 const SKILL: &str = "---\ndescription: Reviews.\n---\nLook twice.\n";
 
 /// A repository, with one commit of these files.
@@ -215,6 +222,7 @@ fn a_marketplaces_entry_leads_to_its_plugin_and_is_its_manifest() {
     let other = copy_of(&project);
     other.run(&["fetch"]).ok();
     assert_says(other.run(&["validate"]).ok().stdout, &["near 2.0", "near:look", "far.run"]);
+    assert_says(read(&project, "toolcrib.lock"), &["manifest = "]);
 }
 
 #[test]
@@ -295,4 +303,180 @@ fn the_first_format_of_the_lockfile_opens_and_a_bad_one_is_named() {
             project.run(&[command]).ends(2, &["toolcrib.lock", phrase]);
         }
     }
+}
+
+#[test]
+fn the_first_releases_lockfile_fetches_its_plugin() {
+    let (origin, project) = (Project::with(&[]), Project::with(&[]));
+    git(origin.write("bundle", stored_by_v1("origin.bundle")), &["clone", "bundle", "clone"]);
+    let url = url::Url::from_file_path(origin.root().join("clone")).unwrap();
+    let lock = String::from_utf8(stored_by_v1("toolcrib.lock")).unwrap();
+    project.write("toolcrib.lock", lock.replace("file:///ORIGIN", url.as_str()));
+    project.run(&["fetch"]).ends(0, &["fetched: origin"]);
+    project.run(&["validate"]).ok();
+}
+
+/// Runs a command with these variables, and checks that it neither shows nor pins the token.
+#[track_caller]
+fn discreetly(project: &Project, words: &[&str], variables: &[(&str, String)]) -> Run {
+    let before = read(project, "toolcrib.lock");
+    let run = Run::of(project.command(words).envs(variables.iter().cloned()), "");
+    assert!(!format!("{run:?}").contains(TOKEN), "{run:?}");
+    let after = read(project, "toolcrib.lock");
+    assert!(after == before || !after.contains(TOKEN), "{after}");
+    run
+}
+
+/// Redirects to the path's rest, if the request has the token or the login `me:s3cr3t`.
+fn private_redirect(request: &Request) -> Reply {
+    let (path, query) = request.path().split_once('?').unwrap_or((request.path(), ""));
+    if query.contains(TOKEN) || request.header("authorization") == "Basic bWU6czNjcjN0" {
+        Reply::new(302, format!("location: {}\r\n", &path[1..]), "")
+    } else {
+        Reply::new(401, "", "")
+    }
+}
+
+#[test]
+fn a_private_download_gets_its_token_from_the_environment_and_never_pins_it() {
+    let (files, gate) = (Project::with(&[]), Web::start(private_redirect));
+    let storage = serve(files.write("p.wasm", guest("scripted")));
+    let url = gate.url(&format!("/{storage}/p.wasm?ref=main"));
+    for prefix in [
+        gate.url(&format!("/?private_token={TOKEN}")),
+        format!("http://me:{TOKEN}@{}", gate.address()),
+    ] {
+        let (project, auth) = (Project::with(&[]), [("TOOLCRIB_DOWNLOAD_AUTH", prefix)]);
+        discreetly(&project, &["add", &format!("{url}&private_token={TOKEN}")], &[])
+            .ends(2, &["the lockfile would hold it", "TOOLCRIB_DOWNLOAD_AUTH"]);
+        discreetly(&project, &["add", &url], &auth).ok();
+        assert_says(read(&project, "toolcrib.lock"), &["p.wasm?ref=main\""]);
+
+        let other = copy_of(&project);
+        discreetly(&other, &["fetch"], &[]).ends(2, &["401", "TOOLCRIB_DOWNLOAD_AUTH"]);
+        discreetly(&other, &["fetch"], &[("TOOLCRIB_DOWNLOAD_AUTH", TOKEN.into())])
+            .ends(2, &["entry 1 of TOOLCRIB_DOWNLOAD_AUTH"]);
+        discreetly(&other, &["fetch"], &auth).ends(0, &["fetched: p"]);
+        discreetly(&other, &["update"], &auth).ends(0, &["unchanged: p"]);
+    }
+}
+
+#[test]
+fn a_token_that_an_early_release_pinned_still_fetches_and_is_not_shown_or_passed_on() {
+    let (files, project, gate) =
+        (Project::with(&[]), Project::with(&[]), Web::start(private_redirect));
+    let storage = serve(files.write("p.wasm", guest("scripted")));
+    project.run(&["add", &format!("{storage}/p.wasm")]).ok();
+    let pinning = |server: &str| {
+        let (old, url) = (Project::with(&[]), gate.url(&format!("/{server}/p.wasm?key={TOKEN}")));
+        let lock = read(&project, "toolcrib.lock").replace(&format!("{storage}/p.wasm"), &url);
+        old.write("toolcrib.lock", lock);
+        old
+    };
+    let old = pinning(&storage);
+    discreetly(&old, &["fetch"], &[]).ends(0, &["fetched: p"]);
+    discreetly(&old, &["update"], &[]).ends(2, &["TOOLCRIB_DOWNLOAD_AUTH"]);
+
+    let next = Web::start(echo);
+    discreetly(&pinning(&next.url("")), &["fetch"], &[]).ends(2, &["no longer has"]);
+    assert!(!next.requests()[0].head.contains(TOKEN));
+    let broken = read(&old, "toolcrib.lock").replacen(&format!("{TOKEN}\""), TOKEN, 1);
+    discreetly(old.write("toolcrib.lock", broken), &["fetch"], &[]).ends(2, &["toolcrib.lock:"]);
+}
+
+#[test]
+fn a_marketplaces_entry_that_may_hold_a_token_is_pinned_by_its_commit() {
+    let server = serde_json::json!({"url": "https://mcp.test", "headers": {"X-Key": TOKEN}});
+    let entries = serde_json::json!({"plugins": [
+        {"name": "served", "source": "./", "version": "2.0", "mcpServers": {"s": server}},
+        {"name": "linked", "source": "./", "homepage": format!("https://a.test/?key={TOKEN}")},
+        {"name": "led", "source": {"source": "url", "url": format!("https://a.test/x?key={TOKEN}")}},
+    ]});
+    let file = ".claude-plugin/marketplace.json";
+    let market =
+        repository(&[(file, entries.to_string().as_bytes()), ("x.wasm", &guest("scripted"))]);
+    let (project, from) = (Project::with(&[]), source(&market, ""));
+    for (name, status) in [("served", 0), ("linked", 0), ("led", 2)] {
+        discreetly(&project, &["add", &format!("{name}@{from}")], &[]).ends(status, &[]);
+    }
+    commit(&market, &[(file, b"{}")]);
+    discreetly(&copy_of(&project), &["fetch"], &[])
+        .ends(0, &["fetched: served", "fetched: linked"]);
+}
+
+/// The variables with which git takes `to` for `https://git.test/`.
+fn git_rewrite(to: &str) -> [(&'static str, String); 3] {
+    [
+        ("GIT_CONFIG_COUNT", "1".into()),
+        ("GIT_CONFIG_KEY_0", format!("url.{to}/.insteadOf")),
+        ("GIT_CONFIG_VALUE_0", "https://git.test/".into()),
+    ]
+}
+
+#[test]
+fn a_token_in_gits_own_message_is_not_shown() {
+    let web = Web::start(|_| Reply::new(401, "www-authenticate: Basic realm=\"git\"\r\n", ""));
+    let mut variables = git_rewrite(&format!("http://{TOKEN}@{}", web.address())).to_vec();
+    variables.extend([("GIT_TERMINAL_PROMPT", "0".into()), ("GIT_ASKPASS", String::new())]);
+    discreetly(&Project::with(&[]), &["add", "https://git.test/tools"], &variables)
+        .ends(2, &[&format!("…@{}", web.address())]);
+}
+
+/// The variable that gives Docker's login `me:s3cr3t` for this registry.
+fn docker_login(project: &Project, registry: &str) -> (&'static str, String) {
+    let logins = serde_json::json!({"auths": {registry: {"auth": "bWU6czNjcjN0"}}});
+    ("DOCKER_CONFIG", source(project.write("config.json", logins.to_string()), ""))
+}
+
+/// Checks that adding each of `sources`, which are given a server on loopback, passes the proxy by.
+fn assert_no_proxy_is_used(sources: fn(&Web) -> [String; 2]) {
+    let refuse = |_: &Request| Reply::new(404, "www-authenticate: Basic realm=\"all\"\r\n", "");
+    let (web, proxy, project) = (Web::start(refuse), Web::start(refuse), Project::with(&[]));
+    let mut variables = proxy_variables(&proxy);
+    variables.push(docker_login(&project, &web.address()));
+    variables.extend(git_rewrite(&web.url("")));
+    for source in sources(&web) {
+        discreetly(&project, &["add", &source], &variables).ends(2, &[]);
+        assert_eq!((web.requests().is_empty(), proxy.connections()), (false, 0), "{source}");
+    }
+}
+
+#[test]
+fn no_proxy_sees_a_registry_or_a_download_on_loopback() {
+    assert_no_proxy_is_used(|web| [format!("{}/text:1", web.address()), web.url("/text.wasm")]);
+}
+
+#[test]
+fn no_proxy_sees_a_repository_on_loopback() {
+    assert_no_proxy_is_used(|web| [web.url("/tools"), "https://git.test/tools".into()]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_registrys_password_goes_to_no_token_server_without_https() {
+    let registry = Web::start(|request| {
+        let outside = request.header("host").replace("127.0.0.1", "0.0.0.0");
+        Reply::new(
+            401,
+            format!("www-authenticate: Bearer realm=\"http://{outside}/token\"\r\n"),
+            "",
+        )
+    });
+    let project = Project::with(&[]);
+    let login = docker_login(&project, &registry.address());
+    discreetly(&project, &["add", &format!("{}/text:1", registry.address())], &[login])
+        .ends(2, &["a token server without https"]);
+    assert!(registry.requests().iter().all(|request| request.header("authorization").is_empty()));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn git_follows_no_redirect_from_https_to_plain_http() {
+    let (project, plain) = (Project::with(&[]), Web::start(echo));
+    let (secure, certificate) = Web::start_secure(echo);
+    project.write("roots.pem", certificate);
+    let url = format!("https://localhost:{}/to/http://{}/x", secure.port, plain.outside_address());
+    let variables = [("GIT_SSL_CAINFO", source(&project, "/roots.pem")), ("no_proxy", "*".into())];
+    discreetly(&project, &["add", &url], &variables).ends(2, &["git cannot get"]);
+    assert_eq!((secure.requests().len(), plain.connections()), (1, 0));
 }

@@ -37,6 +37,9 @@ pub struct Pin {
     /// Its marketplace's entry, as JSON, where it has no manifest of its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub manifest: Option<String>,
+    /// In place of a `manifest` that may hold a credential: `NAME@MARKETPLACE#COMMIT`, where it is read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entry: Option<String>,
 }
 
 /// A BLAKE3 digest, in hexadecimal.
@@ -54,7 +57,15 @@ impl Lock {
         if path.symlink_metadata().is_err() {
             return Ok(Self::default());
         }
-        Source::read(path)?.parse()
+        Source::read(path)?.parse().map_err(|mut error| {
+            // The message quotes the line at fault, and early releases pinned URLs with their tokens.
+            if let ConfigError::Invalid { message, .. } = &mut error
+                && let Some(query) = message.find('?').filter(|_| message.contains("://"))
+            {
+                message.replace_range(query.., "?…");
+            }
+            error
+        })
     }
 
     /// Whether a plugin can be pinned under `name`, which also names its data folder.

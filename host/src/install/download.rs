@@ -4,10 +4,10 @@ use std::{error::Error, fs::File, io::Write, path::Path, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
-use reqwest::{Client, redirect::Policy};
+use reqwest::{Client, ClientBuilder, redirect::Policy};
 use url::Url;
 
-use super::{InstallError, unpack::MAX_BYTES};
+use super::{InstallError, credentials, unpack::MAX_BYTES};
 use crate::web::{is_loopback, root_cause};
 
 /// How long a server may be silent.
@@ -15,28 +15,45 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 10;
 
 pub async fn get(url: &Url, file: &Path) -> Result<(), InstallError> {
-    let failed = |error: reqwest::Error| remote(url, &error);
+    let shown = credentials::redact(url.as_str());
+    let failed = |error: reqwest::Error| remote(&shown, &error);
     let is_local = is_loopback(url);
     let redirects = Policy::custom(move |next| match next.url() {
         _ if next.previous().len() > MAX_REDIRECTS => next.error("it redirects too often"),
-        to if to.scheme() == "https" || (is_local && is_loopback(to)) => next.follow(),
+        to if is_safe_to_follow(is_local, to) => next.follow(),
         _ => next.error("it redirects to an address without https"),
     });
+    let client = client(is_local).redirect(redirects).build().map_err(failed)?;
+    let response = client.get(credentials::add_to(url)?).send().await.map_err(failed)?;
+    let status = response.status();
+    if !status.is_success() {
+        // Some servers answer 404 for what is private.
+        let advice = match status.as_u16() {
+            401 | 403 | 404 => {
+                format!(". If it is private, {} has to hold its token", credentials::VARIABLE)
+            }
+            _ => String::new(),
+        };
+        return Err(InstallError::Remote(shown, format!("it answered {status}{advice}")));
+    }
+    save(&shown, response.content_length(), response.bytes_stream(), file).await
+}
+
+/// A client for a server on this machine, which no proxy may see, or else for one with HTTPS.
+pub fn client(is_local: bool) -> ClientBuilder {
     let client = Client::builder()
-        .redirect(redirects)
+        // A redirect would pass the query, with its token, to the next server in `Referer`.
+        .referer(false)
         .no_gzip()
         .connect_timeout(PATIENCE)
-        .read_timeout(PATIENCE);
-    let client = client.user_agent(concat!("toolcrib/", env!("CARGO_PKG_VERSION")));
-    let client = if is_local { client.no_proxy() } else { client };
-    let response = client.build().map_err(failed)?.get(url.clone()).send().await.map_err(failed)?;
-    if !response.status().is_success() {
-        return Err(InstallError::Remote(
-            url.to_string(),
-            format!("it answered {}", response.status()),
-        ));
-    }
-    save(url, response.content_length(), response.bytes_stream(), file).await
+        .read_timeout(PATIENCE)
+        .user_agent(concat!("toolcrib/", env!("CARGO_PKG_VERSION")));
+    if is_local { client.no_proxy() } else { client }
+}
+
+/// Whether a server may send us on to `next`. Only one on this machine may lead to plain HTTP.
+pub fn is_safe_to_follow(is_local: bool, next: &Url) -> bool {
+    next.scheme() == "https" || (is_local && is_loopback(next))
 }
 
 pub async fn save<E: Error + 'static>(
@@ -58,5 +75,8 @@ pub async fn save<E: Error + 'static>(
 }
 
 pub fn remote(address: &impl ToString, error: &(dyn Error + 'static)) -> InstallError {
-    InstallError::Remote(address.to_string(), root_cause(error).to_string())
+    InstallError::Remote(
+        address.to_string(),
+        credentials::redact_urls(&root_cause(error).to_string()),
+    )
 }

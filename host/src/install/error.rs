@@ -2,6 +2,8 @@
 
 use std::io;
 
+use super::credentials::VARIABLE;
+
 /// Why a plugin was not fetched or published. Nothing has been changed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -9,6 +11,16 @@ pub enum InstallError {
     /// This text names no source, for this reason.
     #[error("`{0}` cannot be a source: {1}. `toolcrib add --help` shows each form")]
     BadSource(String, &'static str),
+    /// The URL of this download, which is shown without it, may hold a credential.
+    #[error(
+        "`{0}` cannot be a source: its password or query may be a secret, and the lockfile would hold it. Leave that out of the URL, and set {VARIABLE} to it instead, as in `https://HOST/?private_token=TOKEN` or `https://USER:PASSWORD@HOST/`"
+    )]
+    CredentialInUrl(String),
+    /// This entry of `TOOLCRIB_DOWNLOAD_AUTH`, counted from one, is malformed.
+    #[error(
+        "entry {0} of {VARIABLE} is not a URL. Each is such as `https://HOST/?private_token=TOKEN`, with spaces between them"
+    )]
+    BadDownloadAuth(usize),
     /// Git failed on this repository, with these words.
     #[error("git cannot get {0}: {1}")]
     Git(String, String),

@@ -5,8 +5,37 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{InstallError, git, source::Repository};
+use super::{InstallError, Source, credentials::redact_urls, git, source::Repository};
 use crate::{files::Inputs, plugin::Reader, tool::Suggestion};
+
+/// The keys of an entry that only describe the plugin, or name its parts. Others, such as
+/// `mcpServers` and `hooks`, have headers, variables and command lines that may hold a token.
+const DESCRIPTIVE_KEYS: [&str; 14] = [
+    "agents",
+    "author",
+    "category",
+    "commands",
+    "description",
+    "homepage",
+    "keywords",
+    "license",
+    "name",
+    "repository",
+    "skills",
+    "strict",
+    "tags",
+    "version",
+];
+
+/// One plugin of a marketplace.
+pub struct Entry {
+    /// Where the plugin is.
+    pub place: Repository,
+    /// The entry as JSON, without its `source`.
+    pub manifest: String,
+    /// Where to read the same entry again, if it may hold a credential and so stays out of the lockfile.
+    pub private_source: Option<Source>,
+}
 
 #[derive(Deserialize)]
 struct Marketplace {
@@ -15,12 +44,7 @@ struct Marketplace {
     plugins: Vec<Map<String, Value>>,
 }
 
-/// Where the plugin is, and its entry as JSON.
-pub fn look_up(
-    name: &str,
-    market: &Repository,
-    scratch: &Path,
-) -> Result<(Repository, String), InstallError> {
+pub fn look_up(name: &str, market: &Repository, scratch: &Path) -> Result<Entry, InstallError> {
     let refuse =
         |why: &str| InstallError::Marketplace(format!("in the marketplace {market}, {why}"));
     let (folder, inputs) = (scratch.join("market"), Inputs::default());
@@ -39,10 +63,24 @@ pub fn look_up(
         || refuse(&format!("there is no plugin `{name}`. {}", Suggestion::new(name, names())));
     let mut entry = entry.ok_or_else(unknown)?.clone();
     let source = entry.shift_remove("source").unwrap_or_default();
-    let place = place(&source, pinned, metadata["pluginRoot"].as_str().unwrap_or_default());
+    let place = place(&source, pinned.clone(), metadata["pluginRoot"].as_str().unwrap_or_default());
     let place =
         place.map_err(|why| refuse(&format!("the source of `{name}` is refused: {why}")))?;
-    Ok((place, Value::from(entry).to_string()))
+    let is_public = entry
+        .iter()
+        .all(|(key, value)| DESCRIPTIVE_KEYS.contains(&&**key) && has_only_plain_urls(value));
+    let private_source = (!is_public).then(|| Source::Entry(name.to_owned(), pinned));
+    Ok(Entry { place, manifest: Value::from(entry).to_string(), private_source })
+}
+
+/// Whether no URL in `value` has a login or a query.
+fn has_only_plain_urls(value: &Value) -> bool {
+    match value {
+        Value::String(text) => redact_urls(text) == *text,
+        Value::Array(items) => items.iter().all(has_only_plain_urls),
+        Value::Object(fields) => fields.values().all(has_only_plain_urls),
+        _ => true,
+    }
 }
 
 fn place(source: &Value, market: Repository, root: &str) -> Result<Repository, &'static str> {

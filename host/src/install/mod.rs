@@ -1,5 +1,6 @@
 //! Fetches plugins from git, the web and OCI registries, and publishes them. It runs nothing of them.
 
+mod credentials;
 mod download;
 mod error;
 mod git;
@@ -49,8 +50,8 @@ impl Installer {
     pub async fn latest(&self, source: &Source) -> Result<Fetched, InstallError> {
         let (place, entry) = match source {
             Source::Entry(name, market) => {
-                let (place, entry) = marketplace::look_up(name, market, self.stage()?.path())?;
-                (Source::Git(place), Some(entry))
+                let entry = marketplace::look_up(name, market, self.stage()?.path())?;
+                (Source::Git(entry.place.clone()), Some(entry))
             }
             other => (other.clone(), None),
         };
@@ -58,11 +59,21 @@ impl Installer {
         let (pinned, left_out) = self.bring(&place, staged.path()).await?;
         let (folder, inputs) = (staged.path().join("plugin"), Inputs::default());
         let has_its_own = Reader::open(&folder, &inputs)?.manifest().is_some();
-        let manifest = entry.filter(|_| !has_its_own);
-        add_manifest(&folder, manifest.as_deref())?;
+        let entry = entry.filter(|_| !has_its_own);
+        add_manifest(&folder, entry.as_ref().map(|entry| &*entry.manifest))?;
         let content = Shelf::seal(staged.path())?;
         self.0.keep(staged.path(), content)?;
-        let pin = Pin { source: source.to_string(), pinned: pinned.to_string(), content, manifest };
+        let (manifest, entry) = entry.map_or((None, None), |entry| match entry.private_source {
+            Some(source) => (None, Some(source.to_string())),
+            None => (Some(entry.manifest), None),
+        });
+        let pin = Pin {
+            source: source.to_string(),
+            pinned: pinned.to_string(),
+            content,
+            manifest,
+            entry,
+        };
         Ok(Fetched { pin, left_out })
     }
 
@@ -72,13 +83,23 @@ impl Installer {
             return Ok(false);
         }
         let staged = self.stage()?;
-        self.bring(&pin.pinned.parse()?, staged.path()).await?;
-        add_manifest(&staged.path().join("plugin"), pin.manifest.as_deref())?;
+        self.bring(&Source::from_pin(&pin.pinned)?, staged.path()).await?;
+        add_manifest(&staged.path().join("plugin"), self.manifest_of(pin)?.as_deref())?;
         if Shelf::seal(staged.path())? != pin.content {
-            return Err(InstallError::Mismatch(pin.pinned.clone()));
+            return Err(InstallError::Mismatch(credentials::redact_urls(&pin.pinned)));
         }
         self.0.keep(staged.path(), pin.content)?;
         Ok(true)
+    }
+
+    /// The manifest that a marketplace gave the plugin, from the lockfile or from that marketplace.
+    fn manifest_of(&self, pin: &Pin) -> Result<Option<String>, InstallError> {
+        let Some(entry) = &pin.entry else { return Ok(pin.manifest.clone()) };
+        let Source::Entry(name, market) = entry.parse()? else {
+            let why = "`entry` in the lockfile has to name an entry of a marketplace";
+            return Err(InstallError::BadSource(credentials::redact(entry), why));
+        };
+        Ok(Some(marketplace::look_up(&name, &market, self.stage()?.path())?.manifest))
     }
 
     /// Fills `staged/plugin`. Returns the source with its commit or digest, and what was left out.

@@ -6,6 +6,8 @@ use std::{
 };
 
 use docker_credential::{CredentialRetrievalError, DockerCredential};
+use http::header::WWW_AUTHENTICATE;
+use http_auth::ChallengeParser;
 use oci_client::{
     Client, Reference,
     client::{ClientConfig, ClientProtocol, Config, ImageLayer},
@@ -33,7 +35,7 @@ const FOLDER_CONFIG: &str = "application/vnd.toolcrib.plugin.config.v1+json";
 
 /// Saves the artifact's one layer. Returns the reference with its digest, and what the layer is.
 pub async fn pull(reference: &Reference, file: &Path) -> Result<(Reference, Format), InstallError> {
-    let ((client, auth), failed) = (connect(reference)?, |error| explain(reference, &error));
+    let ((client, auth), failed) = (connect(reference).await?, |error| explain(reference, &error));
     let (manifest, digest) = client.pull_image_manifest(reference, &auth).await.map_err(failed)?;
     let known = manifest.layers.iter().filter_map(|layer| match &*layer.media_type {
         COMPONENT | WASM_LAYER_MEDIA_TYPE => Some((layer, Format::Component)),
@@ -78,7 +80,7 @@ pub async fn push(path: &Path, to: &Source) -> Result<Vec<PathBuf>, InstallError
     let layers = [layer];
     let mut manifest = OciImageManifest::build(&layers, &config, None);
     manifest.media_type = Some(OCI_IMAGE_MEDIA_TYPE.to_owned());
-    let (client, auth) = connect(reference)?;
+    let (client, auth) = connect(reference).await?;
     let pushed = client.push(reference, &layers, config, &auth, Some(manifest)).await;
     pushed.map(|_| left_out).map_err(|error| explain(reference, &error))
 }
@@ -110,7 +112,7 @@ fn component_config(
     }))
 }
 
-fn connect(reference: &Reference) -> Result<(Client, RegistryAuth), InstallError> {
+async fn connect(reference: &Reference) -> Result<(Client, RegistryAuth), InstallError> {
     let registry = reference.resolve_registry();
     let is_local = Url::parse(&format!("http://{registry}")).is_ok_and(|url| is_loopback(&url));
     let for_wasm = |entries: &[ImageIndexEntry]| {
@@ -128,6 +130,10 @@ fn connect(reference: &Reference) -> Result<(Client, RegistryAuth), InstallError
         use_monolithic_push: true,
         connect_timeout: Some(PATIENCE),
         read_timeout: Some(10 * PATIENCE),
+        // A proxy would read the password in plain HTTP. This client ignores the environment's
+        // proxies only if it is given one of its own, so it gets one that applies to no host.
+        http_proxy: is_local.then(|| format!("http://{registry}")),
+        no_proxy: is_local.then(|| "*".to_owned()),
         ..ClientConfig::default()
     };
     let refuse = |why: &str| InstallError::Remote(reference.to_string(), why.to_owned());
@@ -148,7 +154,32 @@ fn connect(reference: &Reference) -> Result<(Client, RegistryAuth), InstallError
         }
         Err(_) => RegistryAuth::Anonymous,
     };
+    if !matches!(auth, RegistryAuth::Anonymous) {
+        check_token_server(reference, is_local).await?;
+    }
     Ok((Client::try_from(config).map_err(|error| explain(reference, &error))?, auth))
+}
+
+/// The client sends the password to whichever token server the registry names, even by plain HTTP.
+async fn check_token_server(reference: &Reference, is_local: bool) -> Result<(), InstallError> {
+    let failed = |error: reqwest::Error| download::remote(reference, &error);
+    let scheme = if is_local { "http" } else { "https" };
+    let client = download::client(is_local).build().map_err(failed)?;
+    let request = client.get(format!("{scheme}://{}/v2/", reference.resolve_registry()));
+    let response = request.send().await.map_err(failed)?;
+    let header = response.headers().get(WWW_AUTHENTICATE).and_then(|value| value.to_str().ok());
+    let is_unsafe = ChallengeParser::new(header.unwrap_or_default())
+        .flatten()
+        .filter(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"))
+        .flat_map(|challenge| challenge.params)
+        .filter(|(name, _)| name.eq_ignore_ascii_case("realm"))
+        .filter_map(|(_, realm)| Url::parse(&realm.to_unescaped()).ok())
+        .any(|realm| !download::is_safe_to_follow(is_local, &realm));
+    if is_unsafe {
+        let why = "it wants your password sent to a token server without https. Its `realm` has to be an https URL";
+        return Err(InstallError::Remote(reference.to_string(), why.to_owned()));
+    }
+    Ok(())
 }
 
 fn explain(reference: &Reference, error: &OciDistributionError) -> InstallError {

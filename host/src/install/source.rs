@@ -5,7 +5,7 @@ use std::{fmt, path::Path, str::FromStr};
 use oci_client::Reference;
 use url::Url;
 
-use super::InstallError;
+use super::{InstallError, credentials};
 use crate::{config::Lock, web::is_loopback};
 
 const GIT_SCHEMES: [&str; 5] = ["https", "ssh", "file", "http", "git"];
@@ -52,14 +52,25 @@ impl FromStr for Source {
     type Err = InstallError;
 
     fn from_str(text: &str) -> Result<Self, InstallError> {
-        parse(text.trim()).map_err(|why| {
-            // What stands before a URL's host may be a token.
-            let shown = text.split_once("://").and_then(|(scheme, rest)| {
-                Some(format!("{scheme}://…@{}", rest.split_once('@')?.1))
-            });
-            InstallError::BadSource(shown.unwrap_or_else(|| text.to_owned()), why)
-        })
+        let text = text.trim();
+        let is_private = |url: &Url| has_login(url) || !credentials::has_public_query(url);
+        if as_download(text).is_some_and(|(url, _)| is_private(&url)) {
+            return Err(InstallError::CredentialInUrl(credentials::redact(text)));
+        }
+        Self::from_pin(text)
     }
+}
+
+/// The URL and its format, if `text` is that of a component or an archive on the web.
+fn as_download(text: &str) -> Option<(Url, Format)> {
+    let url = Url::parse(text).ok().filter(|url| url.scheme().starts_with("http"))?;
+    let path = url.path().to_lowercase();
+    let (_, format) = ENDINGS.iter().find(|(ending, _)| path.ends_with(ending))?;
+    Some((url, *format))
+}
+
+fn has_login(url: &Url) -> bool {
+    url.password().is_some() || (url.scheme() != "ssh" && !url.username().is_empty())
 }
 
 fn parse(text: &str) -> Parsed<Source> {
@@ -74,14 +85,14 @@ fn parse(text: &str) -> Parsed<Source> {
         let why = "an OCI reference is such as ghcr.io/acme/tool:1.0, in small letters";
         return reference.parse().map(Source::Oci).map_err(|_| why);
     }
-    let url = Url::parse(text)
-        .ok()
-        .filter(|url| url.scheme().starts_with("http") && url.fragment().is_none());
-    let ending =
-        |url: &Url| ENDINGS.iter().find(|(ending, _)| url.path().to_lowercase().ends_with(ending));
-    match url.and_then(|url| Some((ending(&url)?.1, url))) {
-        Some((format, url)) => check_url(&url).map(|()| Source::Download(url, format)),
-        None => Repository::parse(text).map(Source::Git),
+    match as_download(text) {
+        Some((url, format)) if url.fragment().is_none() => {
+            check_url(&url).map(|()| Source::Download(url, format))
+        }
+        Some((url, _)) if url.fragment().is_some_and(|fragment| fragment.contains('=')) => {
+            Err("what follows `#` is never sent to a server. Leave it out")
+        }
+        _ => Repository::parse(text).map(Source::Git),
     }
 }
 
@@ -102,7 +113,7 @@ fn is_host(text: &str) -> bool {
 }
 
 fn check_url(url: &Url) -> Parsed<()> {
-    if url.password().is_some() || (url.scheme() != "ssh" && !url.username().is_empty()) {
+    if has_login(url) {
         return Err("a password or token would end up in the lockfile. Use git's credentials");
     }
     if matches!(url.scheme(), "http" | "git") && !is_loopback(url) {
@@ -124,11 +135,17 @@ impl Repository {
             .find_map(|start| place.strip_prefix(start));
         let whole = |url: String| Self { url, reference: String::new(), folder: String::new() };
         let first = place.split('/').next().unwrap_or_default();
+        let is_path = place.starts_with('.') || Path::new(place).has_root();
+        if !is_path && text.contains('?') {
+            return Err(
+                "a repository takes no query, and a token in one would end up in the lockfile. A download has to end in .wasm, .tar.gz, .tgz or .zip",
+            );
+        }
         let found = if let Some(path) = on_github {
             Self::on_github(path)?
         } else if is_scp(place) {
             whole(place.to_owned())
-        } else if place.starts_with('.') || Path::new(place).has_root() {
+        } else if is_path {
             let path = dunce::canonicalize(place).ok().filter(|path| path.is_dir());
             let url = path.and_then(|path| Url::from_file_path(path).ok());
             whole(url.ok_or("no repository is there. A plugin's own file goes straight in the plugin folder")?.into())
@@ -199,6 +216,11 @@ impl Repository {
 }
 
 impl Source {
+    /// Reads what a lockfile pins. Early releases pinned downloads with any query, and those still work.
+    pub(super) fn from_pin(text: &str) -> Result<Self, InstallError> {
+        parse(text).map_err(|why| InstallError::BadSource(credentials::redact(text), why))
+    }
+
     /// The name that its plugin gets unless the user gives another.
     pub fn name(&self) -> String {
         let path = match self {
@@ -287,6 +309,21 @@ mod tests {
             "git://a.example/tools",
             "https://hunter2@a.example/tools",
             "https://me:hunter2@a.example/text.wasm",
+            "https://me:a@hunter2@a.example/tools",
+            "https://me:hunter2?x@a.example/tools",
+            "me:hunter2@a.example/tools",
+            "me:hunter2@ghcr.io/acme/text:1",
+            "oci://me:hunter2@ghcr.io/acme/text",
+            "pr@https://hunter2@a.example/market",
+            "pr@https://a.example/market?token=hunter2",
+            "https://a.example/text.wasm?private_token=hunter2",
+            "https://a.example/text.wasm?hunter2",
+            "https://a.example/text.wasm?ref=main?token=hunter2",
+            "https://a.example/text.wasm?to=a@b&sig=hunter2",
+            "https://a.example/text.wasm#token=hunter2",
+            "http://a.example/text.wasm?token=hunter2",
+            "https://a.example/tools.git?token=hunter2",
+            "https://github.com/acme/tools/tree/main/pr?token=hunter2",
         ] {
             let error = typed.parse::<Source>().unwrap_err();
             assert!(!error.to_string().contains("hunter2"), "{error}");

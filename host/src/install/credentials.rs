@@ -1,0 +1,118 @@
+//! Keeps credentials out of sources and messages, and gives them to private downloads.
+
+use std::env;
+
+use url::Url;
+
+use super::InstallError;
+
+/// Holds URL prefixes with their credentials. Each names its own server, so a stranger's lockfile
+/// cannot send one elsewhere.
+pub const VARIABLE: &str = "TOOLCRIB_DOWNLOAD_AUTH";
+
+/// Query parameters that are known to choose a file. Any other may be a credential.
+const PUBLIC_PARAMETERS: [&str; 18] = [
+    "api-version",
+    "at",
+    "branch",
+    "dl",
+    "download",
+    "file",
+    "filename",
+    "format",
+    "inline",
+    "job",
+    "lfs",
+    "path",
+    "raw",
+    "ref",
+    "ref_type",
+    "tag",
+    "v",
+    "version",
+];
+
+/// Whether the query of `url`, if any, is safe to commit and to print.
+pub fn has_public_query(url: &Url) -> bool {
+    // A second parameter may hide in a value, as in `?ref=main?token=…`.
+    url.query_pairs()
+        .all(|(name, value)| PUBLIC_PARAMETERS.contains(&&*name) && !value.contains('='))
+}
+
+/// `url`, with the credentials of the longest prefix in [`VARIABLE`] that covers it.
+pub fn add_to(url: &Url) -> Result<Url, InstallError> {
+    let entries = env::var_os(VARIABLE).unwrap_or_default();
+    add_from(&entries.to_string_lossy(), url)
+}
+
+fn add_from(entries: &str, url: &Url) -> Result<Url, InstallError> {
+    let parse = |(entry, number)| {
+        let prefix = Url::parse(entry).ok().filter(|prefix| prefix.scheme().starts_with("http"));
+        prefix.ok_or(InstallError::BadDownloadAuth(number))
+    };
+    let prefixes: Vec<_> =
+        entries.split_whitespace().zip(1..).map(parse).collect::<Result<_, _>>()?;
+    let covers = |prefix: &&Url| {
+        let rest = url.path().strip_prefix(prefix.path().trim_end_matches('/'));
+        prefix.origin() == url.origin()
+            && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    let Some(prefix) = prefixes.iter().filter(covers).max_by_key(|prefix| prefix.path().len())
+    else {
+        return Ok(url.clone());
+    };
+    let mut whole = prefix.clone();
+    whole.set_path(url.path());
+    let queries: Vec<_> = url.query().into_iter().chain(prefix.query()).collect();
+    whole.set_query(Some(&*queries.join("&")).filter(|query| !query.is_empty()));
+    Ok(whole)
+}
+
+/// `address` without what could be a credential. It may be malformed, so it is not parsed.
+pub fn redact(address: &str) -> String {
+    let is_scheme = |scheme: &str| !scheme.contains([':', '/', '?', '=']);
+    let start =
+        address.find("://").filter(|&end| is_scheme(&address[..end])).map_or(0, |end| end + 3);
+    let (scheme, rest) = address.split_at(start);
+    let (place, query) = rest.split_at(rest.find(['?', '=']).unwrap_or(rest.len()));
+    // This `@` may end a password with a `?` in it.
+    if query.contains('@') {
+        return format!("{scheme}…");
+    }
+    let place = place.rsplit_once('@').map_or(place.to_owned(), |(_, host)| format!("…@{host}"));
+    let query = query.get(..1).map(|mark| format!("{mark}…")).unwrap_or_default();
+    format!("{scheme}{place}{query}")
+}
+
+/// Another program's message, with each URL in it redacted.
+pub fn redact_urls(message: &str) -> String {
+    let words = message.split_inclusive(char::is_whitespace).map(|word| {
+        let (text, space) = word.split_at(word.trim_end().len());
+        if text.contains("://") { redact(text) + space } else { word.to_owned() }
+    });
+    words.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_credential_goes_only_to_urls_under_its_prefix() {
+        let entries =
+            "https://a.test/team?key=1\nhttps://me:pw@a.test/team/own/ https://b.test?key=2";
+        for (url, expected) in [
+            ("https://a.test/team/x.zip?ref=v1", Some("https://a.test/team/x.zip?ref=v1&key=1")),
+            ("https://a.test/team/own/x.zip", Some("https://me:pw@a.test/team/own/x.zip")),
+            ("https://b.test/x.zip", Some("https://b.test/x.zip?key=2")),
+            ("https://a.test/teams/x.zip", None),
+            ("https://a.test/team/../x.zip", None),
+            ("https://b.test.evil.test/x.zip", None),
+            ("https://b.test:8443/x.zip", None),
+            ("http://b.test/x.zip", None),
+        ] {
+            let url = Url::parse(url).unwrap();
+            assert_eq!(add_from(entries, &url).unwrap().as_str(), expected.unwrap_or(url.as_str()));
+        }
+    }
+}
