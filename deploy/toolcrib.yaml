@@ -77,6 +77,25 @@ spec:
   ports:
     - { name: http, port: 80, targetPort: http }
 ---
+# Only pods of this namespace with the label toolcrib-client=true may connect.
+# If `trusted_proxies` covers such a pod, it can name any user, so then label only the proxy.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: toolcrib
+spec:
+  podSelector:
+    matchLabels: { app.kubernetes.io/name: toolcrib }
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            # Not `matchLabels`, to which Kustomize would add Toolcrib's own label.
+            matchExpressions:
+              - { key: toolcrib-client, operator: In, values: ["true"] }
+      ports:
+        - { port: http }
+---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata:

@@ -97,7 +97,7 @@ fn a_server_that_would_be_unsafe_does_not_start() {
     }
     assert!(!project.root().join("mine.toml").exists());
     project.config("http.trusted_proxies = ['proxy']");
-    project.run(&["list"]).ends(2, &["`proxy` is not an address"]);
+    project.run(&["list"]).ends(2, &["`proxy` is not an address", "nothing but proxies"]);
     project.config("").write("plugins/x.wasm", "oops");
     project.run(&["serve", "--http", "0"]).ends(2, &["x.wasm: this is not a WebAssembly binary"]);
 }

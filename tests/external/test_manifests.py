@@ -1,6 +1,7 @@
 """The Kubernetes manifests against a real API server, and the workflow against its linter."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -41,8 +42,23 @@ def test_a_cluster_that_restricts_pods_accepts_the_manifests(
     eventually(lambda: kubectl("get", "--raw=/readyz", check=False) == b"ok")
     kubectl("label", "namespace", "default", "pod-security.kubernetes.io/warn=restricted")
     applied = json.loads(kubectl("apply", "-k", REPOSITORY / "deploy", "--output=json"))
-    kinds = "ConfigMap Deployment HorizontalPodAutoscaler PodDisruptionBudget Service"
+    kinds = "ConfigMap Deployment HorizontalPodAutoscaler NetworkPolicy PodDisruptionBudget Service"
     assert sorted(item["kind"] for item in applied["items"]) == kinds.split()
+
+    specs = {item["kind"]: item.get("spec") for item in applied["items"]}
+    policy, pods = specs["NetworkPolicy"], specs["Deployment"]["template"]["metadata"]["labels"]
+    assert (policy["podSelector"], policy["policyTypes"]) == ({"matchLabels": pods}, ["Ingress"])
+    labelled = {"key": "toolcrib-client", "operator": "In", "values": ["true"]}
+    (rule,) = policy["ingress"]
+    assert rule["from"] == [{"podSelector": {"matchExpressions": [labelled]}}]
+
+
+def test_no_example_trusts_a_whole_network_of_proxies():
+    files = [*REPOSITORY.glob("docs/*.md"), *REPOSITORY.glob("deploy/*.toml")]
+    texts = "\n".join(file.read_text() for file in files)
+    examples = re.findall(r"^trusted_proxies = (\[.*?\])", texts, re.MULTILINE)
+    assert examples
+    assert [example for example in examples if "/" in example] == []
 
 
 def test_the_workflow_is_valid():

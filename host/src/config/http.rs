@@ -50,9 +50,11 @@ impl Default for HttpConfig {
 }
 
 fn networks<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<IpNet>, D::Error> {
-    each(deserializer, "an address or a network, such as 10.0.0.1 or 10.0.0.0/8", |text| {
-        text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
-    })
+    each(
+        deserializer,
+        "an address such as 192.0.2.10, or a network that holds nothing but proxies",
+        |text| text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from)),
+    )
 }
 
 fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
