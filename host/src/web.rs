@@ -25,7 +25,7 @@ enum Purpose {
     /// The user's own model, which may lie behind the system's proxy.
     #[cfg(feature = "agent")]
     Model {
-        is_local: bool,
+        is_direct: bool,
     },
 }
 
@@ -38,9 +38,12 @@ impl Clients {
         self.client(Purpose::Granted(reach), is_secure)
     }
 
+    /// A proxy could read a key in plain HTTP, so such a request goes directly.
     #[cfg(feature = "agent")]
-    pub fn for_model(&self, url: &url::Url) -> reqwest::Result<Client> {
-        self.client(Purpose::Model { is_local: is_loopback(url) }, url.scheme() == "https")
+    pub fn for_model(&self, url: &url::Url, has_key: bool) -> reqwest::Result<Client> {
+        let is_direct =
+            is_loopback(url) || (is_exposed(url) && (has_key || may_hold_credential(url)));
+        self.client(Purpose::Model { is_direct }, url.scheme() == "https")
     }
 
     fn client(&self, purpose: Purpose, is_secure: bool) -> reqwest::Result<Client> {
@@ -58,9 +61,9 @@ impl Clients {
                 .no_proxy()
                 .pool_max_idle_per_host(IDLE_PER_HOST),
             #[cfg(feature = "agent")]
-            Purpose::Model { is_local: true } => builder.no_proxy(),
+            Purpose::Model { is_direct: true } => builder.no_proxy().connect_timeout(MODEL_CONNECT),
             #[cfg(feature = "agent")]
-            Purpose::Model { is_local: false } => builder.connect_timeout(MODEL_CONNECT),
+            Purpose::Model { is_direct: false } => builder.connect_timeout(MODEL_CONNECT),
         };
         // A redirect would skip the grants, or take a key elsewhere. What a guest asks for arrives as it was sent.
         let builder = builder.redirect(redirect::Policy::none()).no_gzip();

@@ -416,7 +416,6 @@ async fn a_database_that_is_not_there_is_a_500_and_a_bad_one_stops_the_start() {
     for (config, phrase) in [
         ("http.database = '${NO_SUCH_URL}'", "needs the variable NO_SUCH_URL"),
         ("http.database = 'mysql://a'", "neither a postgres:// URL"),
-        ("http.database = 'threads.db'\nplugin.echo.allow.read = ['.']", "the users' threads"),
     ] {
         project.config(config).run(&["serve", "--http", "0"]).ends(2, &["toolcrib trust"]);
         project.run(&["trust"]).ok();

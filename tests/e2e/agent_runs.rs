@@ -310,7 +310,7 @@ async fn a_tool_has_its_timeout_and_a_wait_for_approval_counts_toward_none() {
 }
 
 #[tokio::test]
-async fn the_calls_of_one_turn_run_together() {
+async fn the_reads_of_one_turn_run_together() {
     let (model, barrier) = (Model::start(), Arc::new(Barrier::new(3)));
     let meet = Tool::from_fn("meet", "", move |_: Nothing| {
         let barrier = barrier.clone();
@@ -327,6 +327,70 @@ async fn the_calls_of_one_turn_run_together() {
     )
     .await;
     assert_eq!((answer.text.matches("true").count(), answer.text.matches("false").count()), (1, 2));
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Step {
+    name: String,
+    millis: u64,
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_changes_of_one_turn_are_made_in_the_models_order() {
+    let (model, done) = (Model::start(), Arc::<Mutex<String>>::default());
+    let tool = |name, effect| {
+        let done = done.clone();
+        let step = move |Step { name, millis }| {
+            let done = done.clone();
+            async move {
+                tokio::time::sleep(std::time::Duration::from_millis(millis)).await;
+                done.lock().unwrap().push_str(&name);
+                Ok::<_, String>(())
+            }
+        };
+        Tool::from_fn(name, "", step).with_effect(effect)
+    };
+    let tools = Toolkit::default().with(tool("look", Effect::Read)).unwrap();
+    let agent = Agent::new("").toolkit(tools.with(tool("change", Effect::Update)).unwrap());
+    // Each call is quicker than the one before it, and the one with no arguments fails at once.
+    let step = |tool, name, millis| json!([tool, {"name": name, "millis": millis}]);
+    let turn = [
+        step("look", "a", 120),
+        step("change", "b", 80),
+        json!(["change", {}]),
+        step("change", "c", 40),
+        step("look", "d", 0),
+    ];
+    let plugins = plugins(&model, "openai", "", &[]);
+    play(&agent, &plugins, json!([turn]), Run::default().with_approver(ApproveAll)).await;
+    assert_eq!(*done.lock().unwrap(), "abcd");
+}
+
+#[derive(Default)]
+struct Outcomes(Mutex<Vec<Option<ErrorKind>>>);
+
+impl Recorder for Outcomes {
+    fn record(&self, record: Record<'_>) {
+        self.0.lock().unwrap().push(record.failure);
+    }
+}
+
+#[tokio::test]
+async fn malformed_arguments_and_the_runs_timeout_are_recorded_as_what_they_are() {
+    let (model, outcomes) = (Model::start(), Arc::<Outcomes>::default());
+    let config = format!("{}run.tool_timeout = '100ms'", model.config("openai"));
+    let wait = Tool::from_fn("wait", "", |_: Nothing| std::future::pending::<Result<(), String>>());
+    let agent =
+        Agent::new("").toolkit(Toolkit::default().with(wait.with_effect(Effect::Read)).unwrap());
+    let script = json!([[["wait", "{oops"]], [["wait", {}]]]);
+    let answer =
+        play(&agent, &builder(&config).recorder(outcomes.clone()).into(), script, Run::default())
+            .await;
+    assert_says(answer.text, &["raise `tool_timeout` under [run]"]);
+    assert_eq!(
+        *outcomes.0.lock().unwrap(),
+        [Some(ErrorKind::InvalidArguments), Some(ErrorKind::Timeout)]
+    );
 }
 
 #[derive(Default)]

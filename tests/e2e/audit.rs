@@ -87,7 +87,7 @@ fn a_server_that_is_told_to_stop_writes_its_last_lines() {
 #[test]
 fn the_log_can_be_off_but_not_silently_broken() {
     let project = Project::with(&["echo"]);
-    project.config("audit = false").run(&["call", "echo.calls"]).ok();
+    project.trusted("audit = false").run(&["call", "echo.calls"]).ok();
     assert!(!project.home().join(".local/state").exists());
     project
         .config("audit = 'plugins'")

@@ -28,6 +28,7 @@ fn build(project: &Project, arguments: &[&str]) -> Command {
     command.arg("build").args(arguments).current_dir(project.root());
     command
         .env("TOOLCRIB_CACHE", shared_cache())
+        .env("XDG_DATA_HOME", project.home().join(".local/share"))
         .env("CARGO_TARGET_DIR", scratch().parent().unwrap());
     command
 }
@@ -46,9 +47,15 @@ fn a_plugin_may_take_the_sdk_from_a_checkout_and_a_failed_build_leaves_it() {
     let run = || Run::of(&mut build(&project, &["hello"]), "");
 
     run().ends(0, &["built: plugins/hello.wasm (1 tool"]);
+    // A plugin that the user builds again keeps its grants.
+    project.trusted("plugin.hello.allow.env = ['TZ']");
+    edit(&project, "hello/src/lib.rs", "Hello, {", "Hi, {");
+    run().ok();
+    assert_eq!(project.run(&["list"]).ok().stderr, "");
+
     project.write("hello/src/lib.rs", "not Rust");
     run().ends(1, &["src/lib.rs", "the build failed"]);
-    assert_eq!(project.run(&["call", "hello.greet", "name=Ada"]).ok().stdout, "Hello, Ada!\n");
+    assert_eq!(project.run(&["call", "hello.greet", "name=Ada"]).ok().stdout, "Hi, Ada!\n");
 }
 
 struct Watcher(Child);

@@ -21,7 +21,7 @@ fn toolkit_options_apply_in_order() {
         ("prefix = 'my_'\nrename = { 'c.d' = 'q.other' }", &["my_a", "my_b", "q.a", "q.other"]),
         ("except = ['a']\nrename.a = 'gone'", &["p.b", "p.c.d", "q.a"]),
     ] {
-        assert_eq!(project.config(&format!("[plugin.p]\n{options}")).keys(), keys);
+        assert_eq!(project.trusted(&format!("[plugin.p]\n{options}")).keys(), keys);
         for key in keys {
             assert_eq!(project.run(&["call", &key.replace('.', "__")]).ok().stdout, "ran\n");
         }
@@ -33,7 +33,7 @@ fn toolkit_options_apply_in_order() {
 #[test]
 fn descriptions_effects_and_limits_are_applied() {
     let project = project();
-    project.config("limits = { fuel = 5000, memory = '1GiB' }\n[plugin.p]\ndescriptions.a = 'Mine.'\neffects.a = 'update'\nlimits.fuel = 7000\nlimits.timeout = '1m 30s'");
+    project.trusted("limits = { fuel = 5000, memory = '1GiB' }\n[plugin.p]\ndescriptions.a = 'Mine.'\neffects.a = 'update'\nlimits.fuel = 7000\nlimits.timeout = '1m 30s'");
     assert_says(
         project.run(&["show", "p.a"]).ok().stdout,
         &["p.a  update", "Mine.", "fuel 7000, timeout 1m 30s, memory 1.0 GiB, output 4.0 MiB"],
@@ -75,7 +75,7 @@ fn a_mistake_is_shown_with_its_line() {
         ),
         ("plugin.p.rename.b = 'q__a'", &["would both be called `q__a`"]),
     ] {
-        project.config(config).run(&["list"]).ends(2, phrases);
+        project.trusted(config).run(&["list"]).ends(2, phrases);
     }
     project.run(&["call", "q.a"]).ends(2, &["would both be called"]);
     project

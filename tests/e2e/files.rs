@@ -4,64 +4,11 @@
 use std::{fs, os::unix::fs::symlink, process::Command};
 
 use serde_json::json;
-use toolcrib::{CallError, Config, ErrorKind, Host, grant::Refusal};
+use toolcrib::{ErrorKind, grant::Refusal};
 
-use crate::support::{Project, assert_says, guests::shared_cache};
+use crate::support::{Project, assert_says, scene::Scene};
 
 const GRANTS: &str = "allow.read = ['./docs']\nallow.write = ['out']\n";
-
-struct Scene {
-    project: Project,
-    host: Host,
-}
-
-impl Scene {
-    async fn new(table: &str) -> Self {
-        let project = Project::with(&["intruder"]);
-        project.write("docs/a.txt", "doc").write("out/a.txt", "out").write("secret.txt", "secret");
-        for (link, target) in [
-            ("out/up", ".."),
-            ("out/near", "a.txt"),
-            ("docs/leak", "../secret.txt"),
-            ("out/dangling", "../planted"),
-        ] {
-            symlink(target, project.root().join(link)).unwrap();
-        }
-        symlink(project.root().join("secret.txt"), project.root().join("out/absolute")).unwrap();
-        let config = Config::read(
-            project.config(&format!("[plugin.intruder]\n{table}")).root().join("toolcrib.toml"),
-        )
-        .unwrap();
-        let builder = Host::builder()
-            .home(project.home())
-            .cache_dir(shared_cache())
-            .config(config)
-            .default_plugin_dir();
-        Self { host: builder.load().await.unwrap(), project }
-    }
-
-    /// Calls `tool` with the words of `line` as `what`, `a` and `b`. `ROOT` is the project's folder.
-    async fn run(&self, tool: &str, line: &str) -> Result<String, CallError> {
-        let root = self.project.root();
-        let mut words = line.split(' ').map(|word| word.replace("ROOT", root.to_str().unwrap()));
-        let [what, a, b] = [(); 3].map(|()| words.next().unwrap_or_default());
-        let output = self
-            .host
-            .call(&format!("intruder.{tool}"), json!({"what": what, "a": a, "b": b}))
-            .await?;
-        Ok(output.text().into_owned())
-    }
-
-    async fn denied(&self, tool: &str, line: &str) -> CallError {
-        let error = self.run(tool, line).await.expect_err(line);
-        assert_eq!(error.kind(), ErrorKind::Denied, "{line}: {error}");
-        error
-    }
-
-    fn read(&self, path: &str) -> Option<String> {
-        fs::read_to_string(self.project.root().join(path)).ok()
-    }
-}
 
 #[tokio::test]
 async fn granted_folders_work_under_both_their_paths() {
@@ -164,11 +111,13 @@ async fn no_path_or_link_leads_out() {
 #[tokio::test]
 async fn a_guest_makes_no_links_and_opens_no_pipes() {
     let scene = Scene::new(GRANTS).await;
+    scene.project.link("out/inner/deep/link", "../../a.txt");
     for line in [
         "symlink ../secret.txt made",
         "symlink a.txt made",
         "hard-link out/a.txt out/made",
         "rename out/up out/made",
+        "rename out/inner out/made",
     ] {
         assert_eq!(*scene.denied("attempt", line).await.refusals, [Refusal::Link]);
     }
@@ -255,45 +204,24 @@ async fn a_folder_is_opened_once_so_swapping_it_changes_nothing() {
 }
 
 #[test]
-fn no_grant_covers_what_decides_a_guests_rights() {
+fn a_grant_that_can_give_nothing_is_refused() {
     let project = Project::with(&["intruder"]).with_own_cache();
-    project.write("built/linked.wasm", crate::support::guest("scripted")).write("docs/a", "");
-    symlink("../built/linked.wasm", project.root().join("plugins/linked.wasm")).unwrap();
-    symlink(".", project.root().join("self")).unwrap();
-    symlink("../docs", project.root().join("built/way")).unwrap();
-    project.write("links/a", "");
-    symlink("../docs", project.root().join("links/way")).unwrap();
     for (grant, what) in [
-        ("write = ['.']", "change the config"),
-        ("write = ['self']", "change the config"),
-        ("write = ['docs/..']", "change the config"),
-        ("write = ['${workspace}']", "change the config"),
+        ("write = ['toolcrib.toml']", "change the config"),
         ("write = ['plugins/new']", "change the plugins"),
-        ("write = ['built']", "change a plugin"),
-        ("write = ['agents']", "change the agents"),
         ("write = ['toolcrib.lock']", "change the lockfile"),
-        ("write = ['logs']", "change the audit log"),
-        ("write = ['~/cache']", "change the compiled code"),
-        ("write = ['~/.config']", "change your own config"),
-        (
-            "write = ['~/.local/share/toolcrib/trust']",
-            "change Toolcrib's tokens, database and trust marks",
-        ),
-        ("write = ['links']\nallow.read = ['links/way']", "change the way to a granted folder"),
-        ("read = ['~']", "read Toolcrib's tokens"),
-        ("read = ['/']", "read Toolcrib's tokens"),
+        ("read = ['~/.local/share/toolcrib/trust']", "read Toolcrib's tokens"),
         #[cfg(target_os = "linux")]
         ("read = ['/proc/self']", "read the environment"),
     ] {
-        project.config(&format!("audit = 'logs/audit.jsonl'\n[plugin.intruder]\nallow.{grant}"));
-        let run =
-            project.run(&["--config", "toolcrib.toml", "call", "intruder.attempt", "what=env"]);
-        run.ends(2, &["toolcrib.toml:3: granting", what, "Grant a folder apart from that instead"]);
+        project.config(&format!("[plugin.intruder]\nallow.{grant}"));
+        let run = project.run(&["--config", "toolcrib.toml", "list"]);
+        run.ends(2, &["toolcrib.toml:2: granting", what, "Grant a folder apart from that instead"]);
     }
-    assert!(!project.root().join("agents").exists());
+    assert!(!project.root().join("plugins/new").exists());
     for (grant, phrase) in [
-        ("missing", "Name a folder that exists"),
-        ("docs/a", "cannot grant `docs/a`"),
+        ("missing", "Name a folder or file that exists"),
+        ("/dev/null", "cannot grant `/dev/null`"),
         ("${HOME}", "the only variable"),
     ] {
         project

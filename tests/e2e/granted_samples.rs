@@ -113,7 +113,7 @@ fn github(request: &Request) -> Reply {
 #[test]
 fn github_pages_waits_and_signs_in() {
     let (web, project) = (Web::start(github), with_sample("github"));
-    project.config(&format!("[plugin.github]\nsettings.base_url = '{}'\n", web.url("/api/v3")));
+    project.trusted(&format!("[plugin.github]\nsettings.base_url = '{}'\n", web.url("/api/v3")));
     let run = |arguments: &[&str]| {
         Run::of(project.command(arguments).env("GITHUB_TOKEN", "t0ken\n"), "y\n")
     };

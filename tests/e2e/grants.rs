@@ -39,7 +39,7 @@ fn settings_are_checked_at_load() {
             &["toolcrib.toml:4: this plugin has no settings"],
         ),
     ] {
-        project.config(table).run(&["list"]).ends(2, phrases);
+        project.trusted(table).run(&["list"]).ends(2, phrases);
     }
     project
         .config("")
@@ -51,7 +51,7 @@ fn settings_are_checked_at_load() {
 fn asking_gives_nothing_until_the_user_says_yes() {
     let project = Project::with(&["needy"]);
     let line = "allow.net = [\"api.test:8443\"]";
-    project.config(&format!("# My tools.\n{URL}"));
+    project.trusted(&format!("# My tools.\n{URL}"));
     project.run(&["call", "needy.report"]).ends(1, &["was denied", "to call the API", line]);
     for command in [&["validate"][..], &["show", "needy.report"]] {
         assert_says(
@@ -82,7 +82,7 @@ fn asking_gives_nothing_until_the_user_says_yes() {
 #[test]
 fn a_failure_names_the_optional_grants_that_may_be_why() {
     let project = Project::with(&["needy"]);
-    project.config(URL).run(&["allow", "needy", "--net", "*", "--yes"]).ok();
+    project.trusted(URL).run(&["allow", "needy", "--net", "*", "--yes"]).ok();
     project
         .run(&["call", "needy.zone"])
         .ends(1, &["`needy.zone` failed", "allow.env = [\"NEEDY_ZONE\"]"]);
@@ -92,8 +92,8 @@ fn a_failure_names_the_optional_grants_that_may_be_why() {
 fn allow_writes_nothing_that_would_be_refused() {
     let project = Project::with(&["intruder"]);
     project
-        .run(&["allow", "intruder", "--write", ".", "--yes"])
-        .ends(2, &["nothing was changed", "change the config"]);
+        .run(&["allow", "intruder", "--write", "plugins", "--yes"])
+        .ends(2, &["nothing was changed", "change the plugins"]);
     project.run(&["allow", "intrudr"]).ends(2, &["Did you mean `intruder`?"]);
     assert!(!project.root().join("toolcrib.toml").exists());
 
@@ -167,10 +167,11 @@ fn an_effect_follows_the_grants_and_only_the_user_lowers_it() {
     for (table, expected) in [
         ("allow.read = ['.']", ["read", "read"]),
         ("allow.write = ['out']", ["write", "read"]),
-        ("allow.net = ['*']", ["write", "read"]),
-        ("allow.net = ['*']\nallow.read = ['.']", ["write", "write"]),
+        ("allow.net = ['a.test']", ["write", "read"]),
+        ("allow.net = ['*']", ["write", "write"]),
+        ("allow.net = ['a.test']\nallow.read = ['.']", ["write", "write"]),
         ("allow.write = ['out']\nisolation = 'caller'", ["write", "write"]),
-        ("allow.net = ['*']\neffects.attempt = 'read'", ["read", "read"]),
+        ("allow.net = ['*']\neffects.attempt = 'read'", ["read", "write"]),
     ] {
         project.config(&format!("[plugin.intruder]\nonly = ['attempt', 'peek']\n{table}"));
         let tools = project.run(&["list", "--json", "--config", "toolcrib.toml"]).ok().json();

@@ -81,7 +81,8 @@ async fn users_come_and_go_without_a_restart() {
     assert_eq!(status(ping(&bo)).await, 503);
     served.logs("is not a token's hash").await;
 
-    project.config("http.tokens = 'keys/tokens.toml'\nplugin.echo.allow.write = ['keys']");
+    project
+        .config("http.tokens = 'keys/tokens.toml'\nplugin.echo.allow.write = ['keys/tokens.toml']");
     project.run(&["trust"]).ok();
     project.run(&["list"]).ends(2, &["the users' tokens"]);
 }

@@ -5,6 +5,7 @@ use std::{
     fs,
     io::{Cursor, Write},
     path::PathBuf,
+    process::Stdio,
 };
 
 use axum::{
@@ -479,4 +480,45 @@ fn git_follows_no_redirect_from_https_to_plain_http() {
     let variables = [("GIT_SSL_CAINFO", source(&project, "/roots.pem")), ("no_proxy", "*".into())];
     discreetly(&project, &["add", &url], &variables).ends(2, &["git cannot get"]);
     assert_eq!((secure.requests().len(), plain.connections()), (1, 0));
+}
+
+#[test]
+fn plugins_that_are_added_at_once_are_all_pinned() {
+    let (origin, project) = (repository(&[("SKILL.md", SKILL.as_bytes())]), Project::with(&[]));
+    let add = |number| {
+        let mut command =
+            project.command(&["add", &source(&origin, ""), &format!("--name=p{number}")]);
+        command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+    };
+    for mut command in (0..8).map(add).collect::<Vec<_>>() {
+        assert!(command.wait().unwrap().success());
+    }
+    assert_eq!(Lock::read(&project.root().join("toolcrib.lock")).unwrap().plugin.len(), 8);
+}
+
+#[test]
+fn an_update_renews_trust_and_a_pin_that_a_pull_has_moved_does_not() {
+    let origin = repository(&[("x.wasm", &guest("intruder"))]);
+    let (project, colleague) = (Project::with(&[]), Project::with(&[]));
+    let change = |text: &str| commit(&origin, &[("SKILL.md", text.as_bytes())]);
+    let has_its_grant =
+        || project.run(&["call", "p.attempt", "what=env"]).ok().stdout.contains("HOME");
+    project.run(&["add", &source(&origin, ""), "--name=p"]).ok();
+    project.trusted("plugin.p.allow.env = ['HOME']");
+    change("One.");
+    project.run(&["update"]).ok();
+    assert!(has_its_grant());
+
+    change("Two.");
+    colleague.run(&["add", &source(&origin, ""), "--name=p"]).ok();
+    project.write("toolcrib.lock", read(&colleague, "toolcrib.lock")).run(&["fetch"]).ok();
+    assert!(!has_its_grant());
+    change("Three.");
+    project.run(&["update"]).ends(0, &["had changed since you trusted it"]);
+    assert!(!has_its_grant());
+
+    fs::remove_dir_all(project.home().join(".local/share/toolcrib/fetched")).unwrap();
+    project.run(&["trust"]).ok();
+    project.run(&["fetch"]).ok();
+    assert!(has_its_grant());
 }

@@ -20,7 +20,7 @@ fn project() -> Project {
 
 /// Each plugin's name, and what it has under `key`.
 fn loaded(project: &Project, list: &str, key: &str) -> serde_json::Value {
-    let report = project.config(list).run(&["validate", "--json"]).ok().json();
+    let report = project.trusted(list).run(&["validate", "--json"]).ok().json();
     report["plugins"]
         .as_array()
         .unwrap()
@@ -46,7 +46,7 @@ fn the_list_has_three_states_and_its_text_decides() {
     ] {
         assert_eq!(loaded(&project, list, "off"), expected, "{list}");
     }
-    project.config("plugins = ['c']").run(&["list"]).ends(
+    project.trusted("plugins = ['c']").run(&["list"]).ends(
         2,
         &["there is no plugin `c` in plugins, ", ".claude/plugins", "A path starts with ./"],
     );
@@ -88,7 +88,7 @@ fn installed_plugins_are_found_under_the_home_folder() {
         expected
     );
     project
-        .config("plugins = ['two']")
+        .trusted("plugins = ['two']")
         .run(&["list"])
         .ends(2, &["several places", "cache/m/two/ab12", "cache/n/two/1", "name@marketplace"]);
 }
@@ -146,7 +146,7 @@ async fn every_way_in_gives_the_same_refusal() {
         ("mcp.z.url = 'https://${UNSET_HERE}'", none(), "UNSET_HERE, which is not set"),
         ("[plugin.z]", none(), "there is no plugin `z`"),
         ("plugin.a.only = ['nope']", none(), "`only` names `nope`"),
-        ("plugin.a.allow.write = ['.']", none(), "change the config"),
+        ("plugin.a.allow.write = ['plugins']", none(), "change the plugins"),
         ("plugin.a.settings.x = 1", none(), "has no settings"),
         (
             "plugin.b.prefix = 'a.'",

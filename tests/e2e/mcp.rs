@@ -43,7 +43,7 @@ fn tools_are_listed_and_called() {
 #[test]
 fn a_cancelled_call_frees_its_slot() {
     let project = Project::with(&["mischief"]);
-    let mut client = project.config("limits = { concurrency = 1, timeout = '1h' }").serve();
+    let mut client = project.trusted("limits = { concurrency = 1, timeout = '1h' }").serve();
     client.call("mischief__misbehave", json!({"how": ""}));
     let id = client
         .send("tools/call", json!({"name": "mischief__misbehave", "arguments": {"how": "sleep"}}));
@@ -87,7 +87,7 @@ fn a_client_keeps_its_instance() {
 #[test]
 fn the_handshake_does_not_wait_for_the_load() {
     let project = Project::with(&[]);
-    project.write("plugins/x.wasm", scripted("describe=sleep")).config("limits.timeout = '1h'");
+    project.write("plugins/x.wasm", scripted("describe=sleep")).trusted("limits.timeout = '1h'");
     let mut client = project.serve();
     assert_eq!(client.ask("ping", json!({}))["result"], json!({}));
     assert_eq!(client.close(), Some(0));
@@ -133,7 +133,7 @@ fn input_and_output_may_be_files() {
 #[test]
 fn progress_and_logs_come_before_the_result_as_far_as_they_are_wanted() {
     let project = Project::with(&["conformance"]);
-    let mut client = project.config("plugin.conformance.prefix = ''").serve();
+    let mut client = project.trusted("plugin.conformance.prefix = ''").serve();
     let heard = |client: &mut Client, params, key: &str| {
         assert_eq!(client.ask("tools/call", params)["result"]["isError"], false);
         client.heard.drain(..).map(|mut notice| notice["params"][key].take()).collect::<Vec<_>>()

@@ -70,6 +70,7 @@ fn the_skill_tools_read_the_plugin_and_nothing_else() {
     let skill = project.root().join("plugins/p/skills/Writing Rules");
     #[cfg(unix)]
     std::os::unix::fs::symlink("../../../outside/skills/x/SKILL.md", skill.join("link")).unwrap();
+    project.write("plugins/p/tls.pem", "private");
     let mut client = project.serve();
     assert_says(
         &client.ask("tools/list", json!({}))["result"]["tools"][0],
@@ -94,6 +95,7 @@ fn the_skill_tools_read_the_plugin_and_nothing_else() {
         "link",
         ".env",
         "../../mcp.json",
+        "../../tls.pem",
         "more",
         outside.to_str().unwrap(),
     ];
@@ -104,7 +106,7 @@ fn the_skill_tools_read_the_plugin_and_nothing_else() {
         assert!(read(&mut client, &format!("skill://p/writing-rules/{path}")).is_null(), "{path}");
     }
 
-    project.write("plugins/x.wasm", scripted("")).config("plugin.x.rename.run = 'load_skill'");
+    project.write("plugins/x.wasm", scripted("")).trusted("plugin.x.rename.run = 'load_skill'");
     project.run(&["list"]).ends(2, &["Toolcrib's own tool"]);
 }
 

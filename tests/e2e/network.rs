@@ -143,7 +143,11 @@ async fn a_tool_that_declares_read_only_gets_and_queries() {
         json!({"url": web.url("/"), "headers": {"X-HTTP-Method-Override": "DELETE"}}),
     )
     .await;
+    let post =
+        |query| json!({"url": web.url("/graphql"), "body": json!({"query": query}).to_string()});
+    assert_eq!(*denied(&host, "post", post("mutation { a }")).await.refusals, [Refusal::Mutation]);
     assert_eq!(web.connections(), 0);
+    send(&host, "post", post("query { a }")).await.unwrap();
     for (method, path) in [("GET", "/orders"), ("POST", "/graphql"), ("HEAD", "/bytes/0")] {
         send(&host, "query", json!({"url": web.url(path), "method": method})).await.unwrap();
     }
@@ -285,22 +289,37 @@ fn a_secret_does_not_come_back_as_a_headers_name() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn no_key_of_a_model_or_an_mcp_server_leaves_the_machine_unencrypted() {
-    let (web, proxy, project) = (Web::start(echo), Web::start(echo), Project::with(&[]));
+fn a_key_in_plain_http_goes_straight_to_the_users_own_server() {
+    let refuse = |_: &Request| Reply::new(400, "", "");
+    let (web, proxy, project) = (Web::start(refuse), Web::start(refuse), Project::with(&[]));
     let at = web.outside_address();
     let model = "model.default.name = 'm'\nmodel.default.url";
     for (config, command) in [
         (format!("{model} = 'http://{at}'\nmodel.default.key_env = 'TOKEN'"), "run hi"),
         (format!("{model} = 'http://me:{SECRET}@{at}'"), "run hi"),
         (format!("mcp.s = {{ url = 'http://{at}', headers.X-Key = '${{TOKEN}}' }}"), "list"),
-        (format!("mcp.s.url = 'http://{at}/mcp?key=${{TOKEN}}'"), "list"),
     ] {
         let mut toolcrib = project.config(&config).command(&["--config", "toolcrib.toml"]);
         toolcrib.args(command.split(' ')).env("TOKEN", SECRET).envs(proxy_variables(&proxy));
-        let run = Run::of(&mut toolcrib, "").ends(2, &["unencrypted", "https"]);
-        assert!(!run.stderr.contains(SECRET), "{run:?}");
+        let run = Run::of(&mut toolcrib, "");
+        assert!(!run.stderr.contains(SECRET) && !web.requests().is_empty(), "{config}: {run:?}");
     }
-    assert_eq!((web.connections(), proxy.connections()), (0, 0));
+    assert_eq!(proxy.connections(), 0);
+}
+
+#[test]
+fn a_plugins_server_gets_no_key_unencrypted_across_the_internet() {
+    let project = Project::with(&[]);
+    let server = json!({"s": {"url": "http://a.invalid/mcp", "headers": {"X-Key": "${TOKEN}"}}});
+    project.write("plugins/p/.mcp.json", server.to_string());
+    let table = "plugins = ['p']\n[plugin.p]\nallow.net = ['a.invalid']\nallow.env = ['TOKEN']\n";
+    let validate = |config: &str| {
+        let mut toolcrib =
+            project.config(config).command(&["--config", "toolcrib.toml", "validate"]);
+        Run::of(toolcrib.env("TOKEN", SECRET), "")
+    };
+    validate(table).ends(2, &["unencrypted", "https"]);
+    validate(&format!("{table}allow.private = ['a.invalid']")).ok();
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::support::{Project, assert_says, builder, host};
 #[test]
 fn functions_are_listed_under_their_own_names() {
     let project = Project::with(&["plain"]);
-    project.config(
+    project.trusted(
         "[plugin.plain]\nprefix = ''\nexcept = ['misbehave', 'count-vowels', 'rewritten-length']",
     );
     for _cold_then_warm in 0..2 {

@@ -54,7 +54,7 @@ fn a_servers_tools_are_like_any_others() {
     for era in ["--legacy", "--stateless"] {
         let project = allowed(&[era]);
         let config = fs::read_to_string(project.root().join("toolcrib.toml")).unwrap();
-        project.config(&format!("{config}only = ['run', 's.echo', 's.fail', 's.link', 's.look-ahead']\nrename.'s.fail' = 'oops'"));
+        project.trusted(&format!("{config}only = ['run', 's.echo', 's.fail', 's.link', 's.look-ahead']\nrename.'s.fail' = 'oops'"));
         project.run(&["validate"]).ok();
         assert_eq!(project.keys(), ["oops", "p.run", "p.s.echo", "p.s.link", "p.s.look-ahead"]);
         assert_says(project.run(&["show", "p.s.echo"]).ok().stdout, &["p.s.echo  write"]);
@@ -71,7 +71,7 @@ fn a_servers_tools_are_like_any_others() {
         );
 
         project
-            .config(&format!("{config}except = ['s.ehco']"))
+            .trusted(&format!("{config}except = ['s.ehco']"))
             .run(&["list"])
             .ends(2, &["Did you mean `s.echo`?"]);
     }
@@ -235,13 +235,13 @@ async fn no_process_outlives_the_host() {
         fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
     };
     // The shell stays between the host and the server, as a launcher such as `npx` does.
-    let launched = json!({"command": "sh", "args": ["-c", "./server --stubborn --marker pid --farewell bye; true"]});
+    let launched = json!({"command": "sh", "args": ["-c", "./server --stubborn --marker server.pid --farewell bye.log; true"]});
     let project = with_server(&[], launched);
     project.run(&["allow", "p", "--yes"]).ok();
-    let pid = || fs::read_to_string(project.root().join("plugins/p/pid")).unwrap();
+    let pid = || fs::read_to_string(project.root().join("plugins/p/server.pid")).unwrap();
 
     project.run(&["call", "p.s.echo"]).ok();
-    assert!(project.root().join("plugins/p/bye").exists(), "it had time to end in its own way");
+    assert!(project.root().join("plugins/p/bye.log").exists(), "it had time to end in its own way");
     eventually(async || !is_running(&pid())).await;
 
     let mut client = project.serve();

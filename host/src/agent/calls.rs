@@ -1,6 +1,6 @@
 //! An agent's tools for one run, and the calls of one of its turns.
 
-use std::{future::pending, pin::Pin, sync::Arc, time::Duration};
+use std::{pin::Pin, sync::Arc};
 
 use bytesize::ByteSize;
 use futures_util::future::join_all;
@@ -10,7 +10,11 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Answer, Event, Message, Ready, Run, Stop, ToolCall, clock::Clock, gate::Gate, run::State,
+    Answer, Event, Message, Ready, Run, Stop, ToolCall,
+    clock::Clock,
+    gate::{Gate, has_own_timeout},
+    order::Order,
+    run::State,
 };
 use crate::{
     CallContext,
@@ -103,17 +107,20 @@ impl Ready {
         })
     }
 
-    /// Makes the calls together, and returns their results in order.
+    /// Makes the calls of one turn, and returns their results in order.
     pub(super) async fn call_all(
         &self,
         index: &Arc<Index>,
         place: &Place,
         calls: &mut [ToolCall],
     ) -> Vec<Message> {
+        let mut order = Order::default();
         let running = calls.iter_mut().map(|call| {
+            let entry = index.find(&place.run.caller, &call.name);
+            let position =
+                order.next(entry.is_some_and(|entry| entry.definition().effect != Effect::Read));
             // A server may refuse a history with a name that it would not take for a tool.
-            call.name = index
-                .find(&place.run.caller, &call.name)
+            call.name = entry
                 .map_or_else(|| names::wire_name(&call.name), |entry| entry.wire_name().to_owned());
             let mut place = place.clone();
             place.clocks.push(Arc::default());
@@ -122,6 +129,7 @@ impl Ready {
                 agent: self.name(),
                 id: call.id.clone(),
                 is_in_budget: place.run.spend(),
+                position: position.clone(),
                 clocks: place.clocks.clone(),
             };
             place.run.tell(Event::Call { agent: &gate.agent, depth: place.depth, call });
@@ -132,6 +140,7 @@ impl Ready {
             async move {
                 let (content, is_error) =
                     task.await.unwrap_or(("the tool crashed".to_owned(), true));
+                position.leave().await;
                 Message::Tool { tool_call_id, content, is_error }
             }
         });
@@ -173,32 +182,26 @@ fn agent_tool(
 
 /// What the model is told, and whether that is an error.
 async fn make(index: Arc<Index>, place: Place, gate: Gate, call: ToolCall) -> (String, bool) {
-    let (Place { run, depth, clocks }, agent) = (place, gate.agent.clone());
+    let (Place { run, depth, .. }, agent) = (place, gate.agent.clone());
     let context = CallContext::new(run.caller.clone())
         .with_cancellation(run.cancellation.clone())
         .with_admission(Arc::new(gate));
-    let dispatch = async {
-        let outcome = index.dispatch(&call.name, arguments(&call)?, &context).await;
-        outcome.result.map(|output| in_words(&output)).map_err(|error| error.to_string())
+    let (arguments, malformed) = match arguments(&call) {
+        Ok(arguments) => (arguments, None),
+        // As a string they fit no schema, so dispatch refuses the call and records it.
+        Err(why) => (call.arguments.clone(), Some(why)),
     };
-    let timeout = async {
-        let has_own = index
-            .find(&run.caller, &call.name)
-            .is_some_and(|entry| entry.limits().timeout < Duration::MAX);
-        match clocks.last().filter(|_| !has_own) {
-            Some(clock) => clock.runs_for(run.limits.tool_timeout).await,
-            None => pending().await,
+    let outcome = index.dispatch(&call.name, arguments, &context).await;
+    let has_own_timeout = index.find(&run.caller, &call.name).is_some_and(has_own_timeout);
+    let result = outcome.result.map(|output| in_words(&output)).map_err(|error| {
+        match (&error.failure, malformed) {
+            (Failure::InvalidArguments(_), Some(why)) => why,
+            (Failure::Timeout(_), _) if !has_own_timeout => {
+                format!("{error}. To allow more, raise `tool_timeout` under [run] in the config.")
+            }
+            _ => error.to_string(),
         }
-        Err(format!(
-            "`{}` {}. To allow more, raise `tool_timeout` under [run] in the config.",
-            call.name,
-            Failure::Timeout(run.limits.tool_timeout)
-        ))
-    };
-    let result = tokio::select! {
-        result = dispatch => result,
-        result = timeout => result,
-    };
+    });
     let (is_error, Ok(text) | Err(text)) = (result.is_err(), result);
     let content = cut(
         if is_error { format!("Error: {text}") } else { text },

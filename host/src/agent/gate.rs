@@ -1,11 +1,11 @@
-//! The budget, and the approval that a call needs before it may change anything.
+//! What an agent's call has to pass: the budget, approval for any change, its turn, and the run's timeout.
 
-use std::sync::Arc;
+use std::{future::pending, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{clock::Clock, run::State};
+use super::{clock::Clock, order::Position, run::State};
 use crate::tool::{Admission, Effect, Entry, Failure};
 
 /// Decides on a run's calls that write, update or destroy, at any depth.
@@ -51,6 +51,7 @@ pub struct Gate {
     pub agent: String,
     pub id: String,
     pub is_in_budget: bool,
+    pub position: Position,
     /// The timeouts of this call, and of the sub-agents that it is under.
     pub clocks: Vec<Arc<Clock>>,
 }
@@ -58,6 +59,27 @@ pub struct Gate {
 #[async_trait]
 impl Admission for Gate {
     async fn admit(&self, tool: &Entry, arguments: &Value) -> Result<(), Failure> {
+        self.approve(tool, arguments).await?;
+        self.position.reached().await;
+        Ok(())
+    }
+
+    async fn interrupt(&self, tool: &Entry) -> Failure {
+        match self.clocks.last().filter(|_| !has_own_timeout(tool)) {
+            Some(clock) => clock.runs_for(self.run.limits.tool_timeout).await,
+            None => pending().await,
+        }
+        Failure::Timeout(self.run.limits.tool_timeout)
+    }
+}
+
+/// Other tools, such as sub-agents and inline tools, have the run's `tool_timeout`.
+pub fn has_own_timeout(tool: &Entry) -> bool {
+    tool.limits().timeout < Duration::MAX
+}
+
+impl Gate {
+    async fn approve(&self, tool: &Entry, arguments: &Value) -> Result<(), Failure> {
         let deny = |why: &str| Err(Failure::Denied(why.to_owned()));
         if !self.is_in_budget {
             return deny("the run has made all of the tool calls that it may");
@@ -68,6 +90,10 @@ impl Admission for Gate {
         let Some(approver) = &self.run.approver else {
             return deny("it needs approval, and there is nobody here to ask");
         };
+        // Someone who answers one question at a time is asked in the model's order.
+        if approver.takes_turns() {
+            self.position.reached().await;
+        }
         let _paused: Vec<_> = self.clocks.iter().map(|clock| clock.pause()).collect();
         let _turn = if approver.takes_turns() { Some(self.run.asking.lock().await) } else { None };
         let question = Question { agent: &self.agent, id: &self.id, tool, arguments };

@@ -18,6 +18,7 @@ mod error;
 mod gate;
 mod message;
 mod model;
+mod order;
 mod plugins;
 mod ready;
 mod run;

@@ -19,7 +19,7 @@ use super::{Message, ToolCall, Usage, message::is_too_deep};
 use crate::{
     config::{Api, ModelConfig},
     tool::{Entry, names::shorten},
-    web::{Clients, is_exposed, may_hold_credential, root_cause},
+    web::{Clients, root_cause},
 };
 
 const RETRIES: u32 = 4;
@@ -75,10 +75,6 @@ pub struct Hidden(Vec<ContentPart>);
 
 impl Model {
     pub fn new(config: &ModelConfig, web: &Clients) -> Result<Self, String> {
-        if is_exposed(&config.url) && (config.key_env.is_some() || may_hold_credential(&config.url))
-        {
-            return Err("its key would cross the network unencrypted. Use https in its `url`, or a tunnel to localhost. If it needs no key, remove `key_env`, and any user, password or query from the `url`".to_owned());
-        }
         let key = config.key_env.as_ref().map(|name| {
             let key = env::var(name).ok().map(|key| key.trim().to_owned());
             key.filter(|key| !key.is_empty() && HeaderValue::from_str(key).is_ok()).ok_or(format!(
@@ -108,7 +104,7 @@ impl Model {
                 )
             }
         };
-        let mut url = config.url.clone();
+        let mut url = (*config.url).clone();
         url.set_path(&path);
         let target = ServiceTarget {
             endpoint: Endpoint::from_owned(url.as_str()),
@@ -116,7 +112,8 @@ impl Model {
             // genai would take an ending such as `-max` for an order to reason, so the real name goes in the body.
             model: ModelIden::new(kind, format!("{}.", config.name)),
         };
-        let http = web.for_model(&url).map_err(|error| root_cause(&error).to_string())?;
+        let http =
+            web.for_model(&url, key.is_some()).map_err(|error| root_cause(&error).to_string())?;
         let client =
             Client::builder().with_reqwest(http).build().map_err(|error| error.to_string())?;
         Ok(Self(Arc::new(Connection { client, target, name: config.name.clone(), key })))

@@ -1,12 +1,31 @@
-//! Saves a change to the user's config.
+//! Changes to the user's config, one command at a time.
 
-use std::{fs, io, path::Path};
+use std::{
+    fs::{self, File},
+    io,
+    path::Path,
+};
 
 use anyhow::{Context, Result, ensure};
 use toml_edit::DocumentMut;
 
-use super::Project;
-use crate::{Config, files};
+use super::{Project, terminal};
+use crate::{
+    Config, files,
+    registry::{Builder, Renewal},
+};
+
+/// Keeps other commands from changing the project's config, lockfile or trust mark while it lasts.
+pub struct ProjectLock {
+    _file: File,
+}
+
+/// Waits for any other command that is changing the project, and then reads the config.
+pub fn lock(project: &Project) -> Result<(ProjectLock, Config)> {
+    let waiting = || terminal::note("waiting", "for another command that is changing this project");
+    let file = project.builder(project.config()?).lock_project(waiting);
+    Ok((ProjectLock { _file: file.context("cannot lock the project")? }, project.config()?))
+}
 
 /// The text of `document`, with the line endings that it had `before`.
 pub fn text(document: &DocumentMut, before: &str) -> String {
@@ -18,23 +37,34 @@ pub fn text(document: &DocumentMut, before: &str) -> String {
     }
 }
 
-/// A config that was trusted stays so, and editing one never makes the rest of it trusted.
-pub fn save(project: &Project, before: &Config, after: &Config) -> Result<()> {
-    let path = before.path().context("there is no config file to write to")?;
-    let was_trusted = project.builder(before.clone()).check_trust().is_ok();
+/// Fails if an editor, which takes no lock, has changed the config since it was read.
+pub fn ensure_unchanged(config: &Config) -> Result<()> {
+    let path = config.path().context("there is no config file to write to")?;
     ensure!(
-        fs::read_to_string(path).unwrap_or_default() == before.text(),
+        config.read_again().is_ok_and(|now| now.text() == config.text()),
         "{} has changed since it was read. Run this again",
         path.display()
     );
-    replace(path, after.text()).with_context(|| format!("cannot write {}", path.display()))?;
-    if was_trusted {
-        project
-            .builder(after.clone())
-            .trust()
-            .context("cannot record that you trust the config")?;
-    }
     Ok(())
+}
+
+/// Records trust in the changed project. This comes before the change is written, so that no other
+/// command finds a grant that is not trusted yet.
+pub fn renew(_: &ProjectLock, renewal: Renewal, after: &Builder, is_found: bool) -> Result<()> {
+    for table in renewal.stale.iter().filter(|_| is_found) {
+        terminal::note(
+            "note",
+            format_args!(
+                "{table} had changed since you trusted it, so it has no grants until you run `toolcrib trust`"
+            ),
+        );
+    }
+    renewal.finish(after).context("cannot record that you trust the change")
+}
+
+pub fn write(_: &ProjectLock, config: &Config) -> Result<()> {
+    let path = config.path().context("there is no config file to write to")?;
+    replace(path, config.text()).with_context(|| format!("cannot write {}", path.display()))
 }
 
 pub fn replace(path: &Path, text: &str) -> io::Result<()> {

@@ -69,7 +69,7 @@ enum Command {
     Token(token::Token),
     /// Show what a plugin asks for, and grant it
     Allow(allow::Allow),
-    /// Trust the grants in this folder's config
+    /// Trust this folder's config, and the code that it gives rights to
     Trust,
     /// Install a plugin from git, the web or a registry, and pin it in toolcrib.lock
     Add(install::Add),

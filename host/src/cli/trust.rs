@@ -10,10 +10,7 @@ pub fn run(project: &Project) -> Result<Exit> {
         .trust()
         .context("cannot record that you trust this config")?;
     if privileges.is_empty() {
-        terminal::note(
-            "note",
-            "there is no config here that grants anything, so there is nothing to trust",
-        );
+        terminal::note("note", "nothing here needs trust");
     } else {
         terminal::note(
             "trusted",

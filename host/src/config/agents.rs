@@ -5,6 +5,8 @@ use std::{num::NonZeroUsize, time::Duration};
 use serde::{Deserialize, Deserializer, de::Error};
 use url::Url;
 
+use crate::grant::Sensitive;
+
 /// A model that agents can run on.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -15,7 +17,7 @@ pub struct ModelConfig {
     pub api: Api,
     /// Where that API starts, as its provider's SDK takes it.
     #[serde(deserialize_with = "web_address")]
-    pub url: Url,
+    pub url: Sensitive<Url>,
     /// What its server calls it.
     pub name: String,
     /// The variable that holds the key, if one is needed.
@@ -80,9 +82,10 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::E
     super::limits::duration(deserializer).map(Option::unwrap_or_default)
 }
 
-fn web_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Url, D::Error> {
+fn web_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Sensitive<Url>, D::Error> {
     let url = Url::parse(&String::deserialize(deserializer)?).ok();
     url.filter(|url| matches!(url.scheme(), "http" | "https"))
+        .map(Sensitive::from)
         .ok_or_else(|| D::Error::custom("this is not a URL such as http://127.0.0.1:11434/v1"))
 }
 

@@ -12,9 +12,9 @@ use crate::grant::{Grant, HostPattern};
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Allow {
-    /// Folders to read. Each may start with `~` or `${workspace}`.
+    /// Folders or files to read. Each may start with `~` or `${workspace}`.
     pub read: Vec<String>,
-    /// Folders to read and write.
+    /// Folders or files to read and write.
     pub write: Vec<String>,
     /// Names of environment variables.
     pub env: Vec<String>,

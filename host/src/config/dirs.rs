@@ -23,9 +23,11 @@ pub struct Dirs {
 }
 
 impl Dirs {
-    /// The folders by the system's conventions, unless there is no home folder.
+    /// The folders by the system's conventions, unless there is no home folder. A relative one
+    /// counts as none, since the current folder could then supply trust marks and compiled code.
     pub fn of_user() -> Option<Self> {
-        let base = etcetera::choose_base_strategy().ok()?;
+        let base =
+            etcetera::choose_base_strategy().ok().filter(|base| base.home_dir().is_absolute())?;
         Some(Self {
             home: base.home_dir().to_owned(),
             config: base.config_dir().join(APP),

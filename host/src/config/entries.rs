@@ -9,6 +9,7 @@ use serde::{
 
 use super::{CallLimits, PluginConfig};
 use crate::{
+    grant::Sensitive,
     plugin::{Declaration, Switch, Switches},
     tool::Effect,
 };
@@ -93,11 +94,11 @@ pub struct ServerConfig {
 struct ServerTable {
     r#type: Option<String>,
     command: Option<String>,
-    args: Vec<String>,
-    env: BTreeMap<String, String>,
+    args: Sensitive<Vec<String>>,
+    env: Sensitive<BTreeMap<String, String>>,
     cwd: Option<String>,
-    url: Option<String>,
-    headers: BTreeMap<String, String>,
+    url: Option<Sensitive<String>>,
+    headers: Sensitive<BTreeMap<String, String>>,
     disabled: bool,
     only: Option<Vec<String>>,
     except: Vec<String>,

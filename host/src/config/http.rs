@@ -5,6 +5,8 @@ use std::{net::IpAddr, num::NonZeroU32, path::PathBuf};
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, de::Error};
 
+use crate::grant::Sensitive;
+
 /// Who may reach `serve --http`, and how much they may ask of it.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -28,7 +30,7 @@ pub struct HttpConfig {
     pub max_streams_per_user: NonZeroU32,
     /// Where threads are kept: a PostgreSQL URL or an SQLite file, with any `${VARIABLE}`. The default
     /// is a file in the user's data folder.
-    pub database: Option<String>,
+    pub database: Option<Sensitive<String>>,
     /// Whether each user's requests all reach one replica, which a plugin that keeps state needs.
     pub sticky: bool,
 }

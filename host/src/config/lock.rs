@@ -57,7 +57,7 @@ impl Lock {
         if path.symlink_metadata().is_err() {
             return Ok(Self::default());
         }
-        Source::read(path)?.parse().map_err(|mut error| {
+        Source::read_found(path)?.parse().map_err(|mut error| {
             // The message quotes the line at fault, and early releases pinned URLs with their tokens.
             if let ConfigError::Invalid { message, .. } = &mut error
                 && let Some(query) = message.find('?').filter(|_| message.contains("://"))

@@ -22,9 +22,10 @@ pub use allow::{Allow, Audit};
 pub use dirs::Dirs;
 pub use entries::{Listed, ServerConfig};
 pub use http::HttpConfig;
-pub use limits::{CallLimits, HostLimits};
 #[cfg(feature = "cli")]
-pub(crate) use limits::{parse_duration, parse_fuel, parse_size};
+pub(crate) use limits::parse_fuel;
+pub use limits::{CallLimits, HostLimits};
+pub(crate) use limits::{parse_duration, parse_size};
 pub use lock::{Content, LOCK_NAME, Lock, Pin};
 use serde::Deserialize;
 pub use shelf::PinError;
@@ -33,7 +34,7 @@ pub use source::ConfigError;
 use source::Source;
 
 use crate::{
-    grant::SecretSpec,
+    grant::{DenyPattern, SecretSpec, Sensitive},
     plugin::{Switch, Switches},
     tool::{Effect, Limits, Options},
 };
@@ -109,10 +110,12 @@ pub struct PluginConfig {
     pub limits: CallLimits,
     /// What it may reach.
     pub allow: Allow,
+    /// What stays closed inside its folders, beside the files that always do.
+    pub deny: Vec<DenyPattern>,
     /// Credentials that the host adds to its requests, by name.
     pub secrets: BTreeMap<String, SecretSpec>,
     /// What it is told, which has to fit its schema.
-    pub settings: serde_json::Map<String, serde_json::Value>,
+    pub settings: Sensitive<serde_json::Map<String, serde_json::Value>>,
     /// The named callers, such as HTTP users, who see and call it. Without a list, all do.
     pub users: Option<Arc<[String]>>,
 }
@@ -140,7 +143,7 @@ impl Config {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Self::from_source(Source::new(Some(path.to_owned()), String::new()))
             }
-            _ => Self::read(path),
+            _ => Self::from_source(Source::read_found(path)?),
         };
         Ok(Self { may_be_missing: true, ..config? })
     }
@@ -157,7 +160,7 @@ impl Config {
     }
 
     /// Reads the config that lies in `folder`, if one does. It may be a stranger's, so it loads
-    /// only if it grants nothing, or is [trusted](crate::registry::Builder::trust).
+    /// only if it does nothing but take away, or is [trusted](crate::registry::Builder::trust).
     pub fn find(folder: impl AsRef<Path>) -> Result<Self, ConfigError> {
         Self::find_at(folder.as_ref().join(FILE_NAME))
     }
@@ -219,6 +222,14 @@ impl Config {
         Limits { output: self.largest_output(), ..Limits::default() }.longest_message()
     }
 
+    /// Whether a key or a password may be written out in it.
+    pub(crate) fn may_hold_secrets(&self) -> bool {
+        let servers = || self.mcp.values().map(|server| &server.declaration);
+        let urls = servers().map(|server| &server.url).chain([&self.http.database]).flatten();
+        servers().any(|server| server.literals().next().is_some())
+            || urls.into_iter().any(|url| url.contains(['@', '?']) && !url.contains("${"))
+    }
+
     /// The line of the deepest of `keys` that the file has.
     pub(crate) fn line_of(&self, keys: &[&str]) -> Option<usize> {
         self.source.line_of(keys)
@@ -232,10 +243,11 @@ impl PluginConfig {
 
     /// Whether it gives a plugin anything that another should not get by taking its name.
     pub(crate) fn has_privileges(&self) -> bool {
-        self.allow != Allow::default()
-            || !self.secrets.is_empty()
-            || !self.settings.is_empty()
-            || !self.effects.is_empty()
+        self.has_grants() || !self.settings.is_empty() || !self.effects.is_empty()
+    }
+
+    pub(crate) fn has_grants(&self) -> bool {
+        self.allow != Allow::default() || !self.secrets.is_empty()
     }
 
     pub(crate) fn options(&self) -> Options {

@@ -2,13 +2,16 @@
 
 use std::{
     collections::HashMap,
-    fs, io,
+    fs::{self, File},
+    io::{self, Read},
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
+
+use crate::grant::Sensitive;
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -37,7 +40,7 @@ pub enum ConfigError {
         path: Option<PathBuf>,
         /// The line at fault.
         line: Option<usize>,
-        /// What is wrong, with that line quoted.
+        /// What is wrong, with that line's key quoted.
         message: String,
     },
 }
@@ -55,14 +58,14 @@ impl ConfigError {
 #[derive(Debug, Clone, Default)]
 pub struct Source {
     pub path: Option<PathBuf>,
-    text: String,
+    text: Sensitive<String>,
     /// Made at the first question, and kept, as a large config may raise thousands.
     outline: Arc<OnceLock<Outline>>,
 }
 
 impl Source {
     pub fn new(path: Option<PathBuf>, text: String) -> Self {
-        Self { path, text, outline: Arc::default() }
+        Self { path, text: text.into(), outline: Arc::default() }
     }
 
     pub fn text(&self) -> &str {
@@ -71,19 +74,37 @@ impl Source {
 
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
         let unreadable = |cause| ConfigError::Unreadable { path: path.to_owned(), cause };
-        if fs::metadata(path).map_err(unreadable)?.len() > MAX_BYTES {
+        let mut bytes = Vec::new();
+        // A pipe or a device has no length to ask for.
+        let read = |file: File| file.take(MAX_BYTES + 1).read_to_end(&mut bytes);
+        if File::open(path).and_then(read).map_err(unreadable)? as u64 > MAX_BYTES {
             return Err(ConfigError::TooLarge { path: path.to_owned() });
         }
-        Ok(Self::new(Some(path.to_owned()), fs::read_to_string(path).map_err(unreadable)?))
+        Ok(Self::new(Some(path.to_owned()), io::read_to_string(&bytes[..]).map_err(unreadable)?))
+    }
+
+    /// Reads a file that the user did not name, which may be a link to a terminal or a pipe.
+    pub fn read_found(path: &Path) -> Result<Self, ConfigError> {
+        let unreadable = |cause| ConfigError::Unreadable { path: path.to_owned(), cause };
+        match fs::metadata(path).map_err(unreadable)? {
+            other if !other.is_file() => {
+                Err(unreadable(io::Error::other("it is not a regular file")))
+            }
+            // So are the files of /proc, and reading one of those can wait for ever.
+            empty if empty.len() == 0 => Ok(Self::new(Some(path.to_owned()), String::new())),
+            _ => Self::read(path),
+        }
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
         toml::from_str(&self.text).map_err(|error| {
             let line = error.span().map(|span| Lines::of(&self.text).at(span.start));
-            let mut message = error.message().to_owned();
-            if let Some((line, text)) =
-                line.and_then(|line| Some((line, self.text.lines().nth(line - 1)?)))
-            {
+            let mut message = without_value(error.message());
+            let quotable = |line| Some((line, quotable(self.text.lines().nth(line - 1)?)?));
+            if self.path.as_deref().is_some_and(Path::is_symlink) {
+                // A link may lead to any file of the user's, so nothing of it is quoted.
+                message += ". This file is a link, so check where it leads";
+            } else if let Some((line, text)) = line.and_then(quotable) {
                 message += &format!("\n{line:>4} | {text}");
             }
             ConfigError::Invalid { path: self.path.clone(), line, message }
@@ -98,6 +119,28 @@ impl Source {
                 Some(parent.line)
             })
             .last()
+    }
+}
+
+/// serde quotes a string that has the wrong type, and that string may be a key.
+fn without_value(message: &str) -> String {
+    match message
+        .strip_prefix("invalid type: string")
+        .and_then(|rest| rest.rsplit_once(", expected"))
+    {
+        Some((_, expected)) => format!("invalid type: string, expected{expected}"),
+        None => message.to_owned(),
+    }
+}
+
+/// What can be shown of a line: a heading, or a key with its value if that is a small number.
+fn quotable(line: &str) -> Option<String> {
+    let is_key = |text: &str| text.chars().all(|c| c.is_alphanumeric() || " \t._-[]".contains(c));
+    match line.split_once('=') {
+        None => (line.starts_with('[') && is_key(line)).then(|| line.to_owned()),
+        Some((key, _)) if !is_key(key) => None,
+        Some((_, value)) if value.trim().parse::<i16>().is_ok() => Some(line.to_owned()),
+        Some((key, _)) => Some(format!("{key}= …")),
     }
 }
 

@@ -7,8 +7,8 @@ use std::{
 
 use super::Grants;
 
-/// A granted folder.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// A granted folder, or a single file.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Folder {
     /// Where it really is: absolute, and with no link on the way.
     pub path: PathBuf,
@@ -16,6 +16,12 @@ pub struct Folder {
     pub aliases: Vec<String>,
     /// Whether it may be written as well as read.
     pub writable: bool,
+    /// The grant as the config has it.
+    pub(crate) written: String,
+    /// Where that says it is, before any link in it is followed.
+    pub(crate) spelled: PathBuf,
+    /// Each link at its top that has a closed name, and where that leads.
+    pub(crate) closed_links: Vec<(PathBuf, PathBuf)>,
 }
 
 /// One path under which a guest finds a folder.
@@ -62,8 +68,8 @@ mod tests {
         for round in 0..2000_usize {
             let folders = (0..4).map(|bit| Folder {
                 path: path(4),
-                aliases: Vec::new(),
                 writable: round >> bit & 1 == 1,
+                ..Folder::default()
             });
             let grants = Grants { folders: folders.collect(), ..Grants::default() };
             let (mounts, file) = (grants.mounts(), path(6));

@@ -63,6 +63,11 @@ impl HostPattern {
         self.hosts == Hosts::All
     }
 
+    /// Whether anyone can run a server that it names: it is `*`, or a whole top-level domain.
+    pub(super) fn is_open_to_anyone(&self) -> bool {
+        self.is_any() || matches!(&self.hosts, Hosts::Under(parent) if !parent.contains('.'))
+    }
+
     /// Whether it names one host.
     pub fn is_exact(&self) -> bool {
         matches!(self.hosts, Hosts::One(_))

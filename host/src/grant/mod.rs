@@ -1,21 +1,38 @@
 //! What a plugin may reach, as plain data. Nothing here opens a file or a socket.
 
 mod address;
+mod closed;
+mod deny;
+mod folded;
 mod folders;
+mod graphql;
 mod host;
 mod need;
+mod paths;
 mod refusal;
 mod request;
+mod reserved;
 mod secret;
+mod sensitive;
+mod withheld;
 
 pub use address::Reach;
+pub use closed::Closed;
+pub(crate) use closed::DRAFT_PREFIX;
+pub(crate) use deny::Deny;
+pub use deny::{DenyError, DenyPattern};
 pub use folders::{Folder, Mount};
+pub(crate) use graphql::has_mutation;
 pub use host::{HostPattern, PatternError};
 pub use need::{Grant, Need};
+pub(crate) use paths::{Closures, Intent, is_secret};
 pub use refusal::Refusal;
 pub use request::Permit;
+pub(crate) use reserved::{Extent, Reserved};
 pub use secret::{Secret, SecretError, SecretSpec};
+pub use sensitive::Sensitive;
 use url::Url;
+pub use withheld::Withheld;
 
 use crate::tool::Effect;
 
@@ -23,7 +40,7 @@ use crate::tool::Effect;
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Grants {
-    /// Folders to read, and perhaps to write.
+    /// Folders and files to read, and perhaps to write.
     pub folders: Vec<Folder>,
     /// Names of environment variables.
     pub env: Vec<String>,
@@ -39,6 +56,9 @@ pub struct Grants {
     pub exec: Vec<String>,
     /// Credentials for the host to add to requests.
     pub secrets: Vec<Secret>,
+    /// Why it does not get some of what the config gives it.
+    pub withheld: Vec<Withheld>,
+    pub(crate) closures: Closures,
 }
 
 impl Grants {
@@ -50,9 +70,11 @@ impl Grants {
     /// The effect of a tool with these grants, which is not taken on trust.
     pub fn effect(&self, declared: Option<Effect>, stateful: bool) -> Effect {
         let has_network = !self.net.is_empty();
-        // Even a GET can carry a file away, and a lasting instance can keep a writable file open.
-        let cannot_be_held =
-            (has_network && !self.folders.is_empty()) || (stateful && self.can_write());
+        // Even a GET can carry away a file, or whatever a misled model puts in a URL.
+        let can_leak = self.net.iter().any(HostPattern::is_open_to_anyone)
+            || (has_network && !self.folders.is_empty());
+        // A lasting instance can keep a writable file open.
+        let cannot_be_held = can_leak || (stateful && self.can_write());
         match declared {
             _ if !has_network && !self.can_write() && self.host.is_empty() => {
                 declared.unwrap_or(Effect::Read)
@@ -86,12 +108,18 @@ mod tests {
             ("rn", false, Some(Read), Write),
             ("w", true, Some(Read), Write),
             ("wn", false, Some(Update), Update),
+            ("*", false, Some(Read), Write),
+            ("p", false, Some(Read), Write),
+            ("t", false, Some(Read), Write),
+            ("u", false, Some(Read), Read),
         ] {
-            let folder =
-                |kind| Folder { path: "/a".into(), aliases: Vec::new(), writable: kind == 'w' };
+            let folder = |kind: &str| Folder { writable: kind == "w", ..Folder::default() };
+            let hosts =
+                [('n', "a.test"), ('*', "*"), ('p', "*:443"), ('t', "*.com"), ('u', "*.a.test")];
+            let hosts = hosts.into_iter().filter(|(kind, _)| given.contains(*kind));
             let grants = Grants {
-                folders: given.chars().filter(|&kind| kind != 'n').map(folder).collect(),
-                net: given.matches('n').map(|_| "*".parse().unwrap()).collect(),
+                folders: given.matches(['r', 'w']).map(folder).collect(),
+                net: hosts.map(|(_, host)| host.parse().unwrap()).collect(),
                 ..Grants::default()
             };
             assert_eq!(

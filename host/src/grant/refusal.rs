@@ -4,10 +4,10 @@ use std::{fmt, sync::Arc};
 
 use bytesize::ByteSize;
 
-use super::{Grant, Grants, HostPattern, Need};
+use super::{Closed, Grant, Grants, HostPattern, Need, Withheld};
 
-/// Something that a guest was refused. It holds no path and no URL, which may be the caller's
-/// arguments, so it is fit for the audit log.
+/// Something that a guest was refused. Its text has no path and no URL, which may be the caller's
+/// arguments, so that is fit for the audit log.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Refusal {
@@ -15,9 +15,26 @@ pub enum Refusal {
     Read(Arc<[String]>),
     /// A path outside the folders that it may write.
     Write(Arc<[String]>),
+    /// A closed path inside a granted folder.
+    Closed {
+        /// Why it is closed.
+        why: Closed,
+        /// Whether the guest wanted to change it.
+        to_write: bool,
+        /// The line of the config that would open it.
+        line: String,
+    },
+    /// This part of what decides a plugin's rights or holds Toolcrib's data.
+    Reserved(&'static str),
+    /// What the config grants, and the plugin does not get.
+    Withheld(Withheld),
+    /// Its turn to change files, which another call had.
+    Turn,
+    /// Moving a folder with more than this many entries.
+    LargeMove(usize),
     /// A change to a file, by a tool that declares `read`.
     WriteByReader,
-    /// Making or moving a link.
+    /// Making or moving a link, or a folder that holds one.
     Link,
     /// Opening a device, a socket or a named pipe.
     SpecialFile,
@@ -36,6 +53,8 @@ pub enum Refusal {
         /// Whether `allow.query` could have let it through.
         is_post: bool,
     },
+    /// A GraphQL mutation, by a tool that declares `read`.
+    Mutation,
     /// A method that no grant allows.
     Method(&'static str),
     /// A URL with no proper host.
@@ -71,6 +90,7 @@ impl Refusal {
         let grant = match self {
             Self::Read(_) => Grant::Read(None),
             Self::Write(_) => Grant::Write(None),
+            Self::Closed { line, .. } => return Some(line.clone()),
             Self::Host(server) => Grant::Net(server.clone()),
             Self::PrivateAddress(server) => Grant::Private(server.without_port()),
             Self::Function(name) => Grant::Host(name.clone()),
@@ -102,10 +122,23 @@ impl fmt::Display for Refusal {
             Self::Write(folders) => {
                 write!(f, "a path outside the folders that it may write ({})", list(folders))
             }
+            Self::Closed { why, to_write, .. } => {
+                let what = if *to_write { "a change to a" } else { "a" };
+                write!(f, "{what} file that is closed, since {why}")
+            }
+            Self::Reserved(what) => write!(f, "{what}, which is closed whatever a grant says"),
+            Self::Withheld(why) => write!(f, "what the config grants: {why}"),
+            Self::Turn => {
+                write!(f, "more time, as it waited for another call that changes the same folder")
+            }
+            Self::LargeMove(limit) => write!(f, "moving a folder with more than {limit} entries"),
             Self::WriteByReader => {
                 write!(f, "a change to a file, since the tool declares that it only reads")
             }
-            Self::Link => write!(f, "making or moving a link, which no grant allows"),
+            Self::Link => write!(
+                f,
+                "making or moving a link, or a folder that holds one, which no grant allows"
+            ),
             Self::SpecialFile => write!(f, "a device, socket or named pipe, which no grant allows"),
             Self::OpenFiles(limit) => write!(f, "more than {limit} open files or listings at once"),
             Self::Written(limit) => write!(f, "writing more than {} in one call", ByteSize(*limit)),
@@ -118,6 +151,9 @@ impl fmt::Display for Refusal {
                 "a request other than GET or HEAD to {server}, since the tool declares that it only reads"
             ),
             Self::Method(method) => write!(f, "a {method} request, which no grant allows"),
+            Self::Mutation => {
+                write!(f, "a GraphQL mutation, since the tool declares that it only reads")
+            }
             Self::BadUrl => write!(f, "a request to a URL with no proper host"),
             Self::Bodies(limit) => {
                 write!(f, "more than {} of HTTP bodies at once", ByteSize(*limit as u64))

@@ -7,7 +7,7 @@ use memchr::memmem;
 use serde::Deserialize;
 use url::Url;
 
-use super::{HostPattern, Reach, quoted};
+use super::{HostPattern, Reach, Sensitive, quoted};
 
 /// Where a secret comes from, and where it goes.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -57,14 +57,14 @@ pub enum SecretError {
 }
 
 /// A secret with its value, which `Debug` does not show.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Secret {
     /// Its name in the config.
     pub name: String,
     /// Where it comes from, and where it goes.
     pub spec: SecretSpec,
-    pub(crate) header: (HeaderName, HeaderValue),
-    pub(crate) value: String,
+    pub(crate) header: Sensitive<(HeaderName, HeaderValue)>,
+    pub(crate) value: Sensitive<String>,
 }
 
 impl Secret {
@@ -90,8 +90,8 @@ impl Secret {
         Ok(Self {
             name: name.to_owned(),
             spec,
-            header: (header_name, header_value),
-            value: value.to_owned(),
+            header: (header_name, header_value).into(),
+            value: value.into(),
         })
     }
 
@@ -110,21 +110,12 @@ impl Secret {
 
     /// Overwrites the secret wherever it is in `bytes`, keeping their length.
     pub(crate) fn scrub(&self, bytes: &mut [u8]) {
-        let finder = memmem::Finder::new(&self.value);
+        let finder = memmem::Finder::new(self.value.as_bytes());
         let mut rest = bytes;
         while let Some(start) = finder.find(rest) {
             let (found, after) = rest[start..].split_at_mut(self.value.len());
             found.fill(b'*');
             rest = after;
         }
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Secret")
-            .field("name", &self.name)
-            .field("spec", &self.spec)
-            .finish_non_exhaustive()
     }
 }

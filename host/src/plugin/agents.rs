@@ -104,17 +104,23 @@ fn plugin_of(agent: &str) -> Option<&str> {
     agent.split_once(':').map(|(plugin, _)| plugin)
 }
 
-/// The agents in a project's own folder. A folder of this name may hold code too, which is passed over.
-pub fn project_agents(folder: &Path, inputs: &Inputs) -> (Vec<AgentDefinition>, Vec<Finding>) {
-    inputs.note(folder);
+/// The files of a project's own agents. A folder of this name may hold code too, which is passed over.
+pub fn agent_files(folder: &Path) -> Vec<PathBuf> {
     let mut files: Vec<_> =
         fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     files.retain(|file| has_extension(file, "md") && !is_hidden(file));
     files.sort();
+    files
+}
+
+/// The agents in a project's own folder.
+pub fn project_agents(folder: &Path, inputs: &Inputs) -> (Vec<AgentDefinition>, Vec<Finding>) {
+    inputs.note(folder);
+    let files = agent_files(folder);
     let Ok(mut reader) = Reader::open(folder, inputs) else { return Default::default() };
     let read = |path: PathBuf| {
         inputs.note(&path);
-        // These are the user's own files, so a link may lead anywhere.
+        // A link may lead anywhere, since one that leaves a found project needs trust.
         reader.agent(&Inside { real: path.clone(), path, is_folder: false })
     };
     (files.into_iter().filter_map(read).collect(), reader.findings)

@@ -16,7 +16,7 @@ mod tool_items;
 use std::path::PathBuf;
 
 pub use agents::AgentDefinition;
-pub(crate) use agents::project_agents;
+pub(crate) use agents::{agent_files, project_agents};
 pub use commands::Command;
 pub use fault::{Fault, Finding};
 pub(crate) use manifest::Manifest;

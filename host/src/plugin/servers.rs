@@ -5,11 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Deserializer, Serialize, de::Error};
-use serde_json::{Map, Value};
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::{Map, Value, json};
 
 use super::{Fault, Manifest, Reader, manifest::one_or_many, reader::Inside, switches::Chooser};
-use crate::grant::quoted;
+use crate::grant::{Sensitive, quoted};
 
 /// Keys that do not change how a server is reached.
 const HARMLESS: [&str; 9] = [
@@ -25,7 +25,7 @@ const HARMLESS: [&str; 9] = [
 ];
 
 /// How to reach an MCP server, with its variables still in it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, expecting = "an object")]
 #[non_exhaustive]
 pub struct Declaration {
@@ -36,22 +36,22 @@ pub struct Declaration {
     pub command: Option<String>,
     /// Its arguments.
     #[serde(deserialize_with = "words")]
-    pub args: Vec<String>,
+    pub args: Sensitive<Vec<String>>,
     /// Variables to set for it.
     #[serde(deserialize_with = "named_words")]
-    pub env: BTreeMap<String, String>,
+    pub env: Sensitive<BTreeMap<String, String>>,
     /// The folder to start it in.
     pub cwd: Option<String>,
     /// Where it listens.
-    pub url: Option<String>,
+    pub url: Option<Sensitive<String>>,
     /// Headers to send it.
     #[serde(deserialize_with = "named_words")]
-    pub headers: BTreeMap<String, String>,
+    pub headers: Sensitive<BTreeMap<String, String>>,
     /// Whether it is never to be started.
     pub disabled: bool,
     /// Every other key.
     #[serde(flatten)]
-    pub other: Map<String, Value>,
+    pub other: Sensitive<Map<String, Value>>,
 }
 
 /// A declaration, and where it stands.
@@ -84,7 +84,11 @@ pub enum Transport<'a> {
 impl Declaration {
     /// The names of the variables in its text.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
-        let texts = [&self.command, &self.cwd, &self.url].into_iter().flatten().chain(&self.args);
+        let texts = [&self.command, &self.cwd]
+            .into_iter()
+            .flatten()
+            .chain(self.url.as_deref())
+            .chain(&*self.args);
         let texts = texts.chain(self.env.values()).chain(self.headers.values());
         texts.flat_map(|text| pieces(text)).filter_map(|piece| match piece {
             Piece::Variable { name, .. } => Some(name),
@@ -92,10 +96,32 @@ impl Declaration {
         })
     }
 
+    /// A digest of all that it says.
+    pub(crate) fn digest(&self) -> blake3::Hash {
+        let Self { kind, command, args, env, cwd, url, headers, disabled, other } = self;
+        let all = json!([
+            kind,
+            command,
+            **args,
+            **env,
+            cwd,
+            url.as_deref(),
+            **headers,
+            disabled,
+            **other
+        ]);
+        blake3::hash(all.to_string().as_bytes())
+    }
+
+    /// The values in `env` and `headers` that are written out, and not taken from a variable.
+    pub(crate) fn literals(&self) -> impl Iterator<Item = &String> {
+        self.env.values().chain(self.headers.values()).filter(|value| !value.contains("${"))
+    }
+
     /// The way to the server, or what is wrong with the declaration.
     pub fn transport(&self) -> Result<Transport<'_>, &'static str> {
         let command = self.command.as_deref().filter(|command| !command.is_empty());
-        match (self.kind.as_deref(), command, self.url.as_deref()) {
+        match (self.kind.as_deref(), command, self.url.as_deref().map(String::as_str)) {
             (_, None, Some("")) => Ok(Transport::NotConfigured),
             (_, Some(_), Some(url)) if !url.is_empty() => Err("has both a `command` and a `url`"),
             (None | Some("stdio" | "local"), Some(command), _) => Ok(Transport::Stdio(command)),
@@ -116,7 +142,7 @@ impl Declaration {
                 && !word.contains(|c: char| c.is_whitespace() || c.is_control() || c == '"');
             if is_plain { word.clone() } else { quoted(word) }
         };
-        self.command.iter().chain(&self.args).map(spell).collect::<Vec<_>>().join(" ")
+        self.command.iter().chain(&*self.args).map(spell).collect::<Vec<_>>().join(" ")
     }
 
     /// The keys that Toolcrib does not honour, and that may change how the server is reached.
@@ -175,22 +201,24 @@ impl<'de> Deserialize<'de> for Word {
     }
 }
 
-fn words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+fn words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Sensitive<Vec<String>>, D::Error> {
     Ok(Option::<Vec<Word>>::deserialize(deserializer)?
         .into_iter()
         .flatten()
         .map(|word| word.0)
-        .collect())
+        .collect::<Vec<_>>()
+        .into())
 }
 
 fn named_words<'de, D: Deserializer<'de>>(
     deserializer: D,
-) -> Result<BTreeMap<String, String>, D::Error> {
+) -> Result<Sensitive<BTreeMap<String, String>>, D::Error> {
     Ok(Option::<BTreeMap<String, Word>>::deserialize(deserializer)?
         .into_iter()
         .flatten()
         .map(|(name, word)| (name, word.0))
-        .collect())
+        .collect::<BTreeMap<_, _>>()
+        .into())
 }
 
 impl Reader<'_> {

@@ -8,7 +8,10 @@ use std::{
 use cap_std::{ambient_authority, fs::Dir};
 
 use super::Skill;
-use crate::files::{has_extension, is_hidden};
+use crate::{
+    files::{has_extension, is_hidden},
+    grant,
+};
 
 const MAX_BYTES: u64 = 2 << 20;
 const MAX_ENTRIES: usize = 512;
@@ -91,7 +94,8 @@ impl Skill {
         // The skill itself may lie under a hidden folder, such as `.github`.
         let own = real.strip_prefix(&self.folder).or(real.strip_prefix(&self.root)).ok()?;
         let inside = real.strip_prefix(&self.root).ok()?;
-        let is_private = PRIVATE.iter().any(|name| inside.as_os_str().eq_ignore_ascii_case(name));
+        let is_private = PRIVATE.iter().any(|name| inside.as_os_str().eq_ignore_ascii_case(name))
+            || grant::is_secret(inside);
         (!is_private && !own.ancestors().any(is_hidden)).then(|| inside.to_owned())
     }
 }

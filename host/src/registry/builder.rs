@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fmt::Display,
     io,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -35,6 +35,8 @@ pub struct Builder {
     pub(super) functions: Arc<BTreeMap<String, HostFunction>>,
     pub(super) recorders: Vec<Arc<dyn Recorder>>,
     pub(super) cache: Option<PathBuf>,
+    /// Whether `TOOLCRIB_CACHE` was ignored.
+    pub(super) has_relative_cache: bool,
     pub(super) overrides: CallLimits,
     pub(super) only_for: Option<String>,
     pub(crate) only_plugins: Option<BTreeSet<String>>,
@@ -55,7 +57,8 @@ impl Default for Builder {
     fn default() -> Self {
         let moved =
             std::env::var_os("TOOLCRIB_CACHE").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let dirs = Dirs::of_user();
+        let has_relative_cache = moved.as_deref().is_some_and(Path::is_relative);
+        let (moved, dirs) = (moved.filter(|path| path.is_absolute()), Dirs::of_user());
         Self {
             config: Config::default(),
             folder: None,
@@ -65,6 +68,7 @@ impl Default for Builder {
             functions: Arc::default(),
             recorders: Vec::new(),
             cache: moved.or_else(|| Some(dirs.as_ref()?.cache.clone())),
+            has_relative_cache,
             dirs,
             workspace: PathBuf::new(),
             overrides: CallLimits::default(),
@@ -152,6 +156,7 @@ impl Builder {
     }
 
     /// Keeps compiled code under `folder`, not in `TOOLCRIB_CACHE` or the user's cache folder.
+    /// Whoever can put files there can run native code, so keep it out of projects.
     pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { cache: Some(folder.into()), ..self }
     }

@@ -9,12 +9,14 @@ mod bind;
 mod builder;
 mod database;
 mod discover;
+mod folders;
 mod grants;
 mod host;
 mod installed;
 mod paths;
 mod plan;
 mod problem;
+mod reserved;
 mod resolve;
 mod servers;
 mod settings;
@@ -37,6 +39,8 @@ pub use settings::SettingsError;
 #[cfg(feature = "agent")]
 pub(crate) use skills::Skills;
 pub use snapshot::{LookupError, PluginInfo, Snapshot};
+#[cfg(feature = "cli")]
+pub(crate) use trust::Renewal;
 pub use trust::Untrusted;
 #[cfg(feature = "agent")]
 pub(crate) use {bind::Extras, builder::LISTED, snapshot::pick};

@@ -53,47 +53,66 @@ impl Trail {
         }
         Ok(())
     }
+}
 
-    /// Whether whoever can write `folder` can change where this leads.
-    pub fn turns_inside(&self, folder: &Path) -> bool {
-        self.turns.iter().any(|turn| turn != folder && turn.starts_with(folder))
+/// The absolute path that the text of `path` gives, with no link followed.
+pub fn without_dots(path: &Path) -> io::Result<PathBuf> {
+    let mut plain = PathBuf::new();
+    for part in path::absolute(Path::new(".").join(path))?.components() {
+        match part {
+            Component::ParentDir => _ = plain.pop(),
+            other => plain.push(other),
+        }
     }
-
-    /// Whether this holds `folder` or is held by it.
-    pub fn overlaps(&self, folder: &Path) -> bool {
-        self.end.starts_with(folder) || folder.starts_with(&self.end)
-    }
+    Ok(plain)
 }
 
 /// A path of the config: the folder that it starts at, and the rest.
 pub struct Anchored<'a> {
     pub base: PathBuf,
     pub rest: &'a Path,
-    /// Whether it starts at the config's own folder.
-    pub is_relative: bool,
+    pub anchor: Anchor,
+}
+
+/// What a path of the config starts at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Anchor {
+    Config,
+    Workspace,
+    Home,
+    Root,
 }
 
 impl Anchored<'_> {
     pub fn path(&self) -> PathBuf {
         self.base.join(self.rest)
     }
+
+    /// Where it would lead if the rest had no links in it.
+    pub fn spelled(&self) -> io::Result<PathBuf> {
+        without_dots(&Trail::of(&self.base)?.end.join(self.rest))
+    }
 }
 
 impl Builder {
     pub(super) fn anchor<'a>(&self, path: &'a Path) -> io::Result<Anchored<'a>> {
-        let (base, rest, is_relative) = if let Ok(rest) = path.strip_prefix(WORKSPACE) {
-            (self.workspace.clone(), rest, false)
+        let (base, rest, anchor) = if let Ok(rest) = path.strip_prefix(WORKSPACE) {
+            (self.workspace.clone(), rest, Anchor::Workspace)
         } else if let Ok(rest) = path.strip_prefix("~") {
-            (self.dirs()?.home.clone(), rest, false)
+            (self.dirs()?.home.clone(), rest, Anchor::Home)
         } else {
-            (self.config.resolve(""), path, path.is_relative())
+            (
+                self.config.resolve(""),
+                path,
+                if path.is_relative() { Anchor::Config } else { Anchor::Root },
+            )
         };
         if rest.as_os_str().as_encoded_bytes().windows(2).any(|pair| pair == b"${") {
             return Err(io::Error::other(
                 "the only variable in a path is ${workspace}, at its start",
             ));
         }
-        Ok(Anchored { base, rest, is_relative })
+        Ok(Anchored { base, rest, anchor })
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     config::{Config, ConfigError, PinError},
-    grant::Grant,
+    grant::{Grant, Withheld},
     plugin::{Fault, Finding, Part},
     tool::{Collision, ErrorKind, Suggestion, ToolkitError},
 };
@@ -81,6 +81,17 @@ pub enum Cause {
     /// The config needs the user's trust.
     #[error(transparent)]
     Untrusted(#[from] Untrusted),
+    /// A plugin or a server has lost its rights, because its code has changed.
+    #[error(transparent)]
+    Withheld(#[from] Withheld),
+    /// A component's file was replaced between the check of its trust and its load.
+    #[error("this file changed while it was being loaded. Try again")]
+    ChangedMeanwhile,
+    /// `TOOLCRIB_CACHE` is a relative path.
+    #[error(
+        "TOOLCRIB_CACHE is ignored, because it is a relative path, and any project could then supply compiled code. Give it an absolute one"
+    )]
+    RelativeCache,
     /// A grant is refused.
     #[error(transparent)]
     Grant(#[from] GrantError),

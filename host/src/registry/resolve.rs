@@ -9,11 +9,12 @@ use super::{
     grants::Granter,
     plan::{Plan, Planned},
     servers, settings,
+    trust::Fingerprint,
     unit::{self, Table, Unit},
 };
 use crate::{
     files::Inputs,
-    grant::{Grants, Need},
+    grant::{Grants, Need, Withheld},
     plugin,
     sandbox::{Component, ComponentError, Sandbox, Terms, Wanted},
     tool::{Limits, Slots, Tool},
@@ -29,16 +30,15 @@ pub async fn resolve(
     inputs: &Inputs,
 ) -> Plan {
     let mut plan = Plan::new(builder);
-    if let Err(untrusted) = builder.require_trust() {
-        plan.problems = untrusted.problems;
-        return plan;
-    }
-    let problems = &mut plan.problems;
-    let (found, unlisted) = discover(builder, inputs, problems);
-    let granter = Granter::new(
-        builder,
-        &found.iter().filter_map(|plugin| plugin.place.path()).collect::<Vec<_>>(),
-    );
+    let (found, unlisted) = discover(builder, inputs, &mut plan.problems);
+    let mark = match builder.require_trust_for(&found) {
+        Ok(mark) => mark.filter(|_| !builder.is_for_paths_alone),
+        Err(untrusted) => {
+            plan.problems = untrusted.problems;
+            return plan;
+        }
+    };
+    let granter = Granter::new(builder, &found);
     let units = unit::read(builder, found, &unlisted, inputs, &mut plan);
     let problems = &mut plan.problems;
     if let Some(folder) = builder.agent_folder() {
@@ -49,12 +49,19 @@ pub async fn resolve(
     plan.users.extend(
         units.iter().filter_map(|unit| Some((unit.name.clone(), unit.options.users.clone()?))),
     );
-    let admitted: Vec<_> = units
-        .into_iter()
-        .filter_map(|unit| Admitted::new(builder, &granter, upstreams, unit, problems))
-        .collect();
-
     let Some(sandbox) = open_sandbox(builder, before, problems) else { return plan };
+    let admit = |unit: Unit| {
+        let code =
+            mark.as_ref().and_then(|_| Fingerprint::of(builder, &unit, Some(&sandbox), inputs));
+        let both = mark.as_ref().zip(code.as_ref());
+        match both.and_then(|(mark, code)| mark.change_in(&unit.table.heading(), code)) {
+            Some(change) => Some(Admitted::without_grants(builder, unit, change, problems)),
+            None => Admitted::new(builder, &granter, upstreams, unit, problems)
+                .map(|admitted| Admitted { trusted_code: code, ..admitted }),
+        }
+    };
+    let admitted: Vec<_> = units.into_iter().filter_map(admit).collect();
+
     let wanted = admitted.iter().flat_map(|plugin| {
         plugin.unit.sources.iter().map(|source| Wanted {
             plugin: plugin.unit.name.clone(),
@@ -80,9 +87,29 @@ struct Admitted {
     grants: Grants,
     needs: Vec<Need>,
     servers: Vec<Arc<Server>>,
+    /// The code that its grants were trusted for, under a config that needs trust.
+    trusted_code: Option<Fingerprint>,
 }
 
 impl Admitted {
+    /// A unit whose code has changed since it was trusted. Its servers are not started.
+    fn without_grants(
+        builder: &Builder,
+        unit: Unit,
+        change: Withheld,
+        problems: &mut Vec<Problem>,
+    ) -> Self {
+        problems.push(Problem::warning(change.clone()).of(&unit.name));
+        Self {
+            limits: limits_of(builder, &unit),
+            unit,
+            grants: Grants { withheld: vec![change], ..Grants::default() },
+            needs: Vec::new(),
+            servers: Vec::new(),
+            trusted_code: None,
+        }
+    }
+
     /// `None` if the plugin stays out, which it does whole.
     fn new(
         builder: &Builder,
@@ -91,7 +118,7 @@ impl Admitted {
         unit: Unit,
         problems: &mut Vec<Problem>,
     ) -> Option<Self> {
-        let limits = builder.overrides.over(unit.options.limits.over(builder.config.limits.call));
+        let limits = limits_of(builder, &unit);
         let grants = granter.grants(&unit, problems);
         let (mut needs, mut servers, mut is_whole) = (Vec::new(), Vec::new(), true);
         for server in &unit.contents.servers {
@@ -143,7 +170,14 @@ impl Admitted {
                 }
             }
         }
-        (is_whole || builder.is_lenient).then_some(Self { unit, limits, grants, needs, servers })
+        (is_whole || builder.is_lenient).then_some(Self {
+            unit,
+            limits,
+            grants,
+            needs,
+            servers,
+            trusted_code: None,
+        })
     }
 
     /// Gives the plugin's components their grants and settings.
@@ -156,8 +190,14 @@ impl Admitted {
     ) -> Option<Planned> {
         let mut components = Vec::new();
         for (source, component) in self.unit.sources.iter().zip(loaded) {
+            let is_trusted = |component: &Component| {
+                self.trusted_code.as_ref().is_none_or(|code| code.allows(source, component.digest))
+            };
             match component {
-                Ok(component) => components.push(component),
+                Ok(component) if is_trusted(&component) => components.push(component),
+                Ok(_) => problems.push(
+                    Problem::error(Cause::ChangedMeanwhile).of(&self.unit.name).at(source.path()),
+                ),
                 Err(error) => {
                     problems.push(Problem::error(error).of(&self.unit.name).at(source.path()))
                 }
@@ -179,7 +219,7 @@ impl Admitted {
             );
         }
 
-        let Self { unit, limits, grants, needs, servers } = self;
+        let Self { unit, limits, grants, needs, servers, .. } = self;
         let declared = |own: String, of: fn(&Component) -> &String| {
             if own.is_empty() {
                 components.first().map(|first| of(first).clone()).unwrap_or(own)
@@ -244,7 +284,7 @@ impl Admitted {
         let lacking: Vec<_> =
             unmet.iter().filter(|need| !need.optional).map(|need| need.grant.clone()).collect();
         // One call's own error says this better.
-        if !lacking.is_empty() && builder.only_for.is_none() {
+        if !lacking.is_empty() && builder.only_for.is_none() && self.grants.withheld.is_empty() {
             problems.push(Problem::warning(Cause::Unmet(lacking)).of(name));
         }
         self.needs.extend(needs);
@@ -274,6 +314,10 @@ impl Admitted {
     }
 }
 
+fn limits_of(builder: &Builder, unit: &Unit) -> Limits {
+    builder.overrides.over(unit.options.limits.over(builder.config.limits.call))
+}
+
 fn open_sandbox(
     builder: &Builder,
     before: Option<&Plan>,
@@ -288,6 +332,7 @@ fn open_sandbox(
     }
     let sandbox = Sandbox::new(Slots::new(concurrency, queue), builder.on_compile.clone());
     let mut sandbox = sandbox.map_err(|error| problems.push(Problem::error(error))).ok()?;
+    problems.extend(builder.has_relative_cache.then(|| Problem::warning(Cause::RelativeCache)));
     if let Some(folder) = &builder.cache {
         problems.extend(sandbox.open_cache(folder.clone()).err().map(Problem::warning));
     }

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     env,
     ffi::OsString,
-    path::{self, PathBuf},
+    path::{self, Path, PathBuf},
 };
 
 use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
@@ -15,6 +15,7 @@ use super::{
     unit::{Table, Unit},
 };
 use crate::{
+    files,
     grant::{Grant, Grants, HostPattern, Need, Reach},
     plugin::{
         DATA_VARIABLES, Declaration, DeclaredServer, Piece, ROOT_VARIABLES, Transport, pieces,
@@ -74,7 +75,7 @@ pub enum ServerError {
     Malformed(String),
     /// It would be sent what may be a credential, unencrypted.
     #[error(
-        "has headers, a password or a query that would cross the network unencrypted. Use https in its `url`, or a tunnel to localhost"
+        "has headers, a password or a query that would cross the internet unencrypted. Its `url` needs https, unless `allow.private` names its host"
     )]
     Unencrypted,
 }
@@ -101,7 +102,12 @@ pub fn prepare(
         needed: Vec::new(),
         lacking: Vec::new(),
         errors: Vec::new(),
-        hidden: Vec::new(),
+        // A header is often a scheme and then a token, and a server may repeat the token alone.
+        hidden: declaration
+            .literals()
+            .filter_map(|value| value.rsplit(' ').next())
+            .map(str::to_owned)
+            .collect(),
     };
     let way = match declaration.transport() {
         Ok(Transport::Stdio(command)) => Some(preparing.process(command, declaration)),
@@ -150,6 +156,47 @@ pub fn prepare(
     }
 }
 
+/// The files of the project that a server of the user's own runs: its command, and the scripts
+/// among its arguments. What those load in turn cannot be known.
+pub fn own_programs(builder: &Builder, declaration: &Declaration) -> Vec<PathBuf> {
+    const SCRIPTS: [&str; 13] =
+        ["bash", "cjs", "dll", "jar", "js", "mjs", "mts", "php", "ps1", "py", "rb", "sh", "ts"];
+    let Ok(project) = builder.project_folder() else { return Vec::new() };
+    let fill_in = |text: &String| {
+        let fill = |piece| match piece {
+            Piece::Text(text) => Some(text.to_owned()),
+            Piece::Variable { name, .. } => {
+                Some(folder_named(builder, &project, None, name)?.to_str()?.to_owned())
+            }
+        };
+        pieces(text).into_iter().map(fill).collect::<Option<String>>().map(PathBuf::from)
+    };
+    let command =
+        declaration.command.iter().filter_map(fill_in).filter(|path| path.components().count() > 1);
+    let folder = project.join(declaration.cwd.as_ref().and_then(fill_in).unwrap_or_default());
+    let is_script = |path: &PathBuf| SCRIPTS.iter().any(|kind| files::has_extension(path, kind));
+    let scripts = declaration.args.iter().filter_map(fill_in).filter(is_script);
+    let paths = command.map(|path| project.join(path)).chain(scripts.map(|path| folder.join(path)));
+    paths.filter(|path| path.starts_with(&project) && path.is_file()).collect()
+}
+
+/// The folder that a variable stands for, if it is one of Toolcrib's own.
+fn folder_named(
+    builder: &Builder,
+    root: &Path,
+    data: Option<&Path>,
+    variable: &str,
+) -> Option<PathBuf> {
+    match variable {
+        _ if ROOT_VARIABLES.contains(&variable) => Some(root.to_owned()),
+        _ if DATA_VARIABLES.contains(&variable) => data.map(Into::into),
+        "CLAUDE_PROJECT_DIR" | "workspace" => {
+            path::absolute(Path::new(".").join(&builder.workspace)).ok()
+        }
+        _ => None,
+    }
+}
+
 struct Preparing<'a> {
     builder: &'a Builder,
     unit: &'a Unit,
@@ -175,14 +222,7 @@ impl Preparing<'_> {
     }
 
     fn folder_named(&self, variable: &str) -> Option<PathBuf> {
-        match variable {
-            _ if ROOT_VARIABLES.contains(&variable) => Some(self.unit.folder.clone()),
-            _ if DATA_VARIABLES.contains(&variable) => self.unit.data.clone(),
-            "CLAUDE_PROJECT_DIR" | "workspace" => {
-                path::absolute(PathBuf::from(".").join(&self.builder.workspace)).ok()
-            }
-            _ => None,
-        }
+        folder_named(self.builder, &self.unit.folder, self.unit.data.as_deref(), variable)
     }
 
     /// `None` if a variable cannot be filled in, which has then been recorded.
@@ -246,7 +286,7 @@ impl Preparing<'_> {
 
     fn http(&mut self, url: &str, declaration: &Declaration) -> Option<Way> {
         let mut headers = HeaderMap::new();
-        for (name, value) in &declaration.headers {
+        for (name, value) in &*declaration.headers {
             match (
                 name.parse::<HeaderName>(),
                 HeaderValue::try_from(self.expand(value).unwrap_or_default().trim()),
@@ -266,14 +306,19 @@ impl Preparing<'_> {
             self.errors.push(ServerError::Malformed("`url`".to_owned()));
             return None;
         };
-        if web::is_exposed(&url) && (!headers.is_empty() || web::may_hold_credential(&url)) {
+        let permit = self.grants.permit("POST", &url, false).ok();
+        // A plugin's author does not get to send the user's keys across the internet unencrypted.
+        let is_public = permit.as_ref().is_some_and(|permit| permit.reach == Reach::Public);
+        if is_public
+            && web::is_exposed(&url)
+            && (!headers.is_empty() || web::may_hold_credential(&url))
+        {
             self.errors.push(ServerError::Unencrypted);
         }
-        let permit = self.grants.permit("POST", &url, false).ok();
         self.require(Grant::Net(server), permit.is_some());
         for secret in permit.iter().flat_map(|permit| &permit.secrets) {
             headers.insert(&secret.header.0, secret.header.1.clone());
-            self.hidden.push(secret.value.clone());
+            self.hidden.push(secret.value.to_string());
         }
         Some(Way::Http {
             url,

@@ -8,7 +8,7 @@ use super::{
     plan::Plan,
 };
 use crate::{
-    config::PluginConfig,
+    config::{Content, PluginConfig},
     files::Inputs,
     plugin::{Contents, DeclaredServer, Fault, Manifest, Off, Part, Reader, Switches},
     sandbox::Source,
@@ -30,6 +30,8 @@ pub struct Unit {
     pub sources: Vec<Source>,
     pub contents: Contents,
     pub is_listed: bool,
+    /// The digest that the lockfile pins it to.
+    pub pinned: Option<Content>,
 }
 
 /// The table of the config that speaks for a unit.
@@ -166,6 +168,7 @@ impl Unit {
             sources: Vec::new(),
             contents: Contents::default(),
             is_listed: true,
+            pinned: None,
         }
     }
 }
@@ -244,6 +247,7 @@ impl<'a> Named<'a> {
         let mut unit = Unit {
             root: found.place.path().map(Into::into),
             is_listed: found.is_listed,
+            pinned: if let Place::Pinned(.., content) = found.place { Some(content) } else { None },
             ..Unit::new(&name, Table::Plugin(key.clone()), options)
         };
         let findings = match (found.place, folder) {

@@ -9,7 +9,7 @@ use super::{
     bindings::{Plugin, PluginPre, toolkit},
     fault,
     plain::Plain,
-    state::{CallTerms, MAX_HANDLES, State, YieldBetweenHostCalls},
+    state::{BetweenHostCalls, CallTerms, MAX_HANDLES, State},
 };
 use crate::tool::{Call, Failure, Limits, Output, Report};
 
@@ -49,7 +49,7 @@ impl Instance {
         };
         let mut store = Store::new(engine, State::new(access, limits));
         store.limiter(|state| &mut state.memory);
-        store.call_hook_async(YieldBetweenHostCalls);
+        store.call_hook_async(BetweenHostCalls);
         store.set_hostcall_fuel(largest_transfer(limits, 1));
         // Leaves room for the handles to resources that the guest defines itself.
         store.set_max_component_handles(MAX_HANDLES * 8);
@@ -86,15 +86,12 @@ impl Instance {
         let result = match linked {
             Linked::Toolkit(pre) => {
                 let invoke = async |store: &mut Store<State>| {
-                    started(&mut self.toolkit, pre, store)
-                        .await?
-                        .call_call(store, &call.tool.name, call.json)
-                        .await
+                    let guest = started(&mut self.toolkit, pre, store).await?;
+                    let answer = guest.call_call(&mut *store, &call.tool.name, call.json).await?;
+                    Ok((answer, store.data_mut().finish_files().await?))
                 };
-                run(&mut self.store, limits, report, invoke)
-                    .await?
-                    .map_err(Failure::from)
-                    .and_then(Output::try_from)
+                let (answer, saved) = run(&mut self.store, limits, report, invoke).await?;
+                unless_unsaved(answer.map_err(Failure::from).and_then(Output::try_from), saved)
             }
             Linked::Plain(plain) => self.call_plain(plain, limits, call, report).await?,
         };
@@ -128,10 +125,20 @@ impl Instance {
                 Some(instance) => instance,
                 None => *self.plain.insert(plain.pre.instantiate_async(&mut *store).await?),
             };
-            function.call(&instance, store, &arguments).await
+            let answer = function.call(&instance, store, &arguments).await?;
+            Ok((answer, store.data_mut().finish_files().await?))
         };
-        Ok(function.output(run(&mut self.store, limits, report, invoke).await?))
+        let (answer, saved) = run(&mut self.store, limits, report, invoke).await?;
+        Ok(unless_unsaved(function.output(answer), saved))
     }
+}
+
+/// A guest's own failure says more than ours, but it may not claim success for a file that was lost.
+fn unless_unsaved(
+    answer: Result<Output, Failure>,
+    saved: Result<(), Failure>,
+) -> Result<Output, Failure> {
+    answer.and_then(|output| saved.map(|()| output))
 }
 
 /// `expansion` is how many of the host's bytes each byte of a result takes.

@@ -30,7 +30,7 @@ const LOADS_AT_ONCE: usize = 4;
 pub struct Component {
     pub manifest: Manifest,
     pub(super) wanted: Wanted,
-    pub(super) digest: Hash,
+    pub digest: Hash,
     /// The compiled code, where the cache did not take it, and why not.
     pub(super) uncached: Option<Code>,
     cache_error: Mutex<Option<CacheError>>,
@@ -113,8 +113,9 @@ impl Sandbox {
         results.into_iter().map(|(_, result)| result).collect()
     }
 
-    fn digest(&self, source: &Source) -> Result<Hash, ComponentError> {
-        let hash = || source.read().map(|bytes| blake3::hash(&bytes));
+    /// A component's digest, which the cache may remember.
+    pub fn digest(&self, source: &Source) -> Result<Hash, ComponentError> {
+        let hash = || source.digest();
         match self.cache.as_ref().zip(source.path()) {
             Some((cache, file)) => cache.digest(file, hash),
             None => hash(),

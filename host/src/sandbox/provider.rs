@@ -123,11 +123,13 @@ impl Provider for WasmProvider {
                 .filter(move |need| need.optional == optional)
                 .map(|need| Refusal::Unmet(Box::new(need.clone())))
         };
+        let grants = &self.terms.grants;
         report.refusals.extend(unmet(false));
         if !report.refusals.is_empty() {
-            return Err(Failure::Denied(
-                "its plugin lacks a grant that it needs. `toolcrib allow` can give it".to_owned(),
-            ));
+            grants.explain(&mut report.refusals);
+            let cure =
+                if grants.withheld.is_empty() { ". `toolcrib allow` can give it" } else { "" };
+            return Err(Failure::Denied(format!("its plugin lacks a grant that it needs{cure}")));
         }
         let result = self.run(call, report).await;
         if let Some(backtrace) = &mut report.backtrace {
@@ -138,6 +140,8 @@ impl Provider for WasmProvider {
             let is_unseen = |refusal: &Refusal| matches!(refusal, Refusal::Unmet(need) if matches!(need.grant, Grant::Env(_) | Grant::Secret(..)));
             report.hints.extend(unmet(true).filter(is_unseen));
         }
+        grants.explain(&mut report.refusals);
+        grants.explain(&mut report.hints);
         result
     }
 }

@@ -27,6 +27,10 @@ impl Source {
         }
     }
 
+    pub fn digest(&self) -> Result<blake3::Hash, ComponentError> {
+        self.read().map(|bytes| blake3::hash(&bytes))
+    }
+
     /// Whether it has a name such as `wasi:cli/stdout@0.3.0` in it, which explains why it did not load.
     pub(super) fn names_wasi_3(&self) -> bool {
         let is_wasi = |before: &[u8]| {

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     grant::Refusal,
-    tool::{Caller, Event, Level, Limits, Observer, Report, names::shorten},
+    tool::{Caller, Event, Failure, Level, Limits, Observer, Report, names::shorten},
 };
 
 pub const MAX_HANDLES: usize = 1024;
@@ -83,10 +83,17 @@ impl State {
             wasi.sender.observer = None;
             report.console = wasi.console.take();
             report.refusals = wasi.ledger.end_call();
-            if std::mem::take(&mut wasi.open_files.missed_a_path) {
-                report.hints.push(Refusal::of_path(&self.access.grants, false));
-            }
+            wasi.open_files.end_call(&self.access.grants, report);
         }
+    }
+
+    /// Saves the files that a guest has left open, once it has returned. The inner error is that
+    /// of any file which this call could not save.
+    pub async fn finish_files(&mut self) -> wasmtime::Result<Result<(), Failure>> {
+        if self.wasi.as_ref().is_some_and(|wasi| wasi.open_files.has_drafts()) {
+            self.files().publish_all().await?;
+        }
+        Ok(self.wasi.as_mut().and_then(|wasi| wasi.open_files.take_failure()).map_or(Ok(()), Err))
     }
 
     pub fn refuse(&mut self, refusal: Refusal) {
@@ -105,7 +112,7 @@ impl State {
         }
     }
 
-    fn wasi(&mut self) -> (&mut Wasi, &Access) {
+    fn wasi(&mut self) -> (&mut Wasi, &Arc<Access>) {
         (
             self.wasi.get_or_insert_with(|| Box::new(Wasi::new(&self.access, &self.call))),
             &self.access,
@@ -216,17 +223,25 @@ impl host::Host for State {
 
 /// Makes a guest yield between host calls. A loop over a costly one burns almost no fuel, so
 /// without this it would outrun its deadline and hold its thread.
-pub struct YieldBetweenHostCalls;
+///
+/// It also saves each file that the guest has just closed, since dropping a handle cannot wait.
+pub struct BetweenHostCalls;
 
 #[async_trait::async_trait]
-impl CallHookHandler<State> for YieldBetweenHostCalls {
+impl CallHookHandler<State> for BetweenHostCalls {
     async fn handle_call_event(
         &self,
         mut store: StoreContextMut<'_, State>,
         event: CallHook,
     ) -> wasmtime::Result<()> {
+        let state = store.data_mut();
+        if matches!(event, CallHook::ReturningFromHost)
+            && state.wasi.as_ref().is_some_and(|wasi| wasi.open_files.has_closed_drafts())
+        {
+            state.files().publish_closed().await?;
+        }
         if matches!(event, CallHook::CallingHost) {
-            let (now, state) = (Instant::now(), store.data_mut());
+            let now = Instant::now();
             if now - *state.slice_started.get_or_insert(now) >= TIME_SLICE {
                 tokio::task::yield_now().await;
                 state.slice_started = Some(Instant::now());

@@ -182,4 +182,10 @@ pub trait Admission: Send + Sync {
     /// Decides on a call whose arguments fit the schema. The time that this takes does not count
     /// toward the tool's timeout, and the call holds no slot meanwhile.
     async fn admit(&self, tool: &Entry, arguments: &Value) -> Result<(), Failure>;
+
+    /// Runs beside a call that has started. If this ends first, the call is stopped, and is
+    /// recorded with this failure. By default it never ends.
+    async fn interrupt(&self, _tool: &Entry) -> Failure {
+        std::future::pending().await
+    }
 }

@@ -10,7 +10,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    Call, CallContext, CallError, Entry, Failure, Index, Output, Report, Share, arguments,
+    Call, CallContext, CallError, Content, Entry, Failure, Index, Output, Report, Share, arguments,
     names::shorten, record::Account, slots::Place,
 };
 
@@ -86,7 +86,20 @@ async fn run(
     let started = *account.started.insert(Instant::now());
     let call = provider
         .call(Call { tool, arguments, json: &account.arguments, context }, &mut account.report);
-    bound_output(entry, until(context, Some((started, limits.timeout)), call).await?)
+    let call = async {
+        let Some(admission) = &context.admission else { return call.await };
+        tokio::select! {
+            biased;
+            result = call => result,
+            failure = admission.interrupt(entry) => Err(failure),
+        }
+    };
+    let mut output =
+        bound_output(entry, until(context, Some((started, limits.timeout)), call).await?)?;
+    if !account.report.passed_over.is_empty() {
+        output.content.push(Content::Text { text: account.report.passed_over.to_string() });
+    }
+    Ok(output)
 }
 
 /// Waits for a slot no longer than the call would be allowed to run.

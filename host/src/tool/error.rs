@@ -173,9 +173,12 @@ impl fmt::Display for CallError {
             for refusal in &self.refusals {
                 write!(f, "\n{lead} {refusal}.")?;
                 if let Some(line) = refusal.cure() {
+                    // The line for a closed file has the other grants too, and replaces theirs.
+                    let verb =
+                        if matches!(refusal, Refusal::Closed { .. }) { "set" } else { "add" };
                     write!(
                         f,
-                        " To allow that, the user can add this under {table} in the config: {line}"
+                        " To allow that, the user can {verb} this under {table} in the config: {line}"
                     )?;
                 }
             }

@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf, sync::Arc};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{CallContext, Definition, Failure, Limits, Output, Share};
+use super::{CallContext, Definition, Failure, Limits, Output, PassedOver, Share};
 use crate::grant::Refusal;
 
 /// Runs tools of one kind. Dispatch does all that is the same for every kind.
@@ -59,6 +59,8 @@ pub struct Report {
     pub refusals: Vec<Refusal>,
     /// What it lacks, though it was not seen to be refused.
     pub hints: Vec<Refusal>,
+    /// The closed files that it was not shown. The output ends with a note of them.
+    pub passed_over: PassedOver,
     /// Whether the caller's lasting instance was dropped.
     pub state_lost: bool,
     /// Where the guest was when it crashed or ran out of fuel.

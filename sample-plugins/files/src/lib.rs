@@ -1,4 +1,7 @@
 //! List, read, search and change files in the granted folders.
+//!
+//! Plain reads and writes are enough: the host saves each file whole, makes calls take turns, and
+//! keeps closed files out of every listing.
 
 mod paths;
 
@@ -155,7 +158,7 @@ fn edit(
 ) -> Result<String> {
     let file = locate(path)?;
     let (text, count) = replace(&fs::read_to_string(&file).map_err(about(path))?, old, new, all)?;
-    save(&file, &text).map_err(about(path))?;
+    fs::write(&file, &text).map_err(about(path))?;
     Ok(format!("Replaced {count} in {path}."))
 }
 
@@ -168,11 +171,13 @@ fn write(
     text: &str,
 ) -> Result<String> {
     let file = locate(path)?;
-    file.parent()
-        .filter(|folder| !folder.is_dir())
-        .map_or(Ok(()), fs::create_dir_all)
-        .map_err(about(path))?;
-    save(&file, text).map_err(about(path))?;
+    let written = match (fs::write(&file, text), file.parent()) {
+        (Err(error), Some(folder)) if error.kind() == io::ErrorKind::NotFound => {
+            fs::create_dir_all(folder).and_then(|()| fs::write(&file, text))
+        }
+        (written, _) => written,
+    };
+    written.map_err(about(path))?;
     Ok(format!("Wrote {} bytes to {path}.", text.len()))
 }
 
@@ -208,18 +213,6 @@ fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<(String, usize
         ))),
         count => Ok((text.replace(&old, &new), count)),
     }
-}
-
-/// Writes in place, since WASI cannot give a new file the old one's permissions. A copy is written
-/// first, and stays if the call is stopped half-way, so that the text is never lost.
-fn save(path: &Path, text: &str) -> io::Result<()> {
-    if !path.exists() {
-        return fs::write(path, text);
-    }
-    let copy = path.with_added_extension("toolcrib-new");
-    fs::write(&copy, text).inspect_err(|_| _ = fs::remove_file(&copy))?;
-    fs::write(path, text)?;
-    fs::remove_file(copy)
 }
 
 fn shown(path: &Path) -> String {

@@ -14,13 +14,16 @@ fn locate_in(folders: &[PathBuf], path: &Path) -> Result<PathBuf> {
     let plain: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
     let has_current = folders.iter().any(|folder| folder == Path::new("."));
     let is_granted = folders.iter().any(|folder| plain.starts_with(folder));
-    match folders {
+    // A grant inside another, such as one that opens `.env`, does not change where paths start.
+    let outermost =
+        folders.iter().find(|outer| folders.iter().all(|inner| inner.starts_with(outer)));
+    match outermost {
         // With `.` granted, the C library would look for `/etc/hosts` in `./etc`. One step up is
         // refused by the host, which then says what is granted.
         _ if path.is_absolute() && has_current && !is_granted => {
             Ok(Path::new("..").join(path.strip_prefix("/")?))
         }
-        [only] if path.is_relative() => Ok(only.join(plain)),
+        Some(folder) if path.is_relative() => Ok(folder.join(plain)),
         _ if plain.as_os_str().is_empty() && !has_current => {
             let names: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
             Err(Error::invalid_arguments(format!(
@@ -70,6 +73,7 @@ mod tests {
             locate_in(&folders.iter().map(PathBuf::from).collect::<Vec<_>>(), Path::new(path))
         };
         assert_eq!(locate(&["/project"], "./src/a").unwrap(), Path::new("/project/src/a"));
+        assert_eq!(locate(&["/p", "/p/.env"], ".env").unwrap(), Path::new("/p/.env"));
         assert_eq!(locate(&[".", "/project"], "/project/a").unwrap(), Path::new("/project/a"));
         assert_eq!(locate(&[".", "/project"], "/etc/hosts").unwrap(), Path::new("../etc/hosts"));
         assert_eq!(locate(&["/project/docs", "docs"], "docs/a").unwrap(), Path::new("docs/a"));

@@ -4,6 +4,8 @@ pub mod client;
 pub mod guests;
 pub mod model;
 mod project;
+#[cfg(unix)]
+pub mod scene;
 pub mod served;
 pub mod web;
 

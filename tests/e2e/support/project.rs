@@ -59,8 +59,22 @@ impl Project {
         self
     }
 
+    #[cfg(unix)]
+    pub fn link(&self, path: impl AsRef<Path>, target: impl AsRef<Path>) -> &Self {
+        let path = self.root().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(target, path).unwrap();
+        self
+    }
+
     pub fn config(&self, toml: &str) -> &Self {
         self.write("toolcrib.toml", toml)
+    }
+
+    /// Writes a config and trusts it. One with a mistake is left for the next command to report.
+    pub fn trusted(&self, toml: &str) -> &Self {
+        self.config(toml).run(&["trust"]);
+        self
     }
 
     /// `program`, run in this project with its home and cache.

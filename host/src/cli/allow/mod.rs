@@ -7,7 +7,7 @@ use std::{
     path::{self, Path},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueHint};
 
 use super::{
@@ -16,8 +16,8 @@ use super::{
 };
 use crate::{
     Config, LoadError,
-    grant::{Grant, HostPattern},
-    registry::PluginInfo,
+    grant::{Grant, HostPattern, Withheld},
+    registry::{Builder, PluginInfo, Renewal},
     tool::{Suggestion, names::config_table},
 };
 
@@ -26,11 +26,11 @@ use crate::{
 pub struct Allow {
     /// The plugin's name
     plugin: String,
-    /// Let it read this folder
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    /// Let it read this folder or file
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     read: Vec<String>,
-    /// Let it read and write this folder
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    /// Let it read and write this folder or file
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     write: Vec<String>,
     /// Let it send requests to this host, such as api.example.com or '*.example.com:8443'
     #[arg(long, value_name = "HOST")]
@@ -61,6 +61,11 @@ impl Allow {
             "`{}` is a server of your own, which needs no grants",
             plugin.name
         );
+        if let Some(change) =
+            plugin.grants.withheld.iter().find(|why| matches!(why, Withheld::CodeChanged(_)))
+        {
+            bail!("plugin `{}`: {change}", plugin.name);
+        }
         write!(
             anstream::stderr(),
             "{NAME}{}{NAME:#}\n{}",
@@ -69,6 +74,7 @@ impl Allow {
         )?;
 
         let given = self.given(&config)?;
+        refuse_links_out(&project.builder(config.clone()), &given)?;
         let grants = if given.is_empty() { offer(plugin) } else { given };
         if grants.is_empty() {
             terminal::note(
@@ -93,12 +99,25 @@ impl Allow {
             return Ok(Exit::Failed);
         }
 
+        // Another command may have changed the config while the user was being asked.
+        let (lock, config) = config_file::lock(project)?;
+        let before = project.builder(config.clone());
+        before.require_trust()?;
+        let renewal = Renewal::begin(&before, [plugin.granted_as.clone()]);
         let edited = config
             .with_text(edit::add(config.text(), &plugin.granted_as, &grants)?)
             .map_err(LoadError::from)?;
-        let checked = project.builder(edited.clone()).for_review().resolve().await;
-        checked.inspect_err(|_| terminal::note("note", "nothing was changed"))?;
-        config_file::save(project, &config, &edited)?;
+        let after = project.builder(edited.clone());
+        let checked = after.clone().for_review().resolve().await;
+        let checked = checked.inspect_err(|_| terminal::note("note", "nothing was changed"))?;
+        config_file::ensure_unchanged(&config)?;
+        config_file::renew(&lock, renewal, &after, config.is_found())?;
+        config_file::write(&lock, &edited)?;
+        for why in
+            checked.snapshot().plugin(&plugin.name).iter().flat_map(|now| &now.grants.withheld)
+        {
+            terminal::note("note", why);
+        }
         terminal::note("granted", path.display());
         Ok(Exit::Done)
     }
@@ -117,6 +136,24 @@ impl Allow {
         let write = self.write.iter().map(|text| folder(text).map(Grant::Write));
         read.chain(write).chain(self.net.iter().cloned().map(Grant::Net).map(Ok)).collect()
     }
+}
+
+/// In a stranger's project, `./out` may be a link to anywhere, and granting it would trust that link.
+fn refuse_links_out(builder: &Builder, grants: &[Grant]) -> Result<()> {
+    let project = builder.project_folder()?;
+    for grant in grants.iter().filter(|_| builder.config.is_found()) {
+        if let Grant::Read(Some(text)) | Grant::Write(Some(text)) = grant
+            && let Some((spelled, end)) = builder.detour(text.as_ref())
+            && spelled.starts_with(&project)
+            && !end.starts_with(&project)
+        {
+            bail!(
+                "`{text}` is a link out of this project, to {}. If you mean that place, grant it by its own path",
+                end.display()
+            );
+        }
+    }
+    Ok(())
 }
 
 /// The plugin's unmet needs, other than those that only the user can fill in.

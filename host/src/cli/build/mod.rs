@@ -15,7 +15,8 @@ use clap::{Args, ValueHint};
 
 use stage::Stage;
 
-use super::{Exit, Project, language::Language, terminal};
+use super::{Exit, Project, config_file, language::Language, terminal};
+use crate::registry::Renewal;
 
 #[derive(Args)]
 pub struct Build {
@@ -42,13 +43,13 @@ impl Build {
     pub async fn run(self, project: &Project) -> Result<Exit> {
         let folder = project.plugin_dir(&project.config()?);
         if !self.watch {
-            return self.once(&folder).await;
+            return self.once(project, &folder).await;
         }
         // A source that holds no project is a mistake that no save will mend.
         find_projects(&self.source)?;
         loop {
             let before = watch::look(&self.source, &folder);
-            if let Err(error) = self.once(&folder).await {
+            if let Err(error) = self.once(project, &folder).await {
                 terminal::failure(&error);
             }
             terminal::note("watching", format_args!("{}. Ctrl-C stops", self.source.display()));
@@ -56,14 +57,14 @@ impl Build {
         }
     }
 
-    async fn once(&self, folder: &Path) -> Result<Exit> {
+    async fn once(&self, project: &Project, folder: &Path) -> Result<Exit> {
         let projects = find_projects(&self.source)?;
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
         let Some(built) = self.compile(&projects, scratch.path())? else {
             terminal::error("the build failed, so the plugin folder is as it was");
             return Ok(Exit::Failed);
         };
-        install(&built, folder).await.map(|()| Exit::Done)
+        install(project, &built, folder).await.map(|()| Exit::Done)
     }
 
     /// Every plugin, or `None` if a compiler has shown why it could not build one.
@@ -114,7 +115,7 @@ fn find_projects(source: &Path) -> Result<Vec<(Language, PathBuf)>> {
     Ok(projects)
 }
 
-async fn install(built: &[Built], folder: &Path) -> Result<()> {
+async fn install(project: &Project, built: &[Built], folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let stage = Stage::new(folder)?;
     let staged = built.iter().map(|plugin| {
@@ -126,6 +127,14 @@ async fn install(built: &[Built], folder: &Path) -> Result<()> {
         crate::Host::builder().only_paths(staged.clone()).on_compile(terminal::compile_spinner());
     let snapshot = check.resolve().await?.snapshot();
 
+    let names = || built.iter().map(|plugin| plugin.name.clone());
+    let tables = project.config()?.plugin;
+    let has_grants = names().any(|name| tables.get(&name).is_some_and(|table| table.has_grants()));
+    let trust =
+        has_grants.then(|| config_file::lock(project)).transpose()?.map(|(lock, config)| {
+            let builder = project.builder(config);
+            (lock, Renewal::begin(&builder, names()), builder)
+        });
     for (plugin, staged) in built.iter().zip(staged) {
         let path = stage
             .install(&plugin.name, &staged)
@@ -135,5 +144,7 @@ async fn install(built: &[Built], folder: &Path) -> Result<()> {
         let size = bytesize::ByteSize(fs::metadata(&plugin.component)?.len());
         terminal::note("built", format_args!("{} ({tools}, {size})", path.display()));
     }
-    Ok(())
+    trust.map_or(Ok(()), |(lock, renewal, builder)| {
+        config_file::renew(&lock, renewal, &builder, builder.config.is_found())
+    })
 }

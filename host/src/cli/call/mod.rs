@@ -16,7 +16,7 @@ use super::{Exit, Project, project, terminal};
 use crate::{
     CallContext, ErrorKind, LoadError,
     config::{self, CallLimits},
-    tool::{Body, Content, Event, Outcome, Output},
+    tool::{Body, Content, Event, Outcome, Output, PassedOver},
 };
 
 const EXAMPLES: &str = r#"Examples:
@@ -80,7 +80,7 @@ impl Call {
         }
         let printed = match &outcome.result {
             _ if self.json => terminal::print_json(&Reply::from(&outcome)),
-            Ok(output) => print_output(output),
+            Ok(output) => print_output(output, &outcome.report.passed_over),
             Err(error) => {
                 terminal::error(error);
                 if let Some(flag) = flag_for(error.kind()) {
@@ -118,8 +118,14 @@ fn flag_for(kind: ErrorKind) -> Option<&'static str> {
     }
 }
 
-fn print_output(output: &Output) -> io::Result<()> {
-    for content in &output.content {
+fn print_output(output: &Output, passed_over: &PassedOver) -> io::Result<()> {
+    let mut blocks = &output.content[..];
+    // The note of closed files is the last block, and would spoil JSON that is piped.
+    if output.structured.is_some() && !passed_over.is_empty() {
+        terminal::note("note", passed_over);
+        blocks = blocks.split_last().map_or(blocks, |(_, others)| others);
+    }
+    for content in blocks {
         let (what, size) = match content {
             Content::Text { text } | Content::Resource { body: Body::Text(text), .. } => {
                 terminal::print_result(text)?;

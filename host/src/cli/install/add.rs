@@ -31,7 +31,7 @@ pub struct Add {
 
 impl Add {
     pub async fn run(self, project: &Project) -> Result<Exit> {
-        let (source, mut pins) = (self.source.parse::<Source>()?, Pins::read(project)?);
+        let (source, (lock, mut pins)) = (self.source.parse::<Source>()?, Pins::lock(project)?);
         let name = self.name.unwrap_or_else(|| source.name());
         ensure!(Lock::takes(&name), "`{name}` cannot be a plugin's name. Choose one with --name");
         ensure!(
@@ -51,7 +51,8 @@ impl Add {
             !plugin.contents.is_empty(),
             "{source} holds no plugin. Name its folder, or its entry if this is a marketplace"
         );
-        pins.save(project)?;
+        pins.save(project, &lock)?;
+        drop(lock);
         validate::write_plugin(plugin)?;
         show_warnings(&snapshot, plugin);
         terminal::note("added", format_args!("{name}, at {}", pin.pinned));

@@ -6,7 +6,7 @@ use super::pins::Pins;
 use crate::cli::{Exit, Project, terminal};
 
 pub async fn fetch(project: &Project) -> Result<Exit> {
-    let pins = Pins::read(project)?;
+    let pins = Pins::beside(project.config()?)?;
     for (name, pin) in &pins.lock.plugin {
         if pins.installer.restore(pin).await.with_context(|| format!("cannot fetch `{name}`"))? {
             terminal::note("fetched", name);

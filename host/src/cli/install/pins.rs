@@ -7,10 +7,14 @@ use toml_edit::{DocumentMut, Item, Value};
 
 use crate::{
     Config, LoadError,
-    cli::{Project, config_file, terminal},
+    cli::{
+        Project,
+        config_file::{self, ProjectLock},
+        terminal,
+    },
     config::{Dirs, LOCK_NAME, Lock, Pin},
     install::Installer,
-    registry::Snapshot,
+    registry::{Renewal, Snapshot},
     tool::Suggestion,
 };
 
@@ -23,8 +27,13 @@ pub struct Pins {
 }
 
 impl Pins {
-    pub fn read(project: &Project) -> Result<Self> {
-        let config = project.config()?;
+    /// Reads both files in order to change them, which no other command can until the lock is dropped.
+    pub fn lock(project: &Project) -> Result<(ProjectLock, Self)> {
+        let (lock, config) = config_file::lock(project)?;
+        Ok((lock, Self::beside(config)?))
+    }
+
+    pub fn beside(config: Config) -> Result<Self> {
         let path = config.resolve(LOCK_NAME);
         let lock = Lock::read(&path).map_err(LoadError::from)?;
         let dirs = Dirs::of_user().context("there is nowhere to keep plugins. Set HOME")?;
@@ -95,13 +104,20 @@ impl Pins {
         self.resolve(project).await.inspect_err(|_| terminal::note("note", "nothing was changed"))
     }
 
-    pub fn save(&self, project: &Project) -> Result<()> {
+    pub fn save(&self, project: &Project, alone: &ProjectLock) -> Result<()> {
         let (lock, config) = &self.as_read;
         ensure!(
             Lock::read(&self.path).is_ok_and(|now| now == *lock),
             "{} has changed since it was read. Run this again",
             self.path.display()
         );
+        config_file::ensure_unchanged(config)?;
+        let moved =
+            self.lock.plugin.iter().filter(|(name, pin)| lock.plugin.get(*name) != Some(pin));
+        let renewal =
+            Renewal::begin(&project.builder(config.clone()), moved.map(|(name, _)| name.clone()));
+        let after = project.builder(self.config.clone()).lock(self.lock.clone());
+        config_file::renew(alone, renewal, &after, config.is_found())?;
         let written = if self.lock.plugin.is_empty() {
             fs::remove_file(&self.path)
         } else {
@@ -111,7 +127,7 @@ impl Pins {
         if self.config.text() == config.text() {
             Ok(())
         } else {
-            config_file::save(project, config, &self.config)
+            config_file::write(alone, &self.config)
         }
     }
 }

@@ -14,9 +14,9 @@ pub struct Remove {
 
 impl Remove {
     pub fn run(self, project: &Project) -> Result<Exit> {
-        let mut pins = Pins::read(project)?;
+        let (lock, mut pins) = Pins::lock(project)?;
         let table = pins.remove(&self.plugin)?;
-        pins.save(project)?;
+        pins.save(project, &lock)?;
         terminal::note("removed", &self.plugin);
         if let Some(table) = table {
             terminal::note("removed", format_args!("its table in the config, which was:\n{table}"));

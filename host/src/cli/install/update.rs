@@ -17,7 +17,7 @@ pub struct Update {
 
 impl Update {
     pub async fn run(self, project: &Project) -> Result<Exit> {
-        let mut pins = Pins::read(project)?;
+        let (lock, mut pins) = Pins::lock(project)?;
         let names = match self.plugins {
             named if named.is_empty() => pins.lock.plugin.keys().cloned().collect(),
             named => named,
@@ -43,7 +43,7 @@ impl Update {
             return Ok(Exit::Done);
         }
         let after = pins.review(project).await?;
-        pins.save(project)?;
+        pins.save(project, &lock)?;
         for (name, pinned) in moved {
             terminal::note("updated", format_args!("{name}, to {pinned}"));
             let Ok(plugin) = given_as(&after, &name) else { continue };

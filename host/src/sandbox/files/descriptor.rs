@@ -15,25 +15,37 @@ use wasmtime_wasi::{
     },
 };
 
-use super::{
-    ENTRY_BYTES, Files,
-    Intent::{Read, Write},
-    preopens::NotGranted,
-    stream::Counted,
+use super::{Files, changes::Damage, disk::in_wasmtime, preopens::NotGranted, stream::Counted};
+use crate::grant::{
+    Intent::{Read, Remove, Write},
+    Refusal,
 };
-use crate::grant::Refusal;
 
 type Handle = Resource<Descriptor>;
 
-/// Operations that need nothing but the right to read, or to write, their descriptor. `at` names the
-/// argument that is a path from it.
+/// Operations that need nothing but the right to read, or to write, their descriptor.
 macro_rules! forward {
-    ($($intent:ident $name:ident($($argument:ident: $ty:ty),*) -> $returned:ty $(, at $path:ident)?;)*) => {$(
+    ($($intent:ident $name:ident($($argument:ident: $ty:ty),*) -> $returned:ty;)*) => {$(
         async fn $name(&mut self, descriptor: Handle, $($argument: $ty),*) -> FsResult<$returned> {
-            $(let (descriptor, $path) = self.route(descriptor, $path);)?
             self.admit(&descriptor, $intent)?;
-            let result = self.wasi.$name(descriptor, $($argument),*).await;
-            self.watch($intent, result)
+            self.wasi.$name(descriptor, $($argument),*).await
+        }
+    )*};
+}
+
+/// Operations that need nothing but that right to a path. Those with `flags` may follow a link at its end.
+macro_rules! forward_at {
+    ($($intent:ident $name:ident($($flags:ident)? ; $($argument:ident: $ty:ty),*) -> $returned:ty;)*) => {$(
+        async fn $name(&mut self, folder: Handle, $($flags: PathFlags,)? path: String, $($argument: $ty),*) -> FsResult<$returned> {
+            let follows = false $(|| $flags.contains(PathFlags::SYMLINK_FOLLOW))?;
+            $(let $flags = PathFlags::empty();)?
+            let path = self.locate(folder, path, follows, $intent).await?;
+            self.on_disk(move |disk| {
+                in_wasmtime(&disk.find(path)?.place, async |wasi, root, path| {
+                    wasi.$name(root, $($flags,)? path, $($argument),*).await
+                })
+            })
+            .await
         }
     )*};
 }
@@ -43,17 +55,17 @@ impl HostDescriptor for Files<'_> {
         Read advise(offset: u64, length: u64, advice: Advice) -> ();
         Read get_flags() -> DescriptorFlags;
         Read metadata_hash() -> MetadataHashValue;
-        Read metadata_hash_at(flags: PathFlags, path: String) -> MetadataHashValue, at path;
         Read read(length: u64, offset: u64) -> (Vec<u8>, bool);
-        Read readlink_at(path: String) -> String, at path;
         Read stat() -> DescriptorStat;
-        Read stat_at(flags: PathFlags, path: String) -> DescriptorStat, at path;
-        Read sync() -> ();
-        Read sync_data() -> ();
-        Write remove_directory_at(path: String) -> (), at path;
         Write set_times(accessed: NewTimestamp, modified: NewTimestamp) -> ();
-        Write set_times_at(flags: PathFlags, path: String, accessed: NewTimestamp, modified: NewTimestamp) -> (), at path;
-        Write unlink_file_at(path: String) -> (), at path;
+    }
+
+    forward_at! {
+        Read metadata_hash_at(flags;) -> MetadataHashValue;
+        Read readlink_at(;) -> String;
+        Read stat_at(flags;) -> DescriptorStat;
+        Write set_times_at(flags; accessed: NewTimestamp, modified: NewTimestamp) -> ();
+        Remove unlink_file_at(;) -> ();
     }
 
     async fn get_type(&mut self, descriptor: Handle) -> FsResult<DescriptorType> {
@@ -72,44 +84,40 @@ impl HostDescriptor for Files<'_> {
         how: OpenFlags,
         flags: DescriptorFlags,
     ) -> FsResult<Handle> {
-        let (folder, path) = self.route(folder, path);
         let changes = how.intersects(OpenFlags::CREATE | OpenFlags::TRUNCATE)
             || flags.contains(DescriptorFlags::WRITE);
-        let intent = if changes { Write } else { Read };
-        self.admit(&folder, intent)?;
+        let follows = follow.contains(PathFlags::SYMLINK_FOLLOW)
+            && !how.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE);
+        let path = self.locate(folder, path, follows, if changes { Write } else { Read }).await?;
         self.make_room()?;
-        match self.type_at(&folder, follow, &path).await {
-            None if how.contains(OpenFlags::CREATE) => self.charge(ENTRY_BYTES)?,
-            None
-            | Some(
-                DescriptorType::RegularFile
-                | DescriptorType::Directory
-                | DescriptorType::SymbolicLink,
-            ) => {}
-            // Opening a named pipe would hold a thread for ever.
-            Some(_) => return Err(self.refuse(Refusal::SpecialFile)),
-        }
-        let opened = self.wasi.open_at(folder, follow, path, how, flags).await;
-        let opened = self.watch(intent, opened)?;
-        self.open.files.push(Arc::downgrade(match self.wasi.table.get(&opened)? {
-            Descriptor::File(file) => &file.file,
-            Descriptor::Dir(folder) => &folder.dir,
-        }));
+        let (opened, place) = self.on_disk(move |disk| disk.open(path, how, flags)).await?;
+        let (file, is_folder) = match &opened {
+            Descriptor::File(file) => (Arc::downgrade(&file.file), false),
+            Descriptor::Dir(folder) => (Arc::downgrade(&folder.dir), true),
+        };
+        let opened = self.wasi.table.push(opened)?;
+        self.open.files.push(file);
+        self.open.folders.extend(is_folder.then_some((opened.rep(), place)));
         Ok(opened)
     }
 
     async fn read_directory(&mut self, folder: Handle) -> FsResult<Resource<DirectoryEntryStream>> {
-        self.admit(&folder, Read)?;
+        let path = self.locate(folder, ".".to_owned(), true, Read).await?;
         self.make_room()?;
-        self.wasi.read_directory(folder).await.inspect(|_| self.open.listings += 1)
+        let (entries, place) = self.on_disk(|disk| disk.list(path)).await?;
+        let listing = self.wasi.table.push(entries)?;
+        self.open.listings.insert(listing.rep(), place);
+        Ok(listing)
     }
 
     async fn create_directory_at(&mut self, folder: Handle, path: String) -> FsResult<()> {
-        let (folder, path) = self.route(folder, path);
-        self.admit(&folder, Write)?;
-        self.charge(ENTRY_BYTES)?;
-        let result = self.wasi.create_directory_at(folder, path).await;
-        self.watch(Write, result)
+        let path = self.locate(folder, path, false, Write).await?;
+        self.on_disk(|disk| disk.create_folder(path)).await
+    }
+
+    async fn remove_directory_at(&mut self, folder: Handle, path: String) -> FsResult<()> {
+        let path = self.locate(folder, path, false, Remove).await?;
+        self.on_disk(|disk| disk.remove_folder(path)).await
     }
 
     async fn rename_at(
@@ -119,18 +127,9 @@ impl HostDescriptor for Files<'_> {
         to: Handle,
         to_path: String,
     ) -> FsResult<()> {
-        let (from, from_path) = self.route(from, from_path);
-        let (to, to_path) = self.route(to, to_path);
-        self.admit(&from, Write)?;
-        self.admit(&to, Write)?;
-        // A link that is moved is a new link to whoever follows it from outside the sandbox.
-        if self.type_at(&from, PathFlags::empty(), &from_path).await
-            == Some(DescriptorType::SymbolicLink)
-        {
-            return Err(self.refuse(Refusal::Link));
-        }
-        let result = self.wasi.rename_at(from, from_path, to, to_path).await;
-        self.watch(Write, result)
+        let from = self.locate(from, from_path, false, Remove).await?;
+        let to = self.locate(to, to_path, false, Remove).await?;
+        self.on_disk(|disk| disk.rename(from, to)).await
     }
 
     async fn link_at(
@@ -148,17 +147,27 @@ impl HostDescriptor for Files<'_> {
         Err(self.refuse(Refusal::Link))
     }
 
+    async fn sync(&mut self, file: Handle) -> FsResult<()> {
+        self.admit(&file, Read)?;
+        let synced = self.wasi.sync(Resource::new_borrow(file.rep())).await;
+        self.publish_synced(&file, synced).await
+    }
+
+    async fn sync_data(&mut self, file: Handle) -> FsResult<()> {
+        self.admit(&file, Read)?;
+        let synced = self.wasi.sync_data(Resource::new_borrow(file.rep())).await;
+        self.publish_synced(&file, synced).await
+    }
+
     async fn set_size(&mut self, file: Handle, size: u64) -> FsResult<()> {
-        self.admit(&file, Write)?;
-        self.charge_for_hole(&file, size)?;
-        self.wasi.set_size(file, size).await
+        let damage = self.admit_write(&file, size)?;
+        damage.note(self.wasi.set_size(file, size).await)
     }
 
     async fn write(&mut self, file: Handle, bytes: Vec<u8>, offset: u64) -> FsResult<u64> {
-        self.admit(&file, Write)?;
-        self.charge_for_hole(&file, offset)?;
-        self.charge(bytes.len() as u64)?;
-        self.wasi.write(file, bytes, offset).await
+        let damage = self.admit_write(&file, offset)?;
+        damage.note(self.charge(bytes.len() as u64))?;
+        damage.note(self.wasi.write(file, bytes, offset).await)
     }
 
     fn write_via_stream(
@@ -166,16 +175,15 @@ impl HostDescriptor for Files<'_> {
         file: Handle,
         offset: u64,
     ) -> FsResult<Resource<DynOutputStream>> {
-        self.admit(&file, Write)?;
-        self.charge_for_hole(&file, offset)?;
+        let damage = self.admit_write(&file, offset)?;
         let stream = self.wasi.write_via_stream(file, offset)?;
-        self.counted(stream)
+        self.counted(stream, damage)
     }
 
     fn append_via_stream(&mut self, file: Handle) -> FsResult<Resource<DynOutputStream>> {
-        self.admit(&file, Write)?;
+        let damage = self.admit_write(&file, 0)?;
         let stream = self.wasi.append_via_stream(file)?;
-        self.counted(stream)
+        self.counted(stream, damage)
     }
 
     fn read_via_stream(&mut self, file: Handle, offset: u64) -> FsResult<Resource<DynInputStream>> {
@@ -190,6 +198,7 @@ impl HostDescriptor for Files<'_> {
 
     fn drop(&mut self, descriptor: Handle) -> wasmtime::Result<()> {
         self.open.mounts.remove(&descriptor.rep());
+        self.open.folders.remove(&descriptor.rep());
         if self.wasi.table.get(&descriptor).is_ok() {
             return HostDescriptor::drop(&mut self.wasi, descriptor);
         }
@@ -199,38 +208,71 @@ impl HostDescriptor for Files<'_> {
 }
 
 impl Files<'_> {
-    async fn type_at(
-        &mut self,
-        folder: &Handle,
-        follow: PathFlags,
-        path: &str,
-    ) -> Option<DescriptorType> {
-        let stat =
-            self.wasi.stat_at(Resource::new_borrow(folder.rep()), follow, path.to_owned()).await;
-        stat.ok().map(|stat| stat.type_)
+    /// Admits a write at `offset`, and returns where to note that it failed.
+    fn admit_write(&self, file: &Handle, offset: u64) -> FsResult<Damage> {
+        self.admit(file, Write)?;
+        let damage = self.damage_of(file)?;
+        damage.note(self.charge_for_hole(file, offset))?;
+        Ok(damage)
+    }
+
+    fn damage_of(&self, file: &Handle) -> FsResult<Damage> {
+        Ok(match self.wasi.table.get(file)? {
+            Descriptor::File(file) => self.open.changes.damage_of(&file.file),
+            Descriptor::Dir(_) => Damage::default(),
+        })
+    }
+
+    /// A guest that syncs a file counts on it to outlast a crash, which a draft would not.
+    async fn publish_synced(&mut self, file: &Handle, synced: FsResult<()>) -> FsResult<()> {
+        self.damage_of(file)?.note(synced)?;
+        match self.wasi.table.get(file)? {
+            Descriptor::File(file) if self.open.changes.has_drafts() => {
+                let file = file.file.clone();
+                self.with_changes(move |changes| changes.publish_file(&file)).await
+            }
+            _ => Ok(()),
+        }
     }
 
     fn counted(
         &mut self,
         stream: Resource<DynOutputStream>,
+        damage: Damage,
     ) -> FsResult<Resource<DynOutputStream>> {
-        let counted =
-            Counted { stream: self.wasi.table.delete(stream)?, ledger: self.ledger.clone() };
+        let stream = self.wasi.table.delete(stream)?;
+        let counted = Counted { stream, ledger: self.ledger.clone(), damage };
         Ok(self.wasi.table.push::<DynOutputStream>(Box::new(counted))?)
     }
 }
 
 impl HostDirectoryEntryStream for Files<'_> {
+    /// Leaves out what the guest may not read, so that a tool which walks a folder does not fail
+    /// on a closed file. The call's result names what was left out.
     async fn read_directory_entry(
         &mut self,
         listing: Resource<DirectoryEntryStream>,
     ) -> FsResult<Option<DirectoryEntry>> {
-        self.wasi.read_directory_entry(listing).await
+        let listing = listing.rep();
+        while let Some(entry) =
+            self.wasi.read_directory_entry(Resource::new_borrow(listing)).await?
+        {
+            let folder = self.open.listings.get(&listing).ok_or(ErrorCode::BadDescriptor)?;
+            let place = folder.join(&entry.name);
+            match self.access.grants.permit_path(&place.absolute(), Read) {
+                Ok(()) => return Ok(Some(entry)),
+                // The folder is open only because it holds a file that is granted.
+                Err(Refusal::Read(_)) => {}
+                Err(_) => self.open.passed_over.add(&place.relative),
+            }
+            tokio::task::consume_budget().await;
+        }
+        Ok(None)
     }
 
     fn drop(&mut self, listing: Resource<DirectoryEntryStream>) -> wasmtime::Result<()> {
+        self.open.listings.remove(&listing.rep());
         HostDirectoryEntryStream::drop(&mut self.wasi, listing)
-            .inspect(|()| self.open.listings -= 1)
     }
 }
 

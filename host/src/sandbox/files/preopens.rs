@@ -1,6 +1,9 @@
 //! The granted folders, opened once and handed to each instance.
 
-use std::{fs::File, io, path::Path};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use wasmtime::component::Resource;
 use wasmtime_wasi::{
@@ -9,51 +12,87 @@ use wasmtime_wasi::{
     p2::bindings::filesystem::preopens,
 };
 
-use super::Files;
-use crate::{grant::Grants, sandbox::ComponentError};
+use super::{Files, resolve::Place, turn::Turns};
+use crate::{
+    grant::{Grants, Mount},
+    sandbox::ComponentError,
+};
 
 #[derive(Default)]
-pub struct Preopens(Vec<(String, Dir)>);
+pub struct Preopens {
+    mounts: Vec<(String, Place)>,
+    pub(super) turns: Turns,
+}
+
+/// An open folder, which no path that starts from it can leave. For a granted file it is the folder
+/// that holds the file.
+pub struct Root {
+    pub path: PathBuf,
+    pub is_writable: bool,
+    pub dir: cap_std::fs::Dir,
+    /// The same folder, for wasmtime to use on a thread that may block.
+    pub blocking: Dir,
+    /// The same folder, for a guest to hold. Its operations stay off the async threads.
+    shared: Dir,
+}
 
 /// Stands at `/` for every path that is not granted. Without it such a path would fail inside the
 /// guest, and the host could not say what was refused.
 pub struct NotGranted;
 
+impl Root {
+    fn open(path: &Path, is_writable: bool) -> io::Result<Self> {
+        let dir = cap_std::fs::Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
+        let (permissions, mode) = if is_writable {
+            (FsPerms::ReadWrite, OpenMode::all())
+        } else {
+            (FsPerms::ReadOnly, OpenMode::READ)
+        };
+        let for_wasmtime = |may_block| {
+            dir.try_clone().map(|dir| Dir::new(dir.into_std_file(), permissions, mode, may_block))
+        };
+        let (blocking, shared) = (for_wasmtime(true)?, for_wasmtime(false)?);
+        Ok(Self { path: path.to_owned(), is_writable, dir, blocking, shared })
+    }
+}
+
 impl Preopens {
     pub fn open(grants: &Grants) -> Result<Self, ComponentError> {
-        let opened = grants.mounts().into_iter().map(|mount| {
-            let folder = open_folder(mount.path)
-                .map_err(|cause| ComponentError::Folder(mount.path.to_owned(), cause))?;
-            let (permissions, mode) = if mount.writable {
-                (FsPerms::ReadWrite, OpenMode::all())
-            } else {
-                (FsPerms::ReadOnly, OpenMode::READ)
+        let mut mounts = Vec::<(String, Place)>::new();
+        for Mount { name, path, writable } in grants.mounts() {
+            let folder = path.ancestors().find(|above| above.is_dir()).unwrap_or(path);
+            let mut roots = mounts.iter().map(|(_, place)| &place.root);
+            let root = match roots.find(|root| root.path == folder && root.is_writable == writable)
+            {
+                Some(root) => root.clone(),
+                None => Root::open(folder, writable)
+                    .map_err(|cause| ComponentError::Folder(path.to_owned(), cause))?
+                    .into(),
             };
-            // File operations stay off the async threads, so that a slow disk holds up no other call.
-            Ok((mount.name, Dir::new(folder, permissions, mode, false)))
-        });
-        opened.collect::<Result<_, _>>().map(Self)
+            let relative = path.strip_prefix(folder).unwrap_or(path).to_owned();
+            mounts.push((name, Place { root, relative }));
+        }
+        let roots = mounts.iter().map(|(_, place)| &*place.root);
+        let turns = Turns::new(roots.filter(|root| root.is_writable).map(|root| &*root.path));
+        Ok(Self { mounts, turns })
     }
 
     /// To a guest's C library `.` and `/` are one folder, so this one catches every other path.
     pub(super) fn has_current_folder(&self) -> bool {
-        self.0.iter().any(|(name, _)| name == ".")
+        self.mounts.iter().any(|(name, _)| name == ".")
     }
-}
-
-fn open_folder(path: &Path) -> io::Result<File> {
-    cap_std::fs::Dir::open_ambient_dir(path, cap_std::ambient_authority())
-        .map(cap_std::fs::Dir::into_std_file)
 }
 
 impl preopens::Host for Files<'_> {
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Resource<Descriptor>, String)>> {
         let (preopens, table) = (&self.access.preopens, &mut *self.wasi.table);
         let mut folders = Vec::new();
-        for (name, folder) in &preopens.0 {
-            folders.push((table.push(Descriptor::Dir(folder.clone()))?, name.clone()));
+        for (name, place) in &preopens.mounts {
+            let folder = table.push(Descriptor::Dir(place.root.shared.clone()))?;
+            self.open.folders.insert(folder.rep(), place.clone());
+            folders.push((folder, name.clone()));
         }
-        if !preopens.has_current_folder() {
+        if !preopens.mounts.iter().any(|(name, _)| name == "." || name == "/") {
             folders.push((Resource::new_own(table.push(NotGranted)?.rep()), "/".to_owned()));
         }
         self.open.mounts.extend(folders.iter().map(|(folder, name)| (folder.rep(), name.clone())));

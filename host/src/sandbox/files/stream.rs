@@ -5,11 +5,13 @@ use std::{io, sync::Arc};
 use bytes::Bytes;
 use wasmtime_wasi::p2::{DynOutputStream, OutputStream, Pollable, StreamError, StreamResult};
 
+use super::changes::Damage;
 use crate::sandbox::access::Ledger;
 
 pub struct Counted {
     pub stream: DynOutputStream,
     pub ledger: Arc<Ledger>,
+    pub damage: Damage,
 }
 
 impl Counted {
@@ -17,7 +19,8 @@ impl Counted {
         if self.ledger.may_write(bytes.len() as u64) {
             return Ok(());
         }
-        Err(StreamError::LastOperationFailed(io::Error::from(io::ErrorKind::QuotaExceeded).into()))
+        let error = io::Error::from(io::ErrorKind::QuotaExceeded);
+        self.damage.note(Err(StreamError::LastOperationFailed(error.into())))
     }
 }
 
@@ -25,24 +28,27 @@ impl Counted {
 impl OutputStream for Counted {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
         self.charge(&bytes)?;
-        self.stream.write(bytes)
+        self.damage.note(self.stream.write(bytes))
     }
 
     async fn blocking_write_and_flush(&mut self, bytes: Bytes) -> StreamResult<()> {
         self.charge(&bytes)?;
-        self.stream.blocking_write_and_flush(bytes).await
+        self.damage.note(self.stream.blocking_write_and_flush(bytes).await)
     }
 
     fn flush(&mut self) -> StreamResult<()> {
-        self.stream.flush()
+        self.damage.note(self.stream.flush())
     }
 
     fn check_write(&mut self) -> StreamResult<usize> {
-        self.stream.check_write()
+        self.damage.note(self.stream.check_write())
     }
 
+    /// The guest has dropped the stream. Its last write is finished, so that no file is saved
+    /// without its end.
     async fn cancel(&mut self) {
-        self.stream.cancel().await;
+        self.stream.ready().await;
+        _ = self.check_write();
     }
 }
 

@@ -10,7 +10,7 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 
 use super::{Sender, bodies, scrub};
 use crate::{
-    grant::{HostPattern, Reach, Refusal, Secret},
+    grant::{HostPattern, Reach, Refusal, Secret, has_mutation},
     web::{AddressRefused, root_cause},
 };
 
@@ -53,7 +53,8 @@ impl Exchange {
         if has_secret {
             scrub::ask_for_plain_response(&mut parts.headers);
         }
-        for Secret { header: (name, value), .. } in permit.secrets {
+        for Secret { header, .. } in permit.secrets {
+            let (name, value) = &**header;
             parts.headers.insert(name, value.clone());
         }
         // The client sets this from the body that it is really given.
@@ -72,6 +73,9 @@ impl Exchange {
         let Self { sender, mut request, body, reach, has_secret, patience } = self;
         let too_large = || sender.refuse(Refusal::Bodies(bodies::MAX_BYTES));
         let body = sender.room.hold(body).await?.ok_or_else(too_large)?;
+        if sender.only_reads && has_mutation(&body.bytes) {
+            return Err(sender.refuse(Refusal::Mutation));
+        }
         if !body.bytes.is_empty() {
             *request.body_mut() = Some(Bytes::from_owner(body).into());
         } else if !request.method().is_safe() {

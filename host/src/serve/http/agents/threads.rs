@@ -24,6 +24,7 @@ use crate::{
         Message,
         threads::{SqlStore, Store, StoreError, Thread},
     },
+    grant::Sensitive,
     registry::{Builder, Database},
     serve::Server,
 };
@@ -40,7 +41,7 @@ pub struct Threads {
 #[derive(Clone)]
 struct Configured {
     /// What the config said when this was made.
-    database: Option<String>,
+    database: Option<Sensitive<String>>,
     store: Arc<dyn Store>,
     roster: Option<Arc<Roster>>,
 }

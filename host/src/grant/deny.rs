@@ -1,0 +1,137 @@
+//! The patterns of a plugin's `deny` list.
+
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobMatcher};
+use serde::Deserialize;
+
+use super::folded::{Folded, fold, fold_path};
+
+/// A glob that closes what it matches, and all that is under that.
+///
+/// `*.sqlite` and `secrets/**` match at any depth. One that starts with `./`, `../`, `/`, `~/` or
+/// `${workspace}/` is a path.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct DenyPattern {
+    /// The leading folders of a path, up to its first wildcard. Empty for a pattern that is no path.
+    start: String,
+    /// What follows them, if anything does.
+    glob: Option<GlobMatcher>,
+}
+
+/// Text that is not a [`DenyPattern`].
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "`{0}` is not a pattern for `deny`: {1}. Write it like \"secrets/**\", \"*.sqlite\" or \"./notes/private\""
+)]
+pub struct DenyError(String, String);
+
+/// A pattern, with the folders that it starts from.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Deny {
+    pattern: DenyPattern,
+    starts: Vec<Folded>,
+}
+
+impl DenyPattern {
+    /// The folder that it starts from, as it is written, unless it matches at any depth.
+    pub(crate) fn start(&self) -> Option<&str> {
+        Some(self.start.as_str()).filter(|start| !start.is_empty())
+    }
+
+    pub(crate) fn from<'a>(&self, starts: impl IntoIterator<Item = &'a Path>) -> Deny {
+        Deny { pattern: self.clone(), starts: starts.into_iter().map(fold_path).collect() }
+    }
+}
+
+impl Deny {
+    /// Whether it matches the whole of this folded path.
+    pub(super) fn matches(&self, names: &[String]) -> bool {
+        let mut below = self.starts.iter().filter_map(|start| names.strip_prefix(&start[..]));
+        below.any(|below| match &self.pattern.glob {
+            Some(glob) => !below.is_empty() && glob.is_match(below.join("/")),
+            None => below.is_empty(),
+        })
+    }
+}
+
+impl TryFrom<String> for DenyPattern {
+    type Error = DenyError;
+
+    fn try_from(text: String) -> Result<Self, DenyError> {
+        let refuse = |why: &str| DenyError(text.clone(), why.to_owned());
+        let spelled = text.trim().replace('\\', "/");
+        let parts: Vec<_> = spelled.trim_end_matches('/').split('/').collect();
+        let is_path = matches!(parts[0], "" | "." | ".." | "~" | "${workspace}")
+            || Path::new(&spelled).is_absolute();
+        let is_plain = |part: &&&str| !part.contains(['*', '?', '[', '{']);
+        let leading = if is_path { 1 + parts[1..].iter().take_while(is_plain).count() } else { 0 };
+        let (start, rest) = parts.split_at(leading);
+        let rest: Vec<_> = rest.iter().copied().filter(|part| !matches!(*part, "" | ".")).collect();
+        if parts == [""] {
+            return Err(refuse("it names nothing"));
+        } else if spelled.starts_with('!') {
+            return Err(refuse("there is no `!`, since naming a path in `allow` opens it"));
+        } else if rest.iter().any(|part| *part == ".." || part.contains("${")) {
+            return Err(refuse("`..` and ${workspace} can stand only at its start"));
+        }
+        let mut glob = fold(&rest.join("/"));
+        // What is under a match is closed anyway. As `**`, it would also match everything in a
+        // granted folder that merely lies under one of this name.
+        if glob.ends_with("/**") {
+            glob.pop();
+        }
+        let glob = match is_path {
+            _ if glob.is_empty() => None,
+            true => Some(glob),
+            false => Some(format!("**/{glob}")),
+        };
+        let glob = glob.map(|glob| GlobBuilder::new(&glob).literal_separator(true).build());
+        let glob = glob.transpose().map_err(|error| refuse(&error.kind().to_string()))?;
+        Ok(Self {
+            start: start.iter().map(|part| format!("{part}/")).collect(),
+            glob: glob.map(|glob| glob.compile_matcher()),
+        })
+    }
+}
+
+impl PartialEq for DenyPattern {
+    fn eq(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|it| it.glob.as_ref().map(GlobMatcher::glob));
+        self.start == other.start && own == others
+    }
+}
+
+impl Eq for DenyPattern {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_matches_at_any_depth_unless_it_is_a_path() {
+        for (text, path, expected) in [
+            ("secrets/**", "/p/secrets/a", true),
+            ("secrets/**", "/p/x/SECRETS/a", true),
+            ("secrets/**", "/secrets/p/a", false),
+            ("secrets/", "/p/secrets", true),
+            ("secrets\\*.txt", "/p/secrets/a.TXT", true),
+            ("*.{db,sqlite}", "/p/x/.a.sqlite", true),
+            ("*.db", "/p/a.dbx", false),
+            ("Clés/*", "/p/cle\u{301}s/a", true),
+            ("./*.log", "/p/a.log", true),
+            ("./*.log", "/p/x/a.log", false),
+            ("./**/a", "/p/x/y/a", true),
+            ("./**", "/p/a", true),
+        ] {
+            let pattern = DenyPattern::try_from(text.to_owned()).unwrap();
+            let start = Path::new(if pattern.start().is_some() { "/p" } else { "" });
+            let matches = pattern.from([start]).matches(&fold_path(Path::new(path)));
+            assert_eq!(matches, expected, "{text} {path}");
+        }
+        for text in ["", "/", "!a", "a/../b", "a[", "${HOME}/a"] {
+            assert!(DenyPattern::try_from(text.to_owned()).is_err(), "{text}");
+        }
+    }
+}

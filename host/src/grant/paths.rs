@@ -1,0 +1,206 @@
+//! Whether a guest may use a path.
+
+use std::path::{Path, PathBuf};
+
+use super::{
+    Closed, Deny, Folder, Grants, Refusal, Reserved,
+    folded::{Folded, fold_path},
+    quoted,
+};
+
+/// What a guest wants with a path, from the mildest to the gravest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Intent {
+    Read,
+    Write,
+    /// Deleting it, moving it, or moving something onto it.
+    Remove,
+}
+
+/// What is closed inside a plugin's folders, beside the names that always are.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Closures {
+    pub deny: Vec<Deny>,
+    pub reserved: Vec<Reserved>,
+    home: Option<Folded>,
+}
+
+impl Closures {
+    pub fn new(home: Option<&Path>) -> Self {
+        Self { home: home.map(fold_path), ..Self::default() }
+    }
+
+    /// Why `path` is closed to a grant of `folder`. The folder itself, and those above it, are open.
+    pub fn closed_below(&self, folder: &Path, path: &Path, intent: Intent) -> Option<Closed> {
+        let names = fold_path(path);
+        let open =
+            folder.components().filter(|part| matches!(part, std::path::Component::Normal(_)));
+        (open.count()..names.len()).find_map(|last| self.closed(&names[..=last], intent))
+    }
+
+    /// Why the last of these folded names is closed, if it is.
+    fn closed(&self, names: &[String], intent: Intent) -> Option<Closed> {
+        let in_home = self.home.as_ref().and_then(|home| names.strip_prefix(&home[..]));
+        match Closed::by_name(names) {
+            _ if self.deny.iter().any(|pattern| pattern.matches(names)) => Some(Closed::Denied),
+            Some(Closed::Secret) => Some(Closed::Secret),
+            _ if matches!(in_home, Some([name]) if Closed::in_home(name)) => Some(Closed::Home),
+            acted_on => acted_on.filter(|_| intent != Intent::Read),
+        }
+    }
+}
+
+/// Whether a path from some folder has a name in it that holds credentials.
+pub fn is_secret(path: &Path) -> bool {
+    Closures::default().closed_below(Path::new(""), path, Intent::Read).is_some()
+}
+
+impl Grants {
+    /// Decides on a path that is absolute, and has no link before its last name.
+    pub(crate) fn permit_path(&self, path: &Path, intent: Intent) -> Result<(), Refusal> {
+        let holds_a_grant = |folder: &Folder| folder.path != path && folder.path.starts_with(path);
+        if intent == Intent::Read && self.folders.iter().any(holds_a_grant) {
+            return Ok(());
+        }
+        if self.folders_with(path, intent).next().is_none() {
+            return Err(Refusal::of_path(self, intent != Intent::Read));
+        }
+        let names = fold_path(path);
+        match self.closures.reserved.iter().find(|reserved| reserved.forbids(&names, intent)) {
+            Some(reserved) => Err(Refusal::Reserved(reserved.what)),
+            None => self.permit_names(path, intent),
+        }
+    }
+
+    /// Decides on a path as the guest spelled it, before a link in it is followed.
+    pub(crate) fn permit_spelling(&self, path: &Path, intent: Intent) -> Result<(), Refusal> {
+        let names_it = |folder: &Folder| folder.gives(intent) && path.starts_with(&folder.spelled);
+        if self.folders.iter().any(|folder| folder.spelled != folder.path && names_it(folder)) {
+            return Ok(());
+        }
+        self.permit_names(path, intent)
+    }
+
+    /// A path is closed if it is closed in each folder that holds it.
+    fn permit_names(&self, path: &Path, intent: Intent) -> Result<(), Refusal> {
+        let mut closed = None;
+        for folder in self.folders_with(path, intent) {
+            let mut spellings = folder.other_spellings(path).chain([path.to_owned()]);
+            match spellings.find_map(|path| self.closures.closed_below(&folder.path, &path, intent))
+            {
+                Some(why) => closed = closed.or(Some((folder, why))),
+                None => return Ok(()),
+            }
+        }
+        closed.map_or(Ok(()), |(folder, why)| {
+            let to_write = intent != Intent::Read;
+            Err(Refusal::Closed { why, to_write, line: self.line_to_open(folder, path, to_write) })
+        })
+    }
+
+    fn folders_with(&self, path: &Path, intent: Intent) -> impl Iterator<Item = &Folder> {
+        let holds = move |folder: &&Folder| folder.gives(intent) && path.starts_with(&folder.path);
+        self.folders.iter().filter(holds)
+    }
+
+    /// The whole line of the config, so that it can take the place of the one that is there.
+    fn line_to_open(&self, folder: &Folder, path: &Path, to_write: bool) -> String {
+        let below = path.strip_prefix(&folder.path).unwrap_or(path).to_string_lossy();
+        let added = format!("{}/{below}", folder.written.trim_end_matches('/'));
+        let listed = self.folders.iter().filter(|folder| folder.writable == to_write);
+        let items: Vec<_> =
+            listed.map(|folder| &folder.written).chain([&added]).map(quoted).collect();
+        format!("allow.{} = [{}]", if to_write { "write" } else { "read" }, items.join(", "))
+    }
+}
+
+impl Folder {
+    fn gives(&self, intent: Intent) -> bool {
+        self.writable || intent == Intent::Read
+    }
+
+    /// The paths by which this folder's closed links lead to `path`.
+    fn other_spellings(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
+        let through =
+            |(link, target): &(PathBuf, PathBuf)| Some(link.join(path.strip_prefix(target).ok()?));
+        self.closed_links.iter().filter_map(through)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn grants(read: &[&str], write: &[&str]) -> Grants {
+        let folder = |writable| {
+            move |path: &&str| Folder {
+                path: path.into(),
+                spelled: path.into(),
+                written: (*path).to_owned(),
+                writable,
+                ..Folder::default()
+            }
+        };
+        Grants {
+            folders: read.iter().map(folder(false)).chain(write.iter().map(folder(true))).collect(),
+            closures: Closures::new(Some(Path::new("/home/me"))),
+            ..Grants::default()
+        }
+    }
+
+    fn rights(grants: &Grants, path: &str) -> &'static str {
+        match [Intent::Read, Intent::Write].map(|to| grants.permit_path(path.as_ref(), to).is_ok())
+        {
+            [true, true] => "rw",
+            [true, false] => "r",
+            [false, true] => "w",
+            [false, false] => "",
+        }
+    }
+
+    #[test]
+    fn names_are_closed_at_any_depth_and_in_any_case() {
+        let grants = grants(&[], &["/p"]);
+        for (expected, paths) in [
+            ("", ".env .ENV.local a/.env.production .env/x .git/config .git/modules/m/config"),
+            (
+                "",
+                ".git-credentials .netrc .npmrc .pypirc .ssh/known_hosts .aws .gnupg/a .kube/config",
+            ),
+            ("", ".docker/config.json a/b.PEM tls.key .mcp.json .cursor/mcp.json .vscode/mcp.json"),
+            ("", ".codex/config.toml .claude.json claude_desktop_config.json"),
+            (
+                "r",
+                ".git .git/HEAD a/.GIT/hooks/x .envrc .bashrc .zshrc .profile .claude/settings.json",
+            ),
+            ("r", ".cursor/rules .codex .vscode/tasks.json a/toolcrib.toml Toolcrib.lock"),
+            (
+                "rw",
+                ".env.example .env.local.SAMPLE .env.template env a.env.rs .gitignore .github/x",
+            ),
+            ("rw", "config config.toml monkey key pem.rs .dockerignore settings.json"),
+        ] {
+            for path in paths.split(' ') {
+                assert_eq!(rights(&grants, &format!("/p/{path}")), expected, "{path}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_grant_opens_just_what_it_names() {
+        for (read, write, path, expected) in [
+            (&["/p/.env"][..], &["/p"][..], "/p/.env", "r"),
+            (&["/p/.env"], &["/p"], "/p/a/.env", ""),
+            (&[], &["/p", "/p/.git"], "/p/.git/index", "rw"),
+            (&[], &["/p", "/p/.git"], "/p/.git/config", ""),
+            (&[], &["/p/.claude/worktrees/w"], "/p/.claude/worktrees/w/a", "rw"),
+            (&["/p/notes.md"], &[], "/p/other.md", ""),
+            (&[], &["/home"], "/home/me/.config/a", ""),
+            (&[], &["/home/me"], "/home/me/Library/a", ""),
+            (&[], &["/home/me"], "/home/me/p/.config/a", "rw"),
+            (&["/home/me/.config/vim"], &["/home/me"], "/home/me/.config/vim/a", "r"),
+        ] {
+            assert_eq!(rights(&grants(read, write), path), expected, "{path} {read:?} {write:?}");
+        }
+    }
+}

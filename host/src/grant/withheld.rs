@@ -1,0 +1,44 @@
+//! Grants that the config has, and that a plugin does not get.
+
+use std::path::PathBuf;
+
+use super::{Grant, Grants, Refusal};
+
+/// Why a plugin does not get what the config gives it.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Withheld {
+    /// This grant starts at a workspace that is the home folder, or holds it.
+    #[error(
+        "`{0}` grants nothing, because the workspace is the home folder or one above it. Start Toolcrib in a project, or name one with --workspace"
+    )]
+    HomeWorkspace(String),
+    /// A link takes this grant out of the workspace, or into a closed place.
+    #[error(
+        "`{0}` grants nothing, because a link takes it to {to}. If you mean that place, grant it by its own path",
+        to = .1.display()
+    )]
+    Redirected(String, PathBuf),
+    /// This part of the plugin's code is not as it was when the user trusted it.
+    #[error(
+        "it has no grants and starts no server, because {0} has changed since you trusted it. If you expect that, run `toolcrib trust`"
+    )]
+    CodeChanged(String),
+}
+
+impl Grants {
+    /// Puts the true reason in place of each refusal whose advice would be to add a withheld grant.
+    pub(crate) fn explain(&self, refusals: &mut Vec<Refusal>) {
+        let count = refusals.len();
+        let lost_all = self.withheld.iter().any(|why| matches!(why, Withheld::CodeChanged(_)));
+        refusals.retain(|refusal| match refusal {
+            _ if self.withheld.is_empty() => true,
+            Refusal::Read(_) | Refusal::Write(_) => false,
+            Refusal::Unmet(need) if matches!(need.grant, Grant::Read(_) | Grant::Write(_)) => false,
+            _ => !lost_all,
+        });
+        if refusals.len() < count {
+            refusals.extend(self.withheld.iter().cloned().map(Refusal::Withheld));
+        }
+    }
+}

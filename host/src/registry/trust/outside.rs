@@ -1,0 +1,64 @@
+//! The paths by which a project would have Toolcrib read or write outside it.
+
+use std::path::{Path, PathBuf};
+
+use crate::{
+    config::LOCK_NAME,
+    grant::quoted,
+    plugin,
+    registry::{
+        Builder,
+        builder::Folder,
+        discover::{Found, Place},
+        paths::{Trail, without_dots},
+    },
+};
+
+impl Builder {
+    /// A line for each plugin, agent, config or lockfile that lies outside the config's folder.
+    pub(super) fn outside(&self, found: &[Found]) -> Vec<String> {
+        let Ok(project) = self.project_folder() else { return Vec::new() };
+        // What the user has named on the command line or in code is not the project's doing.
+        let own_folder = match &self.folder {
+            Some(Folder::Named(folder)) => without_dots(folder)
+                .is_ok_and(|spelled| !spelled.starts_with(&project))
+                .then_some(folder.as_path()),
+            _ => None,
+        };
+        let is_the_projects = |path: &&Path| {
+            !self.paths.iter().any(|named| named == path)
+                && own_folder.is_none_or(|folder| path.parent() != Some(folder))
+        };
+        // A pin names its files by their digest, so it cannot point at the user's.
+        let plugins = found.iter().filter(|plugin| !matches!(plugin.place, Place::Pinned(..)));
+        let plugins = plugins.filter_map(|plugin| plugin.place.path()).filter(is_the_projects);
+        let agents =
+            self.agent_folder().into_iter().flat_map(|folder| plugin::agent_files(&folder));
+        let paths = (plugins.chain(self.config.path()).map(PathBuf::from))
+            .chain(self.in_project(LOCK_NAME))
+            .chain(agents);
+        let lines = paths.filter_map(|path| {
+            let end = Trail::of(&path).ok()?.end;
+            // From the project, so that the line is the same wherever the command is run.
+            let path = path.strip_prefix(self.config.resolve("")).unwrap_or(&path);
+            let path = without_dots(&project.join(path)).ok()?;
+            let name = quoted(path.strip_prefix(&project).unwrap_or(&path).display());
+            match &end {
+                end if end.starts_with(&project) => None,
+                end if *end == path => Some(format!("{name}, which is outside this folder")),
+                end => Some(format!(
+                    "{name}, which leads outside this folder, to {}",
+                    quoted(end.display())
+                )),
+            }
+        });
+        lines.collect()
+    }
+
+    /// Where the text of a path in the config points and where it leads, if links make those differ.
+    pub(crate) fn detour(&self, path: &Path) -> Option<(PathBuf, PathBuf)> {
+        let anchored = self.anchor(path).ok()?;
+        let end = Trail::of(&anchored.path()).ok()?.end;
+        Some((anchored.spelled().ok()?, end)).filter(|(spelled, end)| spelled != end)
+    }
+}

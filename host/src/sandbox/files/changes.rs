@@ -1,0 +1,117 @@
+//! The changes to files that one call has under way.
+
+use std::{
+    collections::HashSet,
+    fs::File,
+    path::PathBuf,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use super::{draft::Draft, resolve::Place, turn::Turn};
+use crate::tool::Failure;
+
+/// Dropping this discards the drafts, and then ends the turn.
+#[derive(Default)]
+pub struct Changes {
+    drafts: Vec<OpenDraft>,
+    /// The files that this call has made.
+    pub created: HashSet<PathBuf>,
+    /// The first file that could not be saved.
+    unsaved: Option<Failure>,
+    pub turn: Option<Turn>,
+}
+
+struct OpenDraft {
+    draft: Draft,
+    /// The guest's handle, which its descriptor and its streams share.
+    handle: Weak<File>,
+    damage: Damage,
+}
+
+/// Set when a write to a draft fails. Such a draft is never published.
+#[derive(Clone, Default)]
+pub struct Damage(Arc<AtomicBool>);
+
+impl Damage {
+    pub fn note<T, E>(&self, written: Result<T, E>) -> Result<T, E> {
+        written.inspect_err(|_| self.0.store(true, Ordering::Relaxed))
+    }
+}
+
+impl Changes {
+    pub fn add(&mut self, draft: Draft, handle: &Arc<File>) {
+        let (handle, damage) = (Arc::downgrade(handle), Damage::default());
+        self.drafts.push(OpenDraft { draft, handle, damage });
+    }
+
+    /// Where to note a failed write to `file`. For a file that is no draft, nobody reads the note.
+    pub fn damage_of(&self, file: &Arc<File>) -> Damage {
+        self.drafts
+            .iter()
+            .find(|open| open.is(file))
+            .map(|open| open.damage.clone())
+            .unwrap_or_default()
+    }
+
+    pub fn has_drafts(&self) -> bool {
+        !self.drafts.is_empty()
+    }
+
+    pub fn has_closed_drafts(&self) -> bool {
+        self.drafts.iter().any(OpenDraft::is_closed)
+    }
+
+    pub fn publish_closed(&mut self) {
+        self.publish_where(OpenDraft::is_closed);
+    }
+
+    pub fn publish_file(&mut self, file: &Arc<File>) {
+        self.publish_where(|open| open.is(file));
+    }
+
+    pub fn publish_under(&mut self, folder: &Place) {
+        let folder = folder.absolute();
+        self.publish(|draft| draft.path().starts_with(&folder));
+    }
+
+    /// Publishes the chosen drafts, and says whether there were any. The guest can go on writing
+    /// to one that is still open, in place.
+    pub fn publish(&mut self, is_chosen: impl Fn(&Draft) -> bool) -> bool {
+        self.publish_where(|open| is_chosen(&open.draft))
+    }
+
+    fn publish_where(&mut self, is_chosen: impl Fn(&OpenDraft) -> bool) -> bool {
+        let count = self.drafts.len();
+        for OpenDraft { draft, damage, .. } in self.drafts.extract_if(.., |open| is_chosen(open)) {
+            let path = draft.path();
+            let saved = if damage.0.load(Ordering::Relaxed) {
+                Err("a write to it failed".to_owned())
+            } else {
+                draft.publish().map_err(|error| error.to_string())
+            };
+            if let Err(why) = saved {
+                let words = format!("{} was not saved, and is as it was: {why}", path.display());
+                self.unsaved.get_or_insert(Failure::Failed(words));
+            }
+        }
+        self.drafts.len() < count
+    }
+
+    /// Closing a file gives a guest no error, so the host has to fail the call in its place.
+    pub fn take_failure(&mut self) -> Option<Failure> {
+        self.unsaved.take()
+    }
+}
+
+impl OpenDraft {
+    fn is(&self, file: &Arc<File>) -> bool {
+        self.handle.as_ptr() == Arc::as_ptr(file)
+    }
+
+    fn is_closed(&self) -> bool {
+        self.handle.strong_count() == 0
+    }
+}

@@ -1,0 +1,143 @@
+//! Follows a guest's path to the file that it really names, so that the grants can decide on that.
+//!
+//! Guests can neither make nor move a link, so none can change the answer before it is used.
+
+use std::{
+    ffi::OsString,
+    path::{Component, Path, PathBuf},
+    sync::Arc,
+};
+
+use cap_std::fs::FileType;
+use wasmtime_wasi::p2::{FsResult, bindings::filesystem::types::ErrorCode};
+
+use super::{disk::Disk, preopens::Root};
+use crate::grant::{Intent, Refusal};
+
+const MAX_LINKS: usize = 40;
+const MAX_PATH_BYTES: usize = 4096;
+const PARENT: &str = "..";
+
+/// A path under one of the folders that were opened at load.
+#[derive(Clone)]
+pub struct Place {
+    pub root: Arc<Root>,
+    pub relative: PathBuf,
+}
+
+/// A path as a guest gave it.
+pub struct GuestPath {
+    pub from: Place,
+    pub path: String,
+    /// Whether a link at its end is followed.
+    pub follows: bool,
+    pub intent: Intent,
+}
+
+/// A place that the guest may use, with no link before its last name.
+pub struct Resolved {
+    pub place: Place,
+    /// `None` if nothing is there.
+    pub kind: Option<FileType>,
+}
+
+impl Place {
+    pub fn absolute(&self) -> PathBuf {
+        self.root.path.iter().chain(&self.relative).collect()
+    }
+
+    /// Its path from the root, which is `.` for the root itself.
+    pub fn path(&self) -> &Path {
+        if self.relative.as_os_str().is_empty() { Path::new(".") } else { &self.relative }
+    }
+
+    pub fn join(&self, path: impl AsRef<Path>) -> Self {
+        Self { root: self.root.clone(), relative: self.relative.join(path) }
+    }
+
+    pub fn kind(&self) -> Option<FileType> {
+        self.root.dir.symlink_metadata(self.path()).ok().map(|metadata| metadata.file_type())
+    }
+}
+
+impl Disk {
+    pub fn resolve(
+        &self,
+        GuestPath { from, path, follows, intent }: GuestPath,
+    ) -> FsResult<Resolved> {
+        if path.is_empty() {
+            return Err(ErrorCode::NoEntry.into());
+        } else if path.len() > MAX_PATH_BYTES {
+            return Err(ErrorCode::NameTooLong.into());
+        }
+        let grants = &self.access.grants;
+        let outside = || self.refuse(Refusal::of_path(grants, intent != Intent::Read));
+        let names_a_folder = path.ends_with('/') || path.ends_with("/.");
+        let follows = follows || (names_a_folder && intent == Intent::Read);
+
+        // The names that are still to be followed, the next one last.
+        let mut pending = names_of(&from.relative.join(path)).ok_or_else(outside)?;
+        let mut place = Place { root: from.root, relative: PathBuf::new() };
+        let (mut kind, mut links) = (None, 0);
+        while let Some(name) = pending.pop() {
+            if name == PARENT {
+                // Whether `a/../b` works would otherwise show what a closed folder holds.
+                self.permit(&place, Intent::Read)?;
+                if !place.root.dir.symlink_metadata(place.path())?.is_dir() {
+                    return Err(ErrorCode::NotDirectory.into());
+                } else if !place.relative.pop() {
+                    return Err(outside());
+                }
+                kind = None;
+                continue;
+            }
+            place.relative.push(name);
+            kind = place.kind();
+            if !kind.is_some_and(|kind| kind.is_symlink()) || (pending.is_empty() && !follows) {
+                continue;
+            }
+            links += 1;
+            if links > MAX_LINKS {
+                return Err(ErrorCode::Loop.into());
+            }
+            let mut spelled = place.absolute();
+            spelled.extend(pending.iter().rev().take_while(|name| *name != PARENT));
+            grants.permit_spelling(&spelled, intent).map_err(|refusal| self.refuse(refusal))?;
+
+            let target = place.root.dir.read_link_contents(&place.relative)?;
+            let target = match target.strip_prefix(&place.root.path) {
+                Ok(from_the_root) => {
+                    place.relative.clear();
+                    from_the_root
+                }
+                Err(_) => {
+                    place.relative.pop();
+                    &target
+                }
+            };
+            pending.extend(names_of(target).ok_or_else(outside)?);
+            kind = None;
+        }
+        self.permit(&place, intent)?;
+        let kind = kind.or_else(|| place.kind());
+        if names_a_folder && kind.is_some_and(|kind| !kind.is_dir()) {
+            return Err(ErrorCode::NotDirectory.into());
+        }
+        Ok(Resolved { place, kind })
+    }
+
+    pub fn permit(&self, place: &Place, intent: Intent) -> FsResult<()> {
+        let permitted = self.access.grants.permit_path(&place.absolute(), intent);
+        permitted.map_err(|refusal| self.refuse(refusal))
+    }
+}
+
+/// The names of a path in reverse, unless it is absolute.
+fn names_of(path: &Path) -> Option<Vec<OsString>> {
+    let parts = path.components().rev().filter(|part| *part != Component::CurDir);
+    let name = |part: Component| match part {
+        Component::Prefix(_) | Component::RootDir => None,
+        _ => Some(part.as_os_str().to_owned()),
+    };
+    parts.map(name).collect()
+}

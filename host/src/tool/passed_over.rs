@@ -1,0 +1,36 @@
+//! The closed files that a guest was not shown when it listed a folder.
+
+use std::{collections::BTreeSet, fmt, path::Path};
+
+use crate::grant::quoted;
+
+const MAX_NAMED: usize = 20;
+
+/// The closed files that were left out of a call's listings. It reads as a note for the caller.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct PassedOver {
+    paths: BTreeSet<String>,
+    has_more: bool,
+}
+
+impl PassedOver {
+    pub(crate) fn add(&mut self, path: &Path) {
+        self.paths.insert(quoted(path.display()));
+        if self.paths.len() > MAX_NAMED {
+            self.has_more = self.paths.pop_last().is_some();
+        }
+    }
+
+    /// Whether nothing was left out.
+    pub fn is_empty(&self) -> bool {
+        self.paths.is_empty()
+    }
+}
+
+impl fmt::Display for PassedOver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let paths: Vec<_> = self.paths.iter().map(String::as_str).collect();
+        let more = if self.has_more { " and more" } else { "" };
+        write!(f, "[Passed over, as closed to this plugin: {}{more}]", paths.join(", "))
+    }
+}
