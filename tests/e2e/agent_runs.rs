@@ -364,6 +364,13 @@ async fn the_changes_of_one_turn_are_made_in_the_models_order() {
     let plugins = plugins(&model, "openai", "", &[]);
     play(&agent, &plugins, json!([turn]), Run::default().with_approver(ApproveAll)).await;
     assert_eq!(*done.lock().unwrap(), "abcd");
+
+    // A sub-agent that can change something keeps its place too.
+    let hand = |name, millis| delegate("worker", json!([[step("change", name, millis)]]))[0].take();
+    let script = json!([[hand("e", 120), hand("f", 60), step("look", "g", 0)]]);
+    let lead = agent.clone().agent("worker", agent);
+    play(&lead, &plugins, script, Run::default().with_approver(ApproveAll)).await;
+    assert_eq!(*done.lock().unwrap(), "abcdefg");
 }
 
 #[derive(Default)]

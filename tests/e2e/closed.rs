@@ -236,8 +236,7 @@ fn a_search_says_what_it_passed_over_and_a_refusal_gives_the_line_that_opens_it(
             project.trusted(&format!("{kept}{line}"));
             match path {
                 ".env" => assert_eq!(call("files.read path=.env").ok().stdout, "key=s3cr3t\n"),
-                ".env.local" => _ = call(words).ok(),
-                _ => _ = call(words).ends(1, &[&format!("\"{grant}/.vscode\"]")]),
+                _ => _ = call(words).ok(),
             }
             call("files.read path=ops/.aws/a").ends(1, &["was denied"]);
         }
@@ -297,6 +296,38 @@ fn a_home_folder_is_no_workspace_and_keeps_its_settings_closed() {
         .ends(1, &["home folder's settings", "allow.read = [\"~\", \"~/.history\"]"]);
 }
 
+#[test]
+fn a_workspace_in_a_closed_folder_grants_nothing() {
+    let project = with_files_sample();
+    project
+        .config("plugin.files = { allow.read = ['${workspace}'], deny = ['~/private', 'work'] }");
+    for (folder, status) in [("private/p", 1), (".ssh", 1), ("work/p", 0)] {
+        let workspace = project.home().join(folder).display().to_string();
+        project.write(format!("{workspace}/a"), "");
+        let words = [
+            "--config",
+            "toolcrib.toml",
+            "--workspace",
+            &workspace,
+            "call",
+            "files.read",
+            "path=a",
+        ];
+        assert_eq!(
+            project.run(&words).ends(status, &[]).stderr.contains("in a closed folder"),
+            status == 1
+        );
+    }
+}
+
+#[test]
+fn a_file_to_write_need_not_exist() {
+    let project = with_files_sample();
+    project.run(&["allow", "files", "--write", "${workspace}/new/report.md", "--yes"]).ok();
+    project.run(&["call", "files.write", "path=report.md", "text=done"]).ok();
+    assert_eq!(fs::read_to_string(project.root().join("new/report.md")).unwrap(), "done");
+}
+
 #[tokio::test]
 async fn a_projects_link_cannot_move_a_grant() {
     for (grant, target) in [("out", "../home"), ("out", ".git/hooks"), (".vscode", ".git")] {
@@ -334,6 +365,10 @@ async fn a_mistake_in_deny_is_an_error_and_each_way_to_write_a_path_closes_it() 
         assert_says(scene.denied("attempt", "read docs/notes/a").await, &["`deny` in the config"]);
         scene.run("attempt", "read docs/b").await.expect(pattern);
     }
+    let project = Project::with(&["intruder"]);
+    project.write("data/a", "").link("vault", "data");
+    let scene = Scene::of(project, &format!("{WHOLE_PROJECT}deny = ['vault/**']")).await;
+    scene.denied("attempt", "read data/a").await;
     let project = Project::with(&["intruder"]);
     project
         .config("\nplugin.intruder.deny = ['a[']")

@@ -134,6 +134,20 @@ async fn a_guest_makes_no_links_and_opens_no_pipes() {
 }
 
 #[tokio::test]
+async fn a_path_that_the_system_would_refuse_is_refused_at_once() {
+    let scene = Scene::new(GRANTS).await;
+    scene.run("attempt", "mkdir out/empty").await.unwrap();
+    let long = format!("write out/{} x", "n".repeat(300));
+    for line in ["write out/new/ x", "rename out/a.txt out/new/", "rmdir out/empty/.", &long] {
+        assert_says(scene.run("attempt", line).await.expect_err(line), &["os error"]);
+    }
+    assert!(
+        scene.project.root().join("out/empty").exists()
+            && !scene.project.root().join("out/new").exists()
+    );
+}
+
+#[tokio::test]
 async fn every_way_to_fill_a_disk_is_bounded() {
     let scene = Scene::new(&format!("{GRANTS}limits.written = '100KiB'")).await;
     for what in

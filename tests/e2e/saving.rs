@@ -59,6 +59,8 @@ async fn a_call_that_is_stopped_leaves_the_old_text_and_no_other_file() {
         call.await.unwrap_err();
         assert_eq!(names_in_out(&scene.project), before, "{line}");
     }
+    let starved = scene.run("attempt", "write-and-run-out out/a.txt half").await.unwrap_err();
+    assert_eq!(starved.kind(), ErrorKind::OutOfMemory);
     let crashed = scene.run("attempt", "write-and-panic out/a.txt half").await.unwrap_err();
     assert_eq!(
         (crashed.kind(), scene.read("out/a.txt").unwrap()),
@@ -144,6 +146,7 @@ async fn a_file_can_be_seen_once_it_is_closed_or_looked_at_or_left_open() {
     };
     assert_eq!(scene.run("attempt", "write-and-invoke out/a.txt one").await.unwrap(), "one");
     assert_eq!(scene.run("attempt", "write-and-read out/new two").await.unwrap(), "two");
+    assert_eq!(scene.run("attempt", "rewrite-while-open out/new three").await.unwrap(), "three");
     scene.run("attempt", "keep-open out/a.txt").await.unwrap();
     assert_eq!(scene.read("out/a.txt").unwrap(), "a");
 }

@@ -1,6 +1,6 @@
 //! An agent's tools for one run, and the calls of one of its turns.
 
-use std::{pin::Pin, sync::Arc};
+use std::{collections::HashSet, pin::Pin, sync::Arc};
 
 use bytesize::ByteSize;
 use futures_util::future::join_all;
@@ -107,6 +107,25 @@ impl Ready {
         })
     }
 
+    /// Whether it, or any agent that it can hand work to, has a tool that is not `read`.
+    fn can_change(&self, caller: &Caller) -> bool {
+        let (mut pending, mut seen) = (vec![self.clone()], HashSet::new());
+        while let Some(agent) = pending.pop() {
+            if agent
+                .bound()
+                .tools
+                .entries
+                .iter()
+                .any(|tool| tool.definition().effect != Effect::Read)
+            {
+                return true;
+            }
+            let subagents = agent.subagents(caller).into_iter();
+            pending.extend(subagents.filter(|agent| seen.insert(Arc::as_ptr(&agent.0.bound))));
+        }
+        false
+    }
+
     /// Makes the calls of one turn, and returns their results in order.
     pub(super) async fn call_all(
         &self,
@@ -114,11 +133,23 @@ impl Ready {
         place: &Place,
         calls: &mut [ToolCall],
     ) -> Vec<Message> {
-        let mut order = Order::default();
+        let (mut order, run) = (Order::default(), &place.run);
+        // With nobody to approve a change, no sub-agent can make one.
+        let subagents = self
+            .subagents(&run.caller)
+            .into_iter()
+            .filter(|_| run.approver.is_some() && calls.len() > 1);
+        let changing_agents: Vec<_> = subagents
+            .filter(|agent| agent.can_change(&run.caller))
+            .map(|agent| names::agent_key(&agent.name()))
+            .collect();
         let running = calls.iter_mut().map(|call| {
             let entry = index.find(&place.run.caller, &call.name);
-            let position =
-                order.next(entry.is_some_and(|entry| entry.definition().effect != Effect::Read));
+            let changes = |entry: &Entry| {
+                entry.definition().effect != Effect::Read
+                    || changing_agents.iter().any(|key| key == entry.key())
+            };
+            let position = order.next(entry.is_some_and(changes));
             // A server may refuse a history with a name that it would not take for a tool.
             call.name = entry
                 .map_or_else(|| names::wire_name(&call.name), |entry| entry.wire_name().to_owned());

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::terminal::{FAINT, HEADING, Safe, WARNING};
-use crate::registry::PluginInfo;
+use crate::{grant::quoted, registry::PluginInfo};
 
 /// A line for each need and each grant, indented and styled.
 pub fn describe(plugin: &PluginInfo) -> String {
@@ -23,6 +23,9 @@ pub fn describe(plugin: &PluginInfo) -> String {
     }
     for grant in plugin.grants.list() {
         _ = writeln!(lines, "  has {}", Safe(grant));
+    }
+    for deny in &plugin.grants.closures.deny {
+        _ = writeln!(lines, "  has deny = [{}]", Safe(quoted(deny.pattern().as_str())));
     }
     lines
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
+use unicode_normalization::UnicodeNormalization;
 
 use super::folded::{Folded, fold, fold_path};
 
@@ -14,6 +15,7 @@ use super::folded::{Folded, fold, fold_path};
 #[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub struct DenyPattern {
+    text: String,
     /// The leading folders of a path, up to its first wildcard. Empty for a pattern that is no path.
     start: String,
     /// What follows them, if anything does.
@@ -35,6 +37,11 @@ pub struct Deny {
 }
 
 impl DenyPattern {
+    /// The pattern as it was written.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
     /// The folder that it starts from, as it is written, unless it matches at any depth.
     pub(crate) fn start(&self) -> Option<&str> {
         Some(self.start.as_str()).filter(|start| !start.is_empty())
@@ -46,14 +53,28 @@ impl DenyPattern {
 }
 
 impl Deny {
+    pub fn pattern(&self) -> &DenyPattern {
+        &self.pattern
+    }
+
     /// Whether it matches the whole of this folded path.
     pub(super) fn matches(&self, names: &[String]) -> bool {
         let mut below = self.starts.iter().filter_map(|start| names.strip_prefix(&start[..]));
         below.any(|below| match &self.pattern.glob {
-            Some(glob) => !below.is_empty() && glob.is_match(below.join("/")),
+            Some(glob) => {
+                let path = below.join("/");
+                !below.is_empty()
+                    && (glob.is_match(&path)
+                        || (!path.is_ascii() && glob.is_match(one_byte_each(&path))))
+            }
             None => below.is_empty(),
         })
     }
+}
+
+/// globset's `?` matches a byte, so each other letter becomes one.
+fn one_byte_each(path: &str) -> String {
+    path.nfc().map(|c| if c.is_ascii() { c } else { '\0' }).collect()
 }
 
 impl TryFrom<String> for DenyPattern {
@@ -62,25 +83,30 @@ impl TryFrom<String> for DenyPattern {
     fn try_from(text: String) -> Result<Self, DenyError> {
         let refuse = |why: &str| DenyError(text.clone(), why.to_owned());
         let spelled = text.trim().replace('\\', "/");
-        let parts: Vec<_> = spelled.trim_end_matches('/').split('/').collect();
+        // What is under a match is closed anyway, so `a/**` is `a`.
+        let parts: Vec<_> =
+            spelled.trim_end_matches('/').trim_end_matches("/**").split('/').collect();
         let is_path = matches!(parts[0], "" | "." | ".." | "~" | "${workspace}")
             || Path::new(&spelled).is_absolute();
         let is_plain = |part: &&&str| !part.contains(['*', '?', '[', '{']);
         let leading = if is_path { 1 + parts[1..].iter().take_while(is_plain).count() } else { 0 };
         let (start, rest) = parts.split_at(leading);
         let rest: Vec<_> = rest.iter().copied().filter(|part| !matches!(*part, "" | ".")).collect();
-        if parts == [""] {
-            return Err(refuse("it names nothing"));
+        if matches!(parts[..], [""] | ["."]) {
+            return Err(refuse("it names nothing in a folder"));
         } else if spelled.starts_with('!') {
             return Err(refuse("there is no `!`, since naming a path in `allow` opens it"));
         } else if rest.iter().any(|part| *part == ".." || part.contains("${")) {
             return Err(refuse("`..` and ${workspace} can stand only at its start"));
         }
-        let mut glob = fold(&rest.join("/"));
-        // What is under a match is closed anyway. As `**`, it would also match everything in a
-        // granted folder that merely lies under one of this name.
-        if glob.ends_with("/**") {
-            glob.pop();
+        let glob = fold(&rest.join("/"));
+        let mut in_classes = glob.split('[').skip(1).filter_map(|class| class.split(']').next());
+        if in_classes.any(|class| !class.is_ascii()) {
+            return Err(refuse("`[…]` takes only ASCII letters, so use `{…}` for others"));
+        } else if glob.split(['{', ',']).skip(1).any(|choice| choice.starts_with(['/', '~']))
+            || ["{./", ",./", "{../", ",../"].iter().any(|start| spelled.contains(start))
+        {
+            return Err(refuse("a choice in `{…}` cannot be a path, so give each its own pattern"));
         }
         let glob = match is_path {
             _ if glob.is_empty() => None,
@@ -90,6 +116,7 @@ impl TryFrom<String> for DenyPattern {
         let glob = glob.map(|glob| GlobBuilder::new(&glob).literal_separator(true).build());
         let glob = glob.transpose().map_err(|error| refuse(&error.kind().to_string()))?;
         Ok(Self {
+            text: text.clone(),
             start: start.iter().map(|part| format!("{part}/")).collect(),
             glob: glob.map(|glob| glob.compile_matcher()),
         })
@@ -98,8 +125,7 @@ impl TryFrom<String> for DenyPattern {
 
 impl PartialEq for DenyPattern {
     fn eq(&self, other: &Self) -> bool {
-        let [own, others] = [self, other].map(|it| it.glob.as_ref().map(GlobMatcher::glob));
-        self.start == other.start && own == others
+        self.text == other.text
     }
 }
 
@@ -112,9 +138,10 @@ mod tests {
     #[test]
     fn a_pattern_matches_at_any_depth_unless_it_is_a_path() {
         for (text, path, expected) in [
-            ("secrets/**", "/p/secrets/a", true),
-            ("secrets/**", "/p/x/SECRETS/a", true),
-            ("secrets/**", "/secrets/p/a", false),
+            ("secrets/**", "/p/secrets", true),
+            ("secrets/**", "/p/x/SECRETS", true),
+            ("plan-?.txt", "/p/plan-é.txt", true),
+            ("plan-?.txt", "/p/plan-éa.txt", false),
             ("secrets/", "/p/secrets", true),
             ("secrets\\*.txt", "/p/secrets/a.TXT", true),
             ("*.{db,sqlite}", "/p/x/.a.sqlite", true),
@@ -123,14 +150,13 @@ mod tests {
             ("./*.log", "/p/a.log", true),
             ("./*.log", "/p/x/a.log", false),
             ("./**/a", "/p/x/y/a", true),
-            ("./**", "/p/a", true),
         ] {
             let pattern = DenyPattern::try_from(text.to_owned()).unwrap();
             let start = Path::new(if pattern.start().is_some() { "/p" } else { "" });
             let matches = pattern.from([start]).matches(&fold_path(Path::new(path)));
             assert_eq!(matches, expected, "{text} {path}");
         }
-        for text in ["", "/", "!a", "a/../b", "a[", "${HOME}/a"] {
+        for text in ["", "/", "./**", "!a", "a/../b", "a[", "[é]", "{./a,./b}", "${HOME}/a"] {
             assert!(DenyPattern::try_from(text.to_owned()).is_err(), "{text}");
         }
     }

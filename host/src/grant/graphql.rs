@@ -1,25 +1,34 @@
 //! Finds GraphQL mutations, which go to the same URL as queries do.
 
-use serde::de::IgnoredAny;
-use serde_json::Deserializer;
+use serde_json::{Deserializer, value::RawValue};
 use url::form_urlencoded;
 
-/// Whether a request's body has a mutation in it: as it is, in a JSON string, or in a form's field.
+/// Whether a request's body has a mutation in it: as it is, or as the `query` of JSON or of a form.
 pub fn has_mutation(body: &[u8]) -> bool {
-    // Quotes in a bare document are GraphQL's own.
-    let is_json = serde_json::from_slice::<IgnoredAny>(body).is_ok();
-    let mut rest = if is_json { body } else { &[] };
-    let mut strings = std::iter::from_fn(|| {
-        rest = &rest[memchr::memchr(b'"', rest)?..];
-        let mut stream = Deserializer::from_slice(rest).into_iter::<String>();
-        let text = stream.next()?.ok()?;
-        rest = &rest[stream.byte_offset()..];
-        Some(text)
-    });
-    defines_mutation(&String::from_utf8_lossy(body))
-        || strings.any(|text| defines_mutation(&text))
-        || form_urlencoded::parse(body)
-            .any(|(name, text)| name == "query" && defines_mutation(&text))
+    let text = String::from_utf8_lossy(body);
+    let mut fields = form_urlencoded::parse(body);
+    defines_mutation(&text)
+        || has_mutation_in_json(&text)
+        || fields.any(|(name, value)| name == "query" && defines_mutation(&value))
+}
+
+/// This looks at the strings alone, since servers take much that is not quite JSON.
+fn has_mutation_in_json(mut rest: &str) -> bool {
+    let mut follows_the_key = false;
+    while let Some(start) = rest.find('"') {
+        let Some(Ok(raw)) = Deserializer::from_str(&rest[start..]).into_iter::<&RawValue>().next()
+        else {
+            return follows_the_key;
+        };
+        // A query with half a surrogate pair cannot be checked.
+        let text = serde_json::from_str::<String>(raw.get());
+        if follows_the_key && text.as_deref().map_or(true, defines_mutation) {
+            return true;
+        }
+        follows_the_key = text.is_ok_and(|text| text.eq_ignore_ascii_case("query"));
+        rest = &rest[start + raw.get().len()..];
+    }
+    false
 }
 
 /// Whether a definition at the top of a document starts with the word `mutation`.
@@ -87,7 +96,12 @@ mod tests {
                 .append_pair("query", document)
                 .finish();
             let batch = json!([{"query": "{ a }"}, {"query": document}]).to_string();
-            for body in [document, &form, &batch, &batch.replace("mut", r"\u006dut")] {
+            let odd = format!(
+                r#"{}{{"a": "\ud800", "query": {}, "variables": {{"b": "mutation {{"}}}}"#,
+                '\u{feff}',
+                json!(document)
+            );
+            for body in [document, &form, &batch, &odd, &batch.replace("mut", r"\u006dut")] {
                 assert_eq!(has_mutation(body.as_bytes()), expected, "{body}");
             }
         }

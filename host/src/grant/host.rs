@@ -138,7 +138,11 @@ impl FromStr for HostPattern {
             };
             Some(Self { hosts, port })
         };
-        parse().ok_or_else(|| PatternError(text.to_owned()))
+        parse().ok_or_else(|| {
+            // A whole URL may have been pasted, with its login or its token.
+            let server = text.rsplit('@').next().unwrap_or(text);
+            PatternError(server.split('?').next().unwrap_or(server).to_owned())
+        })
     }
 }
 

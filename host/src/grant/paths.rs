@@ -38,6 +38,14 @@ impl Closures {
         (open.count()..names.len()).find_map(|last| self.closed(&names[..=last], intent))
     }
 
+    /// Whether a folder that no grant has named is, or is in, a secret one or a path of `deny`.
+    pub fn is_off_limits(&self, folder: &Path) -> bool {
+        let names = fold_path(folder);
+        let mut paths = self.deny.iter().filter(|deny| deny.pattern().start().is_some());
+        is_secret(folder)
+            || paths.any(|deny| (0..names.len()).any(|last| deny.matches(&names[..=last])))
+    }
+
     /// Why the last of these folded names is closed, if it is.
     fn closed(&self, names: &[String], intent: Intent) -> Option<Closed> {
         let in_home = self.home.as_ref().and_then(|home| names.strip_prefix(&home[..]));

@@ -30,6 +30,8 @@ pub enum Refusal {
     Withheld(Withheld),
     /// Its turn to change files, which another call had.
     Turn,
+    /// Rewriting a file in a folder where the user may make none.
+    Unreplaceable,
     /// Moving a folder with more than this many entries.
     LargeMove(usize),
     /// A change to a file, by a tool that declares `read`.
@@ -126,11 +128,15 @@ impl fmt::Display for Refusal {
                 let what = if *to_write { "a change to a" } else { "a" };
                 write!(f, "{what} file that is closed, since {why}")
             }
-            Self::Reserved(what) => write!(f, "{what}, which is closed whatever a grant says"),
+            Self::Reserved(what) => write!(f, "access to {what}, closed whatever a grant says"),
             Self::Withheld(why) => write!(f, "what the config grants: {why}"),
             Self::Turn => {
                 write!(f, "more time, as it waited for another call that changes the same folder")
             }
+            Self::Unreplaceable => write!(
+                f,
+                "saving a file in a folder that this user may not write, since a file is saved by replacing it"
+            ),
             Self::LargeMove(limit) => write!(f, "moving a folder with more than {limit} entries"),
             Self::WriteByReader => {
                 write!(f, "a change to a file, since the tool declares that it only reads")

@@ -13,6 +13,11 @@ pub enum Withheld {
         "`{0}` grants nothing, because the workspace is the home folder or one above it. Start Toolcrib in a project, or name one with --workspace"
     )]
     HomeWorkspace(String),
+    /// This grant starts at a workspace that lies in a closed folder.
+    #[error(
+        "`{0}` grants nothing, because the workspace is in a closed folder. If you mean that place, grant it by its own path"
+    )]
+    ClosedWorkspace(String),
     /// A link takes this grant out of the workspace, or into a closed place.
     #[error(
         "`{0}` grants nothing, because a link takes it to {to}. If you mean that place, grant it by its own path",
@@ -37,7 +42,9 @@ impl Grants {
             Refusal::Unmet(need) if matches!(need.grant, Grant::Read(_) | Grant::Write(_)) => false,
             _ => !lost_all,
         });
-        if refusals.len() < count {
+        let is_redirected = self.withheld.iter().any(|why| matches!(why, Withheld::Redirected(..)));
+        let is_closed = |refusal: &Refusal| matches!(refusal, Refusal::Closed { .. });
+        if refusals.len() < count || (is_redirected && refusals.iter().any(is_closed)) {
             refusals.extend(self.withheld.iter().cloned().map(Refusal::Withheld));
         }
     }

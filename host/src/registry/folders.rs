@@ -1,6 +1,7 @@
 //! Turns a plugin's `allow.read`, `allow.write` and `deny` into folders, and what is closed in them.
 
 use std::{
+    ffi::OsStr,
     fs, io,
     path::{self, Component, Path, PathBuf},
 };
@@ -92,6 +93,9 @@ impl Resolver<'_> {
         if is_workspace && self.home.as_ref().is_some_and(|home| home.starts_with(&base)) {
             return Err(Withheld::HomeWorkspace(text.to_owned()).into());
         }
+        if is_workspace && self.closures.is_off_limits(&base) {
+            return Err(Withheld::ClosedWorkspace(text.to_owned()).into());
+        }
         let leaves_the_workspace = is_workspace && !path.starts_with(&base);
         if path != spelled
             && (leaves_the_workspace || self.opens_what_it_does_not_name(&spelled, &path, intent))
@@ -106,7 +110,7 @@ impl Resolver<'_> {
             return Err(GrantError::Protected { folder, to_write: writable, what, path });
         }
 
-        let entries = self.open(&path, writable).map_err(unusable)?;
+        let entries = self.open(text, &path, writable).map_err(unusable)?;
         Ok(Folder {
             aliases: aliases(&anchored).map_err(unusable)?,
             closed_links: entries
@@ -119,17 +123,17 @@ impl Resolver<'_> {
         })
     }
 
-    /// Whether links take a grant to a closed place. One closed file may link to another beside
-    /// it, as `.env` often does to `.env.local`.
+    /// Whether links take a grant to a closed place. A closed file may link to one beside it or
+    /// one of its name, as `.env` often does to `.env.local` or `../.env`.
     fn opens_what_it_does_not_name(&self, spelled: &Path, path: &Path, intent: Intent) -> bool {
         let shared = spelled.ancestors().find(|above| path.starts_with(above)).unwrap_or(spelled);
         let is_closed = |path| self.closures.closed_below(shared, path, intent).is_some();
-        let is_a_sibling = spelled.parent() == path.parent() && !path.is_dir();
-        is_closed(path) && !(is_a_sibling && is_closed(spelled))
+        let is_alike = spelled.parent() == path.parent() || spelled.file_name() == path.file_name();
+        is_closed(path) && !(is_alike && is_closed(spelled) && !path.is_dir())
     }
 
-    /// Lists a folder, which is made first if it is to be written. `None` for a file.
-    fn open(&self, path: &Path, writable: bool) -> io::Result<Option<fs::ReadDir>> {
+    /// Lists a folder, which is made first if it is to be written. `None` for a file, even one that is not there yet.
+    fn open(&self, text: &str, path: &Path, writable: bool) -> io::Result<Option<fs::ReadDir>> {
         let is_closed_in = |folder: &PathBuf| {
             path.starts_with(folder)
                 && self.closures.closed_below(folder, path, Intent::Write).is_some()
@@ -137,7 +141,12 @@ impl Resolver<'_> {
         // A grant that opens a closed name does not say whether that is a file or a folder.
         let is_closed = self.granted.iter().any(is_closed_in)
             || path.file_name().is_some_and(|name| grant::is_secret(name.as_ref()));
-        if path.is_file() || (is_closed && !path.exists()) {
+        let is_a_type = |ending: &OsStr| ending.to_string_lossy().starts_with(char::is_alphabetic);
+        let looks_like_a_file = path.extension().is_some_and(is_a_type) && !text.ends_with('/');
+        if path.is_file() {
+            return Ok(None);
+        } else if !path.exists() && (is_closed || (writable && looks_like_a_file)) {
+            path.parent().filter(|_| writable).map_or(Ok(()), fs::create_dir_all)?;
             return Ok(None);
         }
         if writable {

@@ -91,9 +91,17 @@ impl State {
     /// of any file which this call could not save.
     pub async fn finish_files(&mut self) -> wasmtime::Result<Result<(), Failure>> {
         if self.wasi.as_ref().is_some_and(|wasi| wasi.open_files.has_drafts()) {
+            self.spoil_drafts_if_out_of_memory();
             self.files().publish_all().await?;
         }
         Ok(self.wasi.as_mut().and_then(|wasi| wasi.open_files.take_failure()).map_or(Ok(()), Err))
+    }
+
+    /// A guest that runs out of memory may close its files as it unwinds, half written.
+    fn spoil_drafts_if_out_of_memory(&self) {
+        if let Some(wasi) = self.wasi.as_ref().filter(|_| self.memory.refused) {
+            wasi.open_files.spoil_drafts();
+        }
     }
 
     pub fn refuse(&mut self, refusal: Refusal) {
@@ -238,6 +246,7 @@ impl CallHookHandler<State> for BetweenHostCalls {
         if matches!(event, CallHook::ReturningFromHost)
             && state.wasi.as_ref().is_some_and(|wasi| wasi.open_files.has_closed_drafts())
         {
+            state.spoil_drafts_if_out_of_memory();
             state.files().publish_closed().await?;
         }
         if matches!(event, CallHook::CallingHost) {

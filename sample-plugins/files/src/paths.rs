@@ -23,6 +23,9 @@ fn locate_in(folders: &[PathBuf], path: &Path) -> Result<PathBuf> {
         _ if path.is_absolute() && has_current && !is_granted => {
             Ok(Path::new("..").join(path.strip_prefix("/")?))
         }
+        Some(file) if file.ends_with(&plain) && !file.is_dir() && path.is_relative() => {
+            Ok(file.clone())
+        }
         Some(folder) if path.is_relative() => Ok(folder.join(plain)),
         _ if plain.as_os_str().is_empty() && !has_current => {
             let names: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();

@@ -52,8 +52,28 @@ fn attempt(what: &str, #[default("")] a: &str, #[default("")] b: &str) -> Result
                 if what == "create-and-hang" { File::create_new(a) } else { File::create(a) }?;
             file.write_all(b.as_bytes())?;
             assert_ne!(what, "write-and-panic");
+            // Looking at the file or its folder must not save it.
+            assert_eq!(
+                (fs::metadata(a)?.len(), fs::read_to_string(a)?),
+                (b.len() as u64, b.to_owned())
+            );
+            assert!(
+                fs::read_dir("out")?.flatten().any(|entry| entry.path() == std::path::Path::new(a))
+            );
             toolcrib_sdk::progress(1, None, "written");
             std::thread::sleep(std::time::Duration::from_secs(3600));
+        }
+        "write-and-run-out" => {
+            let mut file = File::create(a)?;
+            file.write_all(b.as_bytes())?;
+            let mut large = Vec::<u8>::new();
+            large.try_reserve(1 << 30)?;
+            std::hint::black_box(large);
+        }
+        "rewrite-while-open" => {
+            let held = File::open(a)?;
+            fs::write(a, b)?;
+            return Ok(std::io::read_to_string(held)?);
         }
         "fill-and-shrug" => {
             let mut file = File::create(a)?;

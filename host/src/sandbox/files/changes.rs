@@ -3,6 +3,7 @@
 use std::{
     collections::HashSet,
     fs::File,
+    io,
     path::PathBuf,
     sync::{
         Arc, Weak,
@@ -77,18 +78,29 @@ impl Changes {
         self.publish(|draft| draft.path().starts_with(&folder));
     }
 
-    /// Publishes the chosen drafts, and says whether there were any. The guest can go on writing
-    /// to one that is still open, in place.
-    pub fn publish(&mut self, is_chosen: impl Fn(&Draft) -> bool) -> bool {
-        self.publish_where(|open| is_chosen(&open.draft))
+    pub fn draft_at(&self, place: &Place) -> Option<&Draft> {
+        self.drafts.iter().map(|open| &open.draft).find(|draft| draft.path() == place.absolute())
     }
 
-    fn publish_where(&mut self, is_chosen: impl Fn(&OpenDraft) -> bool) -> bool {
-        let count = self.drafts.len();
+    pub fn reveal(&mut self, is_chosen: impl Fn(&Draft) -> bool) -> io::Result<()> {
+        let drafts = self.drafts.iter_mut().map(|open| &mut open.draft);
+        drafts.filter(|draft| is_chosen(draft)).try_for_each(Draft::reveal)
+    }
+
+    pub fn spoil_drafts(&self) {
+        self.drafts.iter().for_each(|open| open.damage.0.store(true, Ordering::Relaxed));
+    }
+
+    /// Publishes the chosen drafts. The guest can go on writing to one that is still open, in place.
+    pub fn publish(&mut self, is_chosen: impl Fn(&Draft) -> bool) {
+        self.publish_where(|open| is_chosen(&open.draft));
+    }
+
+    fn publish_where(&mut self, is_chosen: impl Fn(&OpenDraft) -> bool) {
         for OpenDraft { draft, damage, .. } in self.drafts.extract_if(.., |open| is_chosen(open)) {
             let path = draft.path();
             let saved = if damage.0.load(Ordering::Relaxed) {
-                Err("a write to it failed".to_owned())
+                Err("the plugin could not finish writing it".to_owned())
             } else {
                 draft.publish().map_err(|error| error.to_string())
             };
@@ -97,7 +109,6 @@ impl Changes {
                 self.unsaved.get_or_insert(Failure::Failed(words));
             }
         }
-        self.drafts.len() < count
     }
 
     /// Closing a file gives a guest no error, so the host has to fail the call in its place.

@@ -15,7 +15,13 @@ use wasmtime_wasi::{
     },
 };
 
-use super::{Files, changes::Damage, disk::in_wasmtime, preopens::NotGranted, stream::Counted};
+use super::{
+    Files,
+    blocking::{at, on},
+    changes::Damage,
+    preopens::NotGranted,
+    stream::Counted,
+};
 use crate::grant::{
     Intent::{Read, Remove, Write},
     Refusal,
@@ -33,21 +39,25 @@ macro_rules! forward {
     )*};
 }
 
-/// Operations that need nothing but that right to a path. Those with `flags` may follow a link at its end.
-macro_rules! forward_at {
-    ($($intent:ident $name:ident($($flags:ident)? ; $($argument:ident: $ty:ty),*) -> $returned:ty;)*) => {$(
-        async fn $name(&mut self, folder: Handle, $($flags: PathFlags,)? path: String, $($argument: $ty),*) -> FsResult<$returned> {
-            let follows = false $(|| $flags.contains(PathFlags::SYMLINK_FOLLOW))?;
-            $(let $flags = PathFlags::empty();)?
-            let path = self.locate(folder, path, follows, $intent).await?;
-            self.on_disk(move |disk| {
-                in_wasmtime(&disk.find(path)?.place, async |wasi, root, path| {
-                    wasi.$name(root, $($flags,)? path, $($argument),*).await
-                })
+/// Operations that ask about a path. Where it has a draft, `$of_draft` asks that instead.
+macro_rules! inspect {
+    ($($name:ident or $of_draft:ident -> $returned:ty;)*) => {$(
+        async fn $name(&mut self, folder: Handle, flags: PathFlags, path: String) -> FsResult<$returned> {
+            let path = self.locate(folder, path, follows(flags), Read).await?;
+            self.on_disk(|disk| {
+                let place = disk.find(path)?.place;
+                match disk.draft_at(&place, true)? {
+                    Some(draft) => on(draft, async |wasi, draft| wasi.$of_draft(draft).await),
+                    None => at(&place, async |wasi, root, path| wasi.$name(root, PathFlags::empty(), path).await),
+                }
             })
             .await
         }
     )*};
+}
+
+fn follows(flags: PathFlags) -> bool {
+    flags.contains(PathFlags::SYMLINK_FOLLOW)
 }
 
 impl HostDescriptor for Files<'_> {
@@ -60,12 +70,44 @@ impl HostDescriptor for Files<'_> {
         Write set_times(accessed: NewTimestamp, modified: NewTimestamp) -> ();
     }
 
-    forward_at! {
-        Read metadata_hash_at(flags;) -> MetadataHashValue;
-        Read readlink_at(;) -> String;
-        Read stat_at(flags;) -> DescriptorStat;
-        Write set_times_at(flags; accessed: NewTimestamp, modified: NewTimestamp) -> ();
-        Remove unlink_file_at(;) -> ();
+    inspect! {
+        metadata_hash_at or metadata_hash -> MetadataHashValue;
+        stat_at or stat -> DescriptorStat;
+    }
+
+    async fn readlink_at(&mut self, folder: Handle, path: String) -> FsResult<String> {
+        let path = self.locate(folder, path, false, Read).await?;
+        self.on_disk(|disk| {
+            at(&disk.find(path)?.place, async |wasi, root, path| wasi.readlink_at(root, path).await)
+        })
+        .await
+    }
+
+    async fn set_times_at(
+        &mut self,
+        folder: Handle,
+        flags: PathFlags,
+        path: String,
+        accessed: NewTimestamp,
+        modified: NewTimestamp,
+    ) -> FsResult<()> {
+        let path = self.locate(folder, path, follows(flags), Write).await?;
+        self.on_disk(move |disk| {
+            at(&disk.find(path)?.place, async |wasi, root, path| {
+                wasi.set_times_at(root, PathFlags::empty(), path, accessed, modified).await
+            })
+        })
+        .await
+    }
+
+    async fn unlink_file_at(&mut self, folder: Handle, path: String) -> FsResult<()> {
+        let path = self.locate(folder, path, false, Remove).await?;
+        self.on_disk(|disk| {
+            at(&disk.find(path)?.place, async |wasi, root, path| {
+                wasi.unlink_file_at(root, path).await
+            })
+        })
+        .await
     }
 
     async fn get_type(&mut self, descriptor: Handle) -> FsResult<DescriptorType> {
@@ -86,11 +128,11 @@ impl HostDescriptor for Files<'_> {
     ) -> FsResult<Handle> {
         let changes = how.intersects(OpenFlags::CREATE | OpenFlags::TRUNCATE)
             || flags.contains(DescriptorFlags::WRITE);
-        let follows = follow.contains(PathFlags::SYMLINK_FOLLOW)
-            && !how.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE);
+        let follows = follows(follow) && !how.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE);
         let path = self.locate(folder, path, follows, if changes { Write } else { Read }).await?;
         self.make_room()?;
-        let (opened, place) = self.on_disk(move |disk| disk.open(path, how, flags)).await?;
+        let held = self.open.files.clone();
+        let (opened, place) = self.on_disk(move |disk| disk.open(path, how, flags, &held)).await?;
         let (file, is_folder) = match &opened {
             Descriptor::File(file) => (Arc::downgrade(&file.file), false),
             Descriptor::Dir(folder) => (Arc::downgrade(&folder.dir), true),

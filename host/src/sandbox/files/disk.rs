@@ -1,16 +1,14 @@
 //! Operations on paths. Each one checks its path and acts on it in one step, on a thread that may block.
 
 use std::{
-    io,
-    pin::pin,
-    sync::Arc,
-    task::{Context, Poll, Waker},
+    fs, io,
+    sync::{Arc, Weak},
 };
 
-use wasmtime::component::{Resource, ResourceTable};
+use cap_std::fs::OpenOptions;
 use wasmtime_wasi::{
     FsPerms, OpenMode,
-    filesystem::{Descriptor, Dir, File, WasiFilesystemCtx, WasiFilesystemCtxView},
+    filesystem::{Descriptor, Dir, File},
     p2::{
         FsError, FsResult,
         bindings::filesystem::types::{
@@ -20,6 +18,7 @@ use wasmtime_wasi::{
 };
 
 use super::{
+    blocking::{at, on},
     changes::Changes,
     draft::{self, Draft},
     resolve::{GuestPath, Place, Resolved},
@@ -48,25 +47,47 @@ impl Disk {
         ErrorCode::NotPermitted.into()
     }
 
-    /// Resolves a path, and lets the guest find there what it has written so far.
+    /// Resolves a path, and lets the guest find there what it has written so far. Only a change to
+    /// the path publishes its draft, so a look at it does not cost the file its old text.
     pub fn find(&mut self, path: GuestPath) -> FsResult<Resolved> {
+        let changes = path.intent != Intent::Read;
         let mut found = self.resolve(path)?;
-        let path = found.place.absolute();
-        if self.changes.publish(|draft| draft.path() == path) {
-            found.kind = found.place.kind();
+        if self.changes.has_drafts() {
+            let path = found.place.absolute();
+            if changes {
+                self.changes.publish(|draft| draft.path() == path);
+            } else {
+                self.changes.reveal(|draft| draft.path() == path)?;
+            }
+            found.kind = found.place.kind()?;
         }
         Ok(found)
     }
 
+    /// A handle to read the draft for `place` with, if there is one.
+    pub fn draft_at(&self, place: &Place, may_block: bool) -> FsResult<Option<Descriptor>> {
+        let file = self.changes.draft_at(place).map(Draft::handle).transpose()?;
+        Ok(file.map(|file| {
+            Descriptor::File(File::new(file, FsPerms::ReadOnly, OpenMode::READ, may_block))
+        }))
+    }
+
+    /// `held` is all that the guest has open already.
     pub fn open(
         &mut self,
         path: GuestPath,
         how: OpenFlags,
         flags: DescriptorFlags,
+        held: &[Weak<fs::File>],
     ) -> FsResult<(Descriptor, Place)> {
-        let Resolved { place, kind } = self.find(path)?;
+        let Resolved { place, kind, names_a_folder } = self.find(path)?;
+        if let Some(draft) = self.draft_at(&place, false)?.filter(|_| how == OpenFlags::empty()) {
+            return Ok((draft, place));
+        }
         let is_new = kind.is_none() && how.contains(OpenFlags::CREATE);
-        if is_new {
+        if is_new && names_a_folder {
+            return Err(ErrorCode::IsDirectory.into());
+        } else if is_new {
             self.charge_for_entry()?;
             self.changes.created.insert(place.absolute());
         } else if kind.is_some_and(|kind| !(kind.is_file() || kind.is_dir() || kind.is_symlink())) {
@@ -76,20 +97,21 @@ impl Disk {
 
         let is_rewritten = how | OpenFlags::CREATE == OpenFlags::CREATE | OpenFlags::TRUNCATE;
         if is_rewritten && (is_new || kind.is_some_and(|kind| kind.is_file())) {
-            let (draft, file) = Draft::beside(place.clone(), !is_new)?;
-            let can_read = flags.contains(DescriptorFlags::READ);
-            let mode = if can_read { OpenMode::all() } else { OpenMode::WRITE };
-            let file = File::new(file, FsPerms::ReadWrite, mode, false);
-            self.changes.add(draft, &file.file);
-            return Ok((Descriptor::File(file), place));
+            // Opening it first keeps a read-only file as it is.
+            let open = || place.root.dir.open_with(place.path(), OpenOptions::new().write(true));
+            let old = (!is_new).then(open).transpose()?.map(cap_std::fs::File::into_std);
+            // A draft would cut the guest's other handles off from the file.
+            if !old.as_ref().is_some_and(|old| is_among(old, held)) {
+                return Ok((self.start_draft(&place, old.as_ref(), flags)?, place));
+            }
         }
 
-        let mut opened = in_wasmtime(&place, async |wasi, root, path| {
+        let mut opened = at(&place, async |wasi, root, path| {
             let opened = wasi.open_at(root, PathFlags::empty(), path, how, flags).await?;
             Ok(wasi.table.delete(opened)?)
         })?;
         if let (Descriptor::File(file), true) =
-            (&opened, how.contains(OpenFlags::EXCLUSIVE) && is_new)
+            (&opened, is_new && how.contains(OpenFlags::EXCLUSIVE))
         {
             self.changes.add(Draft::in_place(place.clone(), file.file.try_clone()?), &file.file);
         }
@@ -103,17 +125,32 @@ impl Disk {
         Ok((opened, place))
     }
 
+    fn start_draft(
+        &mut self,
+        place: &Place,
+        old: Option<&fs::File>,
+        flags: DescriptorFlags,
+    ) -> FsResult<Descriptor> {
+        let draft = match Draft::beside(place.clone(), old) {
+            Err(error) if old.is_some() && error.kind() == io::ErrorKind::PermissionDenied => {
+                return Err(self.refuse(Refusal::Unreplaceable));
+            }
+            draft => draft?,
+        };
+        let can_read = flags.contains(DescriptorFlags::READ);
+        let mode = if can_read { OpenMode::all() } else { OpenMode::WRITE };
+        let file = File::new(draft.handle()?, FsPerms::ReadWrite, mode, false);
+        self.changes.add(draft, &file.file);
+        Ok(Descriptor::File(file))
+    }
+
     pub fn list(&mut self, path: GuestPath) -> FsResult<(DirectoryEntryStream, Place)> {
-        let Resolved { place, kind } = self.resolve(path)?;
-        if kind.is_some_and(|kind| !kind.is_dir()) {
-            return Err(ErrorCode::NotDirectory.into());
-        }
+        let Resolved { place, .. } = self.resolve(path)?;
         let folder = place.absolute();
-        self.changes.publish(|draft| draft.path().parent() == Some(&folder));
-        let folder = place.root.dir.open_dir(place.path())?;
-        let folder = Dir::new(folder.into_std_file(), FsPerms::ReadOnly, OpenMode::READ, true);
-        let entries = in_wasmtime(&place, async |wasi, _, _| {
-            let folder = wasi.table.push(Descriptor::Dir(folder))?;
+        self.changes.reveal(|draft| draft.path().parent() == Some(&folder))?;
+        let folder = place.root.dir.open_dir(place.path())?.into_std_file();
+        let folder = Descriptor::Dir(Dir::new(folder, FsPerms::ReadOnly, OpenMode::READ, true));
+        let entries = on(folder, async |wasi, folder| {
             let entries = wasi.read_directory(folder).await?;
             Ok(wasi.table.delete(entries)?)
         })?;
@@ -127,6 +164,9 @@ impl Disk {
     }
 
     pub fn remove_folder(&mut self, path: GuestPath) -> FsResult<()> {
+        if path.path.ends_with("/.") {
+            return Err(ErrorCode::Invalid.into());
+        }
         let Resolved { place, .. } = self.find(path)?;
         self.changes.publish_under(&place);
         Ok(place.root.dir.remove_dir(place.path())?)
@@ -142,13 +182,17 @@ impl Disk {
                 self.changes.publish_under(source);
                 self.permit_moving_contents(source, target)?;
             }
+            Some(_) if to.names_a_folder => return Err(ErrorCode::NotDirectory.into()),
             // The guest is saving by way of a temporary file, and WASI gives it no `chmod`.
             Some(_)
                 if to.kind.is_some_and(|kind| kind.is_file())
                     && self.changes.created.contains(&source.absolute()) =>
             {
-                let old = draft::open_to_replace(target)?;
-                draft::copy_permissions(&old, &source.root.dir.open(source.path())?.into_std())?;
+                let [old, new] = [target, source].map(|place| place.root.dir.open(place.path()));
+                // A rename needs no right to read the file that it replaces.
+                if let Ok(old) = old {
+                    draft::copy_permissions(&old.into_std(), &new?.into_std())?;
+                }
             }
             _ => {}
         }
@@ -184,17 +228,15 @@ impl Disk {
     }
 }
 
-/// Runs one of wasmtime's own operations on this thread, with the root of `place` and its path from there.
-pub fn in_wasmtime<T>(
-    place: &Place,
-    operation: impl AsyncFnOnce(&mut WasiFilesystemCtxView, Resource<Descriptor>, String) -> FsResult<T>,
-) -> FsResult<T> {
-    let path = place.path().to_str().ok_or(ErrorCode::IllegalByteSequence)?.to_owned();
-    let (mut context, mut table) = (WasiFilesystemCtx::default(), ResourceTable::new());
-    let root = table.push(Descriptor::Dir(place.root.blocking.clone()))?;
-    let mut wasi = WasiFilesystemCtxView { ctx: &mut context, table: &mut table };
-    match pin!(operation(&mut wasi, root, path)).poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(result) => result,
-        Poll::Pending => Err(FsError::trap(io::Error::other("a blocking file operation waited"))),
-    }
+#[cfg(unix)]
+fn is_among(file: &fs::File, held: &[Weak<fs::File>]) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let identity = |file: &fs::File| file.metadata().ok().map(|found| (found.dev(), found.ino()));
+    held.iter().filter_map(Weak::upgrade).any(|other| identity(&other) == identity(file))
+}
+
+/// Windows refuses to replace a file that is open, so there the call fails instead.
+#[cfg(not(unix))]
+fn is_among(_: &fs::File, _: &[Weak<fs::File>]) -> bool {
+    false
 }

@@ -19,12 +19,12 @@ pub struct Draft {
     file: File,
     /// Its name on disk, while it has one.
     name: Option<PathBuf>,
+    replaces: bool,
 }
 
 impl Draft {
-    /// An empty draft for `target`, and a handle for the guest to write it with.
-    pub fn beside(target: Place, replaces: bool) -> io::Result<(Self, File)> {
-        let old = replaces.then(|| open_to_replace(&target)).transpose()?;
+    /// An empty draft for `target`, with the permissions of the file that it is to replace.
+    pub fn beside(target: Place, old: Option<&File>) -> io::Result<Self> {
         let (file, name) = match unnamed::create(&target) {
             Some(file) => (file, None),
             None => {
@@ -35,31 +35,43 @@ impl Draft {
                 (file.into_std(), Some(name))
             }
         };
-        let draft = Self { target, file, name };
-        old.map_or(Ok(()), |old| copy_permissions(&old, &draft.file))?;
-        let handle = draft.file.try_clone()?;
-        Ok((draft, handle))
+        let draft = Self { target, file, name, replaces: old.is_some() };
+        old.map_or(Ok(()), |old| copy_permissions(old, &draft.file))?;
+        Ok(draft)
     }
 
     /// A file that had to be created under its own name, because the guest asked for a new one only.
     pub fn in_place(target: Place, file: File) -> Self {
-        Self { name: Some(target.relative.clone()), target, file }
+        Self { name: Some(target.relative.clone()), target, file, replaces: false }
     }
 
     pub fn path(&self) -> PathBuf {
         self.target.absolute()
     }
 
+    pub fn handle(&self) -> io::Result<File> {
+        self.file.try_clone()
+    }
+
+    /// Gives a new file its name, so that the guest can find it. It is still removed if it is not finished.
+    pub fn reveal(&mut self) -> io::Result<()> {
+        if self.replaces { Ok(()) } else { self.move_into_place() }
+    }
+
     pub fn publish(mut self) -> io::Result<()> {
-        let dir = &self.target.root.dir;
-        let name = match self.name.take() {
+        self.move_into_place().map(|()| self.name = None)
+    }
+
+    fn move_into_place(&mut self) -> io::Result<()> {
+        let (target, link) =
+            (&self.target, |name: &Path| unnamed::link(&self.file, &self.target, name));
+        let name = match &mut self.name {
             Some(name) => name,
-            None => {
-                with_spare_name(&self.target, |name| unnamed::link(&self.file, &self.target, name))?
-                    .1
-            }
+            unnamed => unnamed.insert(with_spare_name(target, link)?.1),
         };
-        dir.rename(&name, dir, self.target.path()).inspect_err(|_| self.name = Some(name))
+        target.root.dir.rename(&*name, &target.root.dir, target.path())?;
+        name.clone_from(&target.relative);
+        Ok(())
     }
 }
 
@@ -69,11 +81,6 @@ impl Drop for Draft {
             _ = self.target.root.dir.remove_file(name);
         }
     }
-}
-
-/// Opens a file for writing, so that one which is read-only stays as it is.
-pub fn open_to_replace(place: &Place) -> io::Result<File> {
-    Ok(place.root.dir.open_with(place.path(), OpenOptions::new().write(true))?.into_std())
 }
 
 /// Gives `new` the mode of `old`, and as much of its owner, group and attributes as this user may.

@@ -2,6 +2,7 @@
 //! closed files, whole saves, turns between calls, bounds on writing and on open files, and a
 //! record of what was refused.
 
+mod blocking;
 mod changes;
 mod descriptor;
 mod disk;
@@ -82,6 +83,11 @@ impl OpenFiles {
         self.changes.has_closed_drafts()
     }
 
+    /// Keeps every open draft from being published.
+    pub fn spoil_drafts(&self) {
+        self.changes.spoil_drafts();
+    }
+
     /// Why the call has failed whatever the guest says, if a file could not be saved.
     pub fn take_failure(&mut self) -> Option<Failure> {
         self.changes.take_failure()
@@ -116,7 +122,7 @@ impl Files<'_> {
 
     /// Saves the files that the guest left open when it returned.
     pub async fn publish_all(&mut self) -> FsResult<()> {
-        self.with_changes(|changes| _ = changes.publish(|_| true)).await
+        self.with_changes(|changes| changes.publish(|_| true)).await
     }
 
     fn refuse(&self, refusal: Refusal) -> FsError {

@@ -4,6 +4,7 @@
 
 use std::{
     ffi::OsString,
+    io,
     path::{Component, Path, PathBuf},
     sync::Arc,
 };
@@ -39,6 +40,8 @@ pub struct Resolved {
     pub place: Place,
     /// `None` if nothing is there.
     pub kind: Option<FileType>,
+    /// Whether the guest's path ends in a slash.
+    pub names_a_folder: bool,
 }
 
 impl Place {
@@ -55,8 +58,11 @@ impl Place {
         Self { root: self.root.clone(), relative: self.relative.join(path) }
     }
 
-    pub fn kind(&self) -> Option<FileType> {
-        self.root.dir.symlink_metadata(self.path()).ok().map(|metadata| metadata.file_type())
+    pub fn kind(&self) -> io::Result<Option<FileType>> {
+        match self.root.dir.symlink_metadata(self.path()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            found => Ok(Some(found?.file_type())),
+        }
     }
 }
 
@@ -92,7 +98,8 @@ impl Disk {
                 continue;
             }
             place.relative.push(name);
-            kind = place.kind();
+            // An error is reported only once the path is known to be open.
+            kind = place.kind().ok().flatten();
             if !kind.is_some_and(|kind| kind.is_symlink()) || (pending.is_empty() && !follows) {
                 continue;
             }
@@ -119,11 +126,11 @@ impl Disk {
             kind = None;
         }
         self.permit(&place, intent)?;
-        let kind = kind.or_else(|| place.kind());
+        let kind = if kind.is_some() { kind } else { place.kind()? };
         if names_a_folder && kind.is_some_and(|kind| !kind.is_dir()) {
             return Err(ErrorCode::NotDirectory.into());
         }
-        Ok(Resolved { place, kind })
+        Ok(Resolved { place, kind, names_a_folder })
     }
 
     pub fn permit(&self, place: &Place, intent: Intent) -> FsResult<()> {
