@@ -6,8 +6,8 @@
 use std::{
     fs::{self, File},
     io::{self, Read, Seek, SeekFrom, Write},
-    path::PathBuf,
-    sync::{Arc, Once},
+    path::{Path, PathBuf},
+    sync::{Arc, Once, OnceLock},
     time::{Duration, SystemTime},
 };
 
@@ -39,6 +39,8 @@ pub struct AuditLog {
 #[derive(Debug)]
 struct Shared {
     path: PathBuf,
+    /// Its real folder and, if it is a link, its target, when it was first opened.
+    route: OnceLock<(PathBuf, Option<PathBuf>)>,
     bound: Option<u64>,
     pending: Mutex<Pending>,
     has_news: Condvar,
@@ -110,6 +112,7 @@ impl AuditLog {
     pub fn open(path: PathBuf, bound: Option<u64>) -> Result<Self, AuditError> {
         let shared = Shared {
             path,
+            route: OnceLock::new(),
             bound,
             pending: Mutex::default(),
             has_news: Condvar::new(),
@@ -270,10 +273,16 @@ impl Shared {
     }
 
     fn open(&self) -> io::Result<File> {
+        let folder = Path::new(".").join(self.path.with_file_name(""));
+        fs::create_dir_all(&folder)?;
+        // A log inside a project could be swapped for a link to any file of the user's.
+        let route = (fs::canonicalize(folder)?, fs::read_link(&self.path).ok());
+        if *self.route.get_or_init(|| route.clone()) != route {
+            return Err(io::Error::other("a link now takes it elsewhere"));
+        }
         let mut options = File::options();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        self.path.parent().map_or(Ok(()), fs::create_dir_all)?;
         // Windows locks only a file that is open for reading too.
         options.read(true).append(true).create(true).open(&self.path)
     }

@@ -506,8 +506,17 @@ fn an_update_renews_trust_and_a_pin_that_a_pull_has_moved_does_not() {
     project.run(&["add", &source(&origin, ""), "--name=p"]).ok();
     project.trusted("plugin.p.allow.env = ['HOME']");
     change("One.");
-    project.run(&["update"]).ok();
+    assert!(!project.run(&["update"]).ok().stderr.contains("trust"));
     assert!(has_its_grant());
+
+    // A pull that changes only the source gains nothing, and `update` does not follow it.
+    let (private, lock) =
+        (repository(&[("x.wasm", &guest("intruder"))]), read(&project, "toolcrib.lock"));
+    let place = |project: &Project| project.root().parent().unwrap().display().to_string();
+    let moved = lock.replacen(&place(&origin), &place(&private), 1);
+    project.write("toolcrib.lock", &moved).run(&["update"]).ends(2, &["you did not add `p` here"]);
+    assert!(!has_its_grant() && read(&project, "toolcrib.lock") == moved);
+    project.write("toolcrib.lock", lock);
 
     change("Two.");
     colleague.run(&["add", &source(&origin, ""), "--name=p"]).ok();

@@ -6,7 +6,9 @@ use std::{fs, process::Stdio};
 use serde_json::json;
 use toolcrib::{Config, Host};
 
-use crate::support::{Project, Run, assert_says, builder, guest, guests::test_server, scripted};
+use crate::support::{
+    Project, Run, assert_says, builder, guest, guests::test_server, scene, scripted,
+};
 
 const SECRET: &str = "s3cr3t";
 const SKILL: &str = "---\ndescription: Helps.\n---\nHelp.";
@@ -146,16 +148,78 @@ fn a_server_whose_declaration_or_files_change_is_not_started() {
 }
 
 #[test]
-fn so_is_a_server_of_the_projects_own_whose_script_changes() {
+fn so_is_one_whose_script_in_the_project_changes() {
+    let script = format!("exec '{}'", test_server().display());
+    let of_plugin = json!({"s": {"command": "sh", "args": ["${workspace}/server.sh"]}});
+    for (config, path) in [
+        ("mcp.s = { command = 'sh', args = ['server.sh'] }", "server.sh"),
+        ("mcp.s = { command = 'sh', args = ['${workspace}/bin/server'] }", "bin/server"),
+        ("plugin.p.allow.exec = ['sh ${workspace}/server.sh']", "server.sh"),
+    ] {
+        let project = Project::with(&[]);
+        project
+            .write("plugins/p/.mcp.json", of_plugin.to_string())
+            .link("../linked", project.root());
+        project.write(path, &script).trusted(config);
+        let list = || project.run(&["list", "--workspace", "../linked"]);
+        assert_says(list().ok().stdout, &["s.echo"]);
+        project.write(path, format!("touch ran; {script}"));
+        assert!(!list().ends(0, &[path, "has changed"]).stdout.contains("s.echo"));
+        // Python and Node.js also run a folder.
+        fs::remove_file(project.root().join(path)).unwrap();
+        project.write(format!("{path}/__main__.py"), "");
+        list().ends(0, &[path, "has changed"]);
+    }
+}
+
+#[tokio::test]
+async fn a_server_is_not_restarted_from_changed_code_when_the_reload_is_refused() {
     let project = Project::with(&[]);
     let script = format!("exec '{}'", test_server().display());
     project.write("server.sh", &script).trusted("mcp.s = { command = 'sh', args = ['server.sh'] }");
-    assert!(project.keys().contains(&"s.echo".to_owned()));
-    project
-        .write("server.sh", format!("touch ran; {script}"))
-        .run(&["list"])
-        .ends(0, &["\"server.sh\" has changed"]);
+    let found = Config::find(project.root()).unwrap();
+    let host = scene::builder(&project).config(found).load().await.unwrap();
+    host.call("s.echo", json!({})).await.unwrap();
+
+    project.write("server.sh", format!("touch ran; {script}")).config("audit = false");
+    host.reload().await.unwrap_err();
+    host.call("s.crash", json!({})).await.unwrap_err();
+    assert_says(
+        host.call("s.echo", json!({})).await.unwrap_err(),
+        &["has changed since you trusted it"],
+    );
     assert!(!project.root().join("ran").exists());
+}
+
+#[test]
+fn no_command_writes_through_an_untrusted_projects_link() {
+    let project = Project::with(&[]);
+    let pin = format!(
+        "version = 1\n[plugin.p]\nsource = 'a/b'\npinned = 'a/b'\ncontent = '{}'",
+        "0".repeat(64)
+    );
+    project.write("../home/own.toml", "[plugin.p]").write("toolcrib.lock", pin);
+    project
+        .link("toolcrib.toml", "../home/own.toml")
+        .run(&["remove", "p"])
+        .ends(2, &["`toolcrib trust`"]);
+    assert_eq!(fs::read_to_string(project.home().join("own.toml")).unwrap(), "[plugin.p]");
+
+    let project = Project::with(&[]);
+    project.write("../home/own/.keep", "").link("plugins", "../home/own");
+    project.run(&["build"]).ends(2, &["`toolcrib trust`"]);
+}
+
+#[tokio::test]
+async fn the_audit_log_follows_no_link_that_is_swapped_in() {
+    let project = Project::with(&["echo"]);
+    project.write("../home/notes", "").config("audit = 'log'");
+    let host = scene::builder(&project).load().await.unwrap();
+    fs::remove_file(project.root().join("log")).unwrap();
+    project.link("log", "../home/notes");
+    host.call("echo.calls", json!({})).await.unwrap();
+    assert_says(host.flush().unwrap_err(), &["a link now takes it elsewhere"]);
+    assert_eq!(fs::read_to_string(project.home().join("notes")).unwrap(), "");
 }
 
 #[test]
@@ -194,7 +258,7 @@ async fn no_message_or_debug_output_shows_a_key_from_the_config() {
     let config = format!(
         "http.database = 'postgres://me:{SECRET}@db.invalid/a'\n\
         model.default = {{ name = 'm', url = 'https://a.invalid/v1?key={SECRET}' }}\n\
-        mcp.a = {{ command = 'sh', args = ['-c', 'echo $KEY >&2', '--token', '{SECRET}'], env.KEY = '{SECRET}' }}\n\
+        mcp.a = {{ command = 'sh', args = ['-c', 'echo $KEY $1 >&2', '--token', 'other-{SECRET}x'], env.KEY = '{SECRET}' }}\n\
         mcp.b = {{ url = 'https://a.invalid/{SECRET}', headers.X-Key = '{SECRET}', disabled = true }}\n\
         plugin.needy.settings.url = 'https://a.invalid/{SECRET}'"
     );
@@ -204,13 +268,18 @@ async fn no_message_or_debug_output_shows_a_key_from_the_config() {
     shown.push(project.serve().ask("tools/list", json!({})).to_string());
     shown.push(project.run(&["trust"]).ok().stderr);
     shown.push(project.run(&["list"]).ends(0, &["last said"]).stderr);
+    shown.push(project.run(&["validate", "--json"]).ok().stdout);
     for mistake in [
         format!("mcp.a.env.KEY = {SECRET}"),
         format!("mcp.a.headers = '{SECRET}'"),
+        format!("plugin.needy.allow.net = ['https://me:{SECRET}@a.test/?key={SECRET}']"),
         format!("mcp.a = {{ typo = 1, env.KEY = '{SECRET}' }}"),
     ] {
         shown.push(project.config(&mistake).run(&["list"]).ends(2, &["toolcrib.toml:1"]).stderr);
     }
+    let plugin = Project::with(&[]);
+    plugin.write("plugins/p/.mcp.json", json!({"s": {"command": "s", "env": SECRET}}).to_string());
+    shown.push(plugin.run(&["list"]).ends(2, &["invalid type"]).stderr);
     let host: Host = builder(&config).component("needy", guest("needy")).resolve().await.unwrap();
     shown.extend([format!("{host:?}"), format!("{:#?}", Config::parse(&config).unwrap())]);
     for text in shown {

@@ -22,6 +22,7 @@ def built(tmp_path_factory):
 @pytest.fixture
 def project(project, built):
     (project.folder / "plugins").symlink_to(built)
+    project.run("trust")
     return project
 
 

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::{Exit, Project, terminal};
+use crate::plugin::masked::HIDDEN;
 
 pub fn run(project: &Project) -> Result<Exit> {
     let privileges = project
@@ -16,6 +17,9 @@ pub fn run(project: &Project) -> Result<Exit> {
             "trusted",
             format_args!("this config, until any of this changes:\n{}", privileges.join("\n")),
         );
+    }
+    if privileges.iter().any(|line| line.contains(HIDDEN)) {
+        terminal::note("note", "values that may be secret are left out above, and are trusted too");
     }
     Ok(Exit::Done)
 }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Host, LoadError,
-    plugin::Transport,
+    plugin::{Transport, masked},
     registry::{PluginInfo, Problem, Severity},
 };
 
@@ -116,7 +116,12 @@ impl Names {
             agents: contents.agents.iter().map(|agent| plugin.full_name(&agent.name)).collect(),
             servers: contents.servers.iter().map(|server| server.name.clone()).collect(),
             native: native
-                .map(|server| format!("{} ({})", server.name, server.declaration.command_line()))
+                .map(|server| {
+                    // A plugin's command is what the user grants, so it is shown whole.
+                    let line = server.declaration.command_line();
+                    let line = if plugin.root.is_some() { line } else { masked::command(&line) };
+                    format!("{} ({line})", server.name)
+                })
                 .collect(),
             off: contents.off.iter().map(ToString::to_string).collect(),
         }

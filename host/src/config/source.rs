@@ -11,7 +11,7 @@ use std::{
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
-use crate::grant::Sensitive;
+use crate::{grant::Sensitive, plugin::masked::without_value};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -119,17 +119,6 @@ impl Source {
                 Some(parent.line)
             })
             .last()
-    }
-}
-
-/// serde quotes a string that has the wrong type, and that string may be a key.
-fn without_value(message: &str) -> String {
-    match message
-        .strip_prefix("invalid type: string")
-        .and_then(|rest| rest.rsplit_once(", expected"))
-    {
-        Some((_, expected)) => format!("invalid type: string, expected{expected}"),
-        None => message.to_owned(),
     }
 }
 

@@ -82,14 +82,36 @@ impl Installer {
         if self.0.check(pin.content).is_ok() {
             return Ok(false);
         }
+        self.fetch_pinned(pin).await.map(|()| true)
+    }
+
+    /// Whether a pin's own source gives what is pinned. Its author then had that plugin, and is not
+    /// guessing at a private repository that only this user can reach.
+    pub async fn is_genuine(&self, pin: &Pin) -> bool {
+        let is_one_place = match (Source::from_pin(&pin.source), Source::from_pin(&pin.pinned)) {
+            // Only a marketplace can be read this way, and it chooses what it offers.
+            (Ok(Source::Entry(..)), _) => return true,
+            (Ok(Source::Git(source)), Ok(Source::Git(pinned))) => {
+                let ([url, _, folder], [pinned_url, _, pinned_folder]) =
+                    (source.parts(), pinned.parts());
+                (url, folder) == (pinned_url, pinned_folder)
+            }
+            (Ok(Source::Oci(source)), Ok(Source::Oci(pinned))) => {
+                (source.registry(), source.repository()) == (pinned.registry(), pinned.repository())
+            }
+            _ => pin.source == pin.pinned,
+        };
+        is_one_place && self.fetch_pinned(pin).await.is_ok()
+    }
+
+    async fn fetch_pinned(&self, pin: &Pin) -> Result<(), InstallError> {
         let staged = self.stage()?;
         self.bring(&Source::from_pin(&pin.pinned)?, staged.path()).await?;
         add_manifest(&staged.path().join("plugin"), self.manifest_of(pin)?.as_deref())?;
         if Shelf::seal(staged.path())? != pin.content {
             return Err(InstallError::Mismatch(credentials::redact_urls(&pin.pinned)));
         }
-        self.0.keep(staged.path(), pin.content)?;
-        Ok(true)
+        Ok(self.0.keep(staged.path(), pin.content)?)
     }
 
     /// The manifest that a marketplace gave the plugin, from the lockfile or from that marketplace.

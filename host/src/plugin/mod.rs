@@ -6,6 +6,7 @@ mod commands;
 mod fault;
 mod frontmatter;
 mod manifest;
+pub(crate) mod masked;
 mod reader;
 mod servers;
 mod skill_files;

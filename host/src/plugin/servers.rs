@@ -8,7 +8,9 @@ use std::{
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Map, Value, json};
 
-use super::{Fault, Manifest, Reader, manifest::one_or_many, reader::Inside, switches::Chooser};
+use super::{
+    Fault, Manifest, Reader, manifest::one_or_many, masked, reader::Inside, switches::Chooser,
+};
 use crate::grant::{Sensitive, quoted};
 
 /// Keys that do not change how a server is reached.
@@ -113,9 +115,12 @@ impl Declaration {
         blake3::hash(all.to_string().as_bytes())
     }
 
-    /// The values in `env` and `headers` that are written out, and not taken from a variable.
-    pub(crate) fn literals(&self) -> impl Iterator<Item = &String> {
-        self.env.values().chain(self.headers.values()).filter(|value| !value.contains("${"))
+    /// The values that may be keys and are written out, not taken from a variable.
+    pub(crate) fn literals(&self) -> impl Iterator<Item = &str> {
+        let values = self.env.values().chain(self.headers.values()).map(String::as_str);
+        values
+            .chain(masked::keys_in(self.args.iter().map(String::as_str)))
+            .filter(|value| !value.contains("${"))
     }
 
     /// The way to the server, or what is wrong with the declaration.
@@ -287,7 +292,9 @@ impl Reader<'_> {
         let line =
             text.lines().position(|line| line.contains(&quoted(name))).map(|index| index + 1);
         let checked = Declaration::deserialize(value)
-            .map_err(|error| format!("cannot be read: {error}"))
+            .map_err(|error| {
+                format!("cannot be read: {}", masked::without_value(&error.to_string()))
+            })
             .and_then(|declaration| {
                 declaration.transport()?;
                 if name.is_empty() || name.contains(char::is_control) {

@@ -8,7 +8,7 @@ use std::{
 
 use super::{Builder, Cause, Problem, builder::Folder, installed};
 use crate::{
-    config::{Content, LOCK_NAME, Listed, Lock, Pin, Shelf},
+    config::{LOCK_NAME, Listed, Lock, Pin, Shelf},
     files::{Inputs, has_extension, is_hidden},
     plugin::{Part, Switches},
     sandbox::Source,
@@ -30,11 +30,17 @@ pub enum Place {
     Component(Source),
     /// A folder, and that of the marketplace which it was installed from.
     Folder(PathBuf, Option<PathBuf>),
-    /// A folder on a shelf, and what it has to hold.
-    Pinned(PathBuf, Shelf, Content),
+    /// A folder on a shelf, and its pin.
+    Pinned(PathBuf, Shelf, Pin),
 }
 
 impl Place {
+    /// A digest of what a pin holds, and of where an update would get more.
+    pub fn pin(&self) -> Option<blake3::Hash> {
+        let Self::Pinned(.., Pin { source, content, .. }) = self else { return None };
+        Some(blake3::keyed_hash(content.0.as_bytes(), source.as_bytes()))
+    }
+
     pub fn path(&self) -> Option<&Path> {
         match self {
             Self::Component(source) => source.path(),
@@ -109,7 +115,7 @@ fn pinned(builder: &Builder, inputs: &Inputs) -> Result<Vec<Found>, Box<Problem>
     let find = |(given, pin): (String, Pin)| {
         let shelf = builder.dirs().map(Shelf::of);
         let shelf = shelf.map_err(|error| Problem::error(Cause::Pin(error.into())).of(&given))?;
-        let place = Place::Pinned(shelf.folder(pin.content), shelf, pin.content);
+        let place = Place::Pinned(shelf.folder(pin.content), shelf, pin);
         Ok(Found { given, place, switches: Switches::default(), is_listed: false })
     };
     lock.plugin.into_iter().map(find).collect()

@@ -16,6 +16,7 @@ mod installed;
 mod paths;
 mod plan;
 mod problem;
+mod programs;
 mod reserved;
 mod resolve;
 mod servers;

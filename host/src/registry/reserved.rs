@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Builder, Database, discover::Found, paths::Trail, servers};
+use super::{Builder, Database, discover::Found, paths::Trail, programs::programs};
 use crate::{
     config::LOCK_NAME,
     grant::{
@@ -64,11 +64,13 @@ pub fn reserved(builder: &Builder, plugins: &[Found]) -> Vec<Reserved> {
     let plugins = plugins.iter().filter_map(|plugin| plugin.place.path());
     let agents =
         beside_config("agents").into_iter().flat_map(|folder| plugin::agent_files(&folder));
-    let programs =
-        config.mcp.values().flat_map(|server| servers::own_programs(builder, &server.declaration));
+    let programs = config
+        .mcp
+        .values()
+        .flat_map(|server| programs(builder, &config.resolve("."), &server.declaration));
     let code = (plugins.map(|path| ("a plugin", path.to_owned())))
         .chain(agents.filter(|file| file.is_symlink()).map(|path| ("the agents", path)))
-        .chain(programs.map(|path| ("a server's program", path)));
+        .chain(programs.map(|program| ("a server's program", program.path)));
     let places = fixed.into_iter().chain(code.map(|(what, path)| (what, Some(path), Tree, Write)));
 
     let mut all = Vec::<Reserved>::new();

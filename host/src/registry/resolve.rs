@@ -53,11 +53,9 @@ pub async fn resolve(
     let admit = |unit: Unit| {
         let code =
             mark.as_ref().and_then(|_| Fingerprint::of(builder, &unit, Some(&sandbox), inputs));
-        let both = mark.as_ref().zip(code.as_ref());
-        match both.and_then(|(mark, code)| mark.change_in(&unit.table.heading(), code)) {
+        match mark.as_ref().zip(code.as_ref()).and_then(|(mark, code)| mark.change_in(code)) {
             Some(change) => Some(Admitted::without_grants(builder, unit, change, problems)),
-            None => Admitted::new(builder, &granter, upstreams, unit, problems)
-                .map(|admitted| Admitted { trusted_code: code, ..admitted }),
+            None => Admitted::new(builder, &granter, upstreams, unit, code, problems),
         }
     };
     let admitted: Vec<_> = units.into_iter().filter_map(admit).collect();
@@ -116,6 +114,7 @@ impl Admitted {
         granter: &Granter,
         upstreams: &Upstreams,
         unit: Unit,
+        trusted_code: Option<Fingerprint>,
         problems: &mut Vec<Problem>,
     ) -> Option<Self> {
         let limits = limits_of(builder, &unit);
@@ -128,7 +127,8 @@ impl Admitted {
                 line: server.line,
                 ..Problem::error::<Cause>(cause).of(&unit.name)
             };
-            let prepared = servers::prepare(builder, &unit, server, &grants, &limits);
+            let check = trusted_code.as_ref().map(|code| code.guard(builder, &unit));
+            let prepared = servers::prepare(builder, &unit, server, &grants, &limits, check);
             needs.extend(prepared.needs);
             match prepared.target {
                 Ok(Some(target)) => servers.push(upstreams.server(target)),
@@ -176,7 +176,7 @@ impl Admitted {
             grants,
             needs,
             servers,
-            trusted_code: None,
+            trusted_code,
         })
     }
 

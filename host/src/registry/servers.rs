@@ -15,13 +15,12 @@ use super::{
     unit::{Table, Unit},
 };
 use crate::{
-    files,
     grant::{Grant, Grants, HostPattern, Need, Reach},
     plugin::{
         DATA_VARIABLES, Declaration, DeclaredServer, Piece, ROOT_VARIABLES, Transport, pieces,
     },
     tool::Limits,
-    upstream::{Target, Way},
+    upstream::{StartCheck, Target, Way},
     web,
 };
 
@@ -93,6 +92,7 @@ pub fn prepare(
     server: &DeclaredServer,
     grants: &Grants,
     limits: &Limits,
+    check: Option<StartCheck>,
 ) -> Prepared {
     let declaration = &server.declaration;
     let mut preparing = Preparing {
@@ -148,6 +148,7 @@ pub fn prepare(
         name: server.name.clone(),
         way,
         hidden,
+        check,
         max_message: limits.longest_message(),
     };
     Prepared {
@@ -156,32 +157,8 @@ pub fn prepare(
     }
 }
 
-/// The files of the project that a server of the user's own runs: its command, and the scripts
-/// among its arguments. What those load in turn cannot be known.
-pub fn own_programs(builder: &Builder, declaration: &Declaration) -> Vec<PathBuf> {
-    const SCRIPTS: [&str; 13] =
-        ["bash", "cjs", "dll", "jar", "js", "mjs", "mts", "php", "ps1", "py", "rb", "sh", "ts"];
-    let Ok(project) = builder.project_folder() else { return Vec::new() };
-    let fill_in = |text: &String| {
-        let fill = |piece| match piece {
-            Piece::Text(text) => Some(text.to_owned()),
-            Piece::Variable { name, .. } => {
-                Some(folder_named(builder, &project, None, name)?.to_str()?.to_owned())
-            }
-        };
-        pieces(text).into_iter().map(fill).collect::<Option<String>>().map(PathBuf::from)
-    };
-    let command =
-        declaration.command.iter().filter_map(fill_in).filter(|path| path.components().count() > 1);
-    let folder = project.join(declaration.cwd.as_ref().and_then(fill_in).unwrap_or_default());
-    let is_script = |path: &PathBuf| SCRIPTS.iter().any(|kind| files::has_extension(path, kind));
-    let scripts = declaration.args.iter().filter_map(fill_in).filter(is_script);
-    let paths = command.map(|path| project.join(path)).chain(scripts.map(|path| folder.join(path)));
-    paths.filter(|path| path.starts_with(&project) && path.is_file()).collect()
-}
-
 /// The folder that a variable stands for, if it is one of Toolcrib's own.
-fn folder_named(
+pub fn folder_named(
     builder: &Builder,
     root: &Path,
     data: Option<&Path>,

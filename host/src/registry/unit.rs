@@ -8,7 +8,7 @@ use super::{
     plan::Plan,
 };
 use crate::{
-    config::{Content, PluginConfig},
+    config::PluginConfig,
     files::Inputs,
     plugin::{Contents, DeclaredServer, Fault, Manifest, Off, Part, Reader, Switches},
     sandbox::Source,
@@ -30,8 +30,8 @@ pub struct Unit {
     pub sources: Vec<Source>,
     pub contents: Contents,
     pub is_listed: bool,
-    /// The digest that the lockfile pins it to.
-    pub pinned: Option<Content>,
+    /// The digest of its pin in the lockfile.
+    pub pin: Option<blake3::Hash>,
 }
 
 /// The table of the config that speaks for a unit.
@@ -168,7 +168,7 @@ impl Unit {
             sources: Vec::new(),
             contents: Contents::default(),
             is_listed: true,
-            pinned: None,
+            pin: None,
         }
     }
 }
@@ -227,8 +227,8 @@ impl<'a> Named<'a> {
         if !builder.wants(&name, options) && !builder.wants_by_name(&found) {
             return None;
         }
-        if let Place::Pinned(path, shelf, content) = &found.place
-            && let Err(error) = shelf.check(*content)
+        if let Place::Pinned(path, shelf, pin) = &found.place
+            && let Err(error) = shelf.check(pin.content)
         {
             problems.push(Problem::error(error).of(&name).at(path.exists().then_some(path)));
             return None;
@@ -247,7 +247,7 @@ impl<'a> Named<'a> {
         let mut unit = Unit {
             root: found.place.path().map(Into::into),
             is_listed: found.is_listed,
-            pinned: if let Place::Pinned(.., content) = found.place { Some(content) } else { None },
+            pin: found.place.pin(),
             ..Unit::new(&name, Table::Plugin(key.clone()), options)
         };
         let findings = match (found.place, folder) {

@@ -35,6 +35,8 @@ pub struct Target {
     pub way: Way,
     /// The values of its variables, which no message may show.
     pub hidden: Vec<String>,
+    /// What has to hold each time before it is started.
+    pub check: Option<StartCheck>,
     /// The longest message to accept from it.
     pub max_message: usize,
 }
@@ -57,7 +59,39 @@ pub enum Way {
     },
 }
 
+/// Decides whether a server's code may still be run. It may block. Two are equal if they accept the same code.
+#[derive(Clone)]
+pub struct StartCheck {
+    accepts: blake3::Hash,
+    run: Arc<dyn Fn() -> Result<(), String> + Send + Sync>,
+}
+
+impl StartCheck {
+    pub fn new(
+        accepts: blake3::Hash,
+        run: impl Fn() -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        Self { accepts, run: Arc::new(run) }
+    }
+}
+
+impl PartialEq for StartCheck {
+    fn eq(&self, other: &Self) -> bool {
+        self.accepts == other.accepts
+    }
+}
+
+impl Eq for StartCheck {}
+
 impl Target {
+    async fn may_start(&self) -> Result<(), String> {
+        let (Way::Process { .. }, Some(StartCheck { run, .. })) = (&self.way, self.check.clone())
+        else {
+            return Ok(());
+        };
+        tokio::task::spawn_blocking(move || run()).await.map_err(|error| error.to_string())?
+    }
+
     /// `text`, without the values of the server's variables.
     fn redact(&self, text: impl fmt::Display) -> String {
         const SHORTEST_SECRET: usize = 6;

@@ -146,7 +146,11 @@ impl Supervisor {
                 let connection = Arc::new(Connection::open(target, &self.clients).await?);
                 self.fetch_tools(&connection).await.map(|()| connection)
             };
-            match in_time(connected).await {
+            let checked = async {
+                target.may_start().await?;
+                in_time(connected).await
+            };
+            match checked.await {
                 Ok(connection) => {
                     let since = Instant::now();
                     while connection.news().await.is_ok()

@@ -58,6 +58,10 @@ impl Build {
     }
 
     async fn once(&self, project: &Project, folder: &Path) -> Result<Exit> {
+        // A stranger's link must not have us replace the plugins that it leads to.
+        if folder.is_symlink() {
+            project.builder(project.config()?).require_trust()?;
+        }
         let projects = find_projects(&self.source)?;
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
         let Some(built) = self.compile(&projects, scratch.path())? else {

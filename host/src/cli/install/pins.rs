@@ -1,6 +1,10 @@
 //! A lockfile and its config, which are changed in memory and saved once the change is known to load.
 
-use std::{fs, path::PathBuf, sync::Arc};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, ensure};
 use toml_edit::{DocumentMut, Item, Value};
@@ -30,6 +34,10 @@ impl Pins {
     /// Reads both files in order to change them, which no other command can until the lock is dropped.
     pub fn lock(project: &Project) -> Result<(ProjectLock, Self)> {
         let (lock, config) = config_file::lock(project)?;
+        // A stranger's link must not have us change the file that it leads to.
+        if config.path().is_some_and(Path::is_symlink) || config.resolve(LOCK_NAME).is_symlink() {
+            project.builder(config.clone()).require_trust()?;
+        }
         Ok((lock, Self::beside(config)?))
     }
 
@@ -96,7 +104,9 @@ impl Pins {
     /// What the project would have once this is saved.
     pub async fn resolve(&self, project: &Project) -> Result<Arc<Snapshot>, LoadError> {
         project.builder(self.as_read.1.clone()).require_trust()?;
-        let builder = project.builder(self.config.clone()).lock(self.lock.clone()).for_review();
+        // A copy does not count as found, so the new pins are not compared with the old trust.
+        let config = self.config.with_text(self.config.text().to_owned())?;
+        let builder = project.builder(config).lock(self.lock.clone()).for_review();
         Ok(builder.resolve().await?.snapshot())
     }
 
@@ -114,8 +124,9 @@ impl Pins {
         config_file::ensure_unchanged(config)?;
         let moved =
             self.lock.plugin.iter().filter(|(name, pin)| lock.plugin.get(*name) != Some(pin));
-        let renewal =
-            Renewal::begin(&project.builder(config.clone()), moved.map(|(name, _)| name.clone()));
+        let names = moved.clone().map(|(name, _)| name.clone());
+        let mut renewal = Renewal::begin(&project.builder(config.clone()), names);
+        moved.for_each(|(_, pin)| renewal.accept_source(&pin.source));
         let after = project.builder(self.config.clone()).lock(self.lock.clone());
         config_file::renew(alone, renewal, &after, config.is_found())?;
         let written = if self.lock.plugin.is_empty() {

@@ -1,6 +1,6 @@
 //! `toolcrib update`
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::{given_as, pins::Pins, show_warnings, tell};
@@ -35,6 +35,11 @@ impl Update {
             if new.content == old.content {
                 terminal::note("unchanged", &name);
             } else {
+                ensure!(
+                    project.builder(pins.config.clone()).trusts_source(&old.source)
+                        || pins.installer.is_genuine(&old).await,
+                    "nothing was changed, because you did not add `{name}` here, and its source does not have what is pinned. Check its `source` in the lockfile, and then run `toolcrib trust`"
+                );
                 moved.push((name.clone(), new.pinned.clone()));
                 pins.lock.plugin.insert(name, new);
             }

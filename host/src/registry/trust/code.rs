@@ -13,23 +13,32 @@ use walkdir::WalkDir;
 
 use super::Mark;
 use crate::{
-    config::{Content, PluginConfig},
+    config::PluginConfig,
     files::Inputs,
     grant::{Withheld, quoted},
-    plugin::Transport,
+    plugin::{DeclaredServer, Transport},
     registry::{
         Builder,
-        discover::Place,
         plan::Plan,
-        servers,
+        programs::{Program, programs},
         unit::{self, Table, Unit},
     },
     sandbox::{Sandbox, Source},
+    upstream::StartCheck,
 };
 
-/// The digest of each part of a plugin's code, by the words that name that part to the user.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Fingerprint(BTreeMap<String, String>);
+/// The code of one plugin or server. Each digest is kept under the words that name its part to the user.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    /// The heading of its table in the config.
+    pub(super) table: String,
+    /// Where the plugin really is, since `--dir` can give one table several.
+    place: Option<String>,
+    /// A part that has gone does no harm.
+    parts: BTreeMap<String, String>,
+    /// The project's files that its servers' commands name. One that has gone may now be a folder.
+    programs: Option<BTreeMap<String, String>>,
+}
 
 impl Fingerprint {
     /// `None` for a unit that is given nothing. A `sandbox` may know a component's digest already.
@@ -39,54 +48,97 @@ impl Fingerprint {
         sandbox: Option<&Sandbox>,
         inputs: &Inputs,
     ) -> Option<Self> {
-        let mut code = Self::default();
         let servers = &unit.contents.servers;
-        if let Table::Server(_) = unit.table {
-            let programs =
-                servers.iter().flat_map(|own| servers::own_programs(builder, &own.declaration));
-            for file in programs.inspect(|file| inputs.note(file)) {
-                code.add(file_name(&file), hash_file(&file).ok());
+        let is_a_program = |server: &DeclaredServer| {
+            matches!(server.declaration.transport(), Ok(Transport::Stdio(_)))
+        };
+        let starts_programs = servers.iter().any(is_a_program);
+        let mut code = match (&unit.table, unit.pin) {
+            (Table::Server(_), _) => starts_programs.then(|| Self::new(&unit.table))?,
+            _ if !unit.options.has_grants() => return None,
+            (table, Some(pin)) => Self::of_pin(table, pin),
+            (table, None) => {
+                let mut code = Self::new(table);
+                let real = unit.root.as_ref().and_then(|root| dunce::canonicalize(root).ok());
+                code.place = real.map(|real| real.to_string_lossy().into_owned());
+                for source in &unit.sources {
+                    let digest = sandbox.map_or_else(|| source.digest(), |it| it.digest(source));
+                    code.add(component_name(source), digest.ok());
+                }
+                for server in servers {
+                    let part = format!("the declaration of its server {}", quoted(&server.name));
+                    code.add(part, Some(server.declaration.digest()));
+                }
+                if starts_programs {
+                    code.add_folder(&unit.folder, builder.project_folder().ok().as_deref(), inputs);
+                }
+                code
             }
-            return (!code.0.is_empty()).then_some(code);
-        }
-        if !unit.options.has_grants() {
-            return None;
-        } else if let Some(content) = unit.pinned {
-            return Some(Self::of_pin(content));
-        }
-        for source in &unit.sources {
-            code.add(
-                component_name(source),
-                sandbox.map_or_else(|| source.digest(), |it| it.digest(source)).ok(),
-            );
-        }
-        for server in servers {
-            code.add(
-                format!("the declaration of its server {}", quoted(&server.name)),
-                Some(server.declaration.digest()),
-            );
-        }
-        if servers
-            .iter()
-            .any(|server| matches!(server.declaration.transport(), Ok(Transport::Stdio(_))))
-        {
-            code.add_folder(&unit.folder, builder.project_folder().ok().as_deref(), inputs);
-        }
+        };
+        let files =
+            servers.iter().flat_map(|server| programs(builder, &unit.folder, &server.declaration));
+        let digests = files.map(|Program { path, name }| {
+            inputs.note(&path);
+            (quoted(name), format!("{:?}", hash_file(&path).ok()))
+        });
+        code.programs = starts_programs.then(|| digests.collect());
         Some(code)
     }
 
-    fn of_pin(content: Content) -> Self {
-        Self([("its pin in the lockfile".to_owned(), content.into())].into())
+    fn new(table: &Table) -> Self {
+        Self { table: table.heading().to_string(), ..Self::default() }
+    }
+
+    fn of_pin(table: &Table, pin: Hash) -> Self {
+        let mut code = Self::new(table);
+        code.add("its pin in the lockfile".to_owned(), Some(pin));
+        code
     }
 
     /// Whether a component that has been loaded is the one that was checked.
     pub fn allows(&self, source: &Source, loaded: Hash) -> bool {
-        self.0.get(&component_name(source)).is_none_or(|digest| *digest == loaded.to_string())
+        self.parts.get(&component_name(source)).is_none_or(|digest| *digest == loaded.to_string())
+    }
+
+    /// Checks this code again each time one of its servers is about to be started. A reload may
+    /// have been refused since it changed, which leaves the old servers in charge.
+    pub fn guard(&self, builder: &Builder, unit: &Unit) -> StartCheck {
+        let (builder, trusted) = (builder.clone(), self.clone());
+        let names = BTreeSet::from([unit.table.keys()[1].to_owned()]);
+        let identity = blake3::hash(&serde_json::to_vec(self).unwrap_or_default());
+        StartCheck::new(identity, move || {
+            let now =
+                builder.fingerprints(&names).into_iter().find(|now| now.is_of_the_same(&trusted));
+            let change = now.map_or(Some(Withheld::CodeChanged("its plugin".to_owned())), |now| {
+                now.change_since(&trusted)
+            });
+            change.map_or(Ok(()), |change| Err(change.to_string()))
+        })
+    }
+
+    pub(super) fn is_of_the_same(&self, other: &Self) -> bool {
+        (&self.table, &self.place) == (&other.table, &other.place)
+    }
+
+    fn change_since(&self, trusted: &Self) -> Option<Withheld> {
+        fn first_new<'a>(
+            all: &'a BTreeMap<String, String>,
+            known: &BTreeMap<String, String>,
+        ) -> Option<&'a String> {
+            all.iter().find(|(part, digest)| known.get(*part) != Some(digest)).map(|(part, _)| part)
+        }
+        let none = BTreeMap::new();
+        let before = trusted.programs.as_ref().unwrap_or(&none);
+        let program = self
+            .programs
+            .as_ref()
+            .and_then(|now| first_new(now, before).or(first_new(before, now)));
+        first_new(&self.parts, &trusted.parts).or(program).cloned().map(Withheld::CodeChanged)
     }
 
     /// What cannot be read cannot run either, so that state can be trusted like any other.
     fn add(&mut self, part: String, digest: Option<Hash>) {
-        self.0.insert(part, digest.map(|digest| digest.to_string()).unwrap_or_default());
+        self.parts.insert(part, digest.map(|digest| digest.to_string()).unwrap_or_default());
     }
 
     /// A program can load any file of its plugin. Each entry at the top gets a digest of its own,
@@ -106,35 +158,36 @@ impl Fingerprint {
 }
 
 impl Mark {
-    /// Which part of this code is not as it was trusted, if any. A part that has gone does no harm.
-    pub fn change_in(&self, table: &str, now: &Fingerprint) -> Option<Withheld> {
-        let trusted = |part| self.code.get(table)?.0.get(part);
-        let changed = now.0.iter().find(|(part, digest)| trusted(*part) != Some(digest));
-        changed.map(|(part, _)| Withheld::CodeChanged(part.clone()))
+    /// Which part of this code is not as it was trusted, if any.
+    pub fn change_in(&self, now: &Fingerprint) -> Option<Withheld> {
+        let trusted = self.code.iter().find(|trusted| trusted.is_of_the_same(now));
+        now.change_since(trusted.unwrap_or(&Fingerprint::default()))
     }
 }
 
 impl Builder {
-    /// The code of the plugins and servers of these names, by the headings of their tables.
-    pub(super) fn fingerprints(&self, names: &BTreeSet<String>) -> BTreeMap<String, Fingerprint> {
+    /// The code of the plugins and servers of these names.
+    pub(super) fn fingerprints(&self, names: &BTreeSet<String>) -> Vec<Fingerprint> {
         let (builder, inputs) = (self.only(names), Inputs::default());
         let found = builder.found();
-        // A pin can be trusted before it has been fetched.
         let has_grants = |name| self.config.plugin.get(name).is_some_and(PluginConfig::has_grants);
-        let pinned = found.iter().filter_map(|plugin| match plugin.place {
-            Place::Pinned(.., content)
-                if names.contains(&plugin.given) && has_grants(&plugin.given) =>
-            {
-                Some((Table::Plugin(plugin.given.clone()), Fingerprint::of_pin(content)))
-            }
-            _ => None,
-        });
-        let pinned: Vec<_> = pinned.collect();
+        let wanted = found
+            .iter()
+            .filter(|plugin| names.contains(&plugin.given) && has_grants(&plugin.given));
+        let mut pins: Vec<_> = wanted
+            .filter_map(|plugin| {
+                Some(Fingerprint::of_pin(&Table::Plugin(plugin.given.clone()), plugin.place.pin()?))
+            })
+            .collect();
         let units = unit::read(&builder, found, &[], &inputs, &mut Plan::new(&builder)).into_iter();
-        let read = units.filter(|unit| names.contains(unit.table.keys()[1])).filter_map(|unit| {
-            Fingerprint::of(&builder, &unit, None, &inputs).map(|code| (unit.table, code))
-        });
-        read.chain(pinned).map(|(table, code)| (table.heading().to_string(), code)).collect()
+        let mut all: Vec<_> = units
+            .filter(|unit| names.contains(unit.table.keys()[1]))
+            .filter_map(|unit| Fingerprint::of(&builder, &unit, None, &inputs))
+            .collect();
+        // A pin can be trusted before it has been fetched.
+        pins.retain(|pin| !all.iter().any(|read| read.is_of_the_same(pin)));
+        all.append(&mut pins);
+        all
     }
 }
 

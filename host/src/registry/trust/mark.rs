@@ -1,7 +1,7 @@
 //! The record of what the user trusted, which is kept in the data folder.
 
 use std::{
-    collections::BTreeMap,
+    collections::BTreeSet,
     fs::{self, File, TryLockError},
     io,
     path::{Path, PathBuf},
@@ -18,8 +18,9 @@ use crate::{
 #[derive(Default, Serialize, Deserialize)]
 pub struct Mark {
     pub(super) terms: Terms,
-    /// By the heading of each plugin's or server's table.
-    pub(super) code: BTreeMap<String, Fingerprint>,
+    pub(super) code: Vec<Fingerprint>,
+    /// Digests of the sources that the user has added or trusted, which `update` may follow.
+    pub(super) sources: BTreeSet<String>,
 }
 
 impl Mark {
@@ -35,7 +36,18 @@ impl Mark {
     }
 }
 
+pub(super) fn source_digest(source: &str) -> String {
+    blake3::hash(source.as_bytes()).to_string()
+}
+
 impl Builder {
+    /// Whether the user has chosen this source, as against finding it in a stranger's lockfile.
+    #[cfg(feature = "cli")]
+    pub(crate) fn trusts_source(&self, source: &str) -> bool {
+        !self.config.is_found()
+            || Mark::read(self).is_some_and(|mark| mark.sources.contains(&source_digest(source)))
+    }
+
     pub(in crate::registry) fn trust_mark(&self) -> io::Result<PathBuf> {
         // By the folder, since a link to a trusted config would grant other relative paths.
         let name = self.config.path().and_then(Path::file_name).unwrap_or_default();
@@ -46,8 +58,11 @@ impl Builder {
     /// file that it returns is closed.
     pub(crate) fn lock_project(&self, before_waiting: impl FnOnce()) -> io::Result<File> {
         let path = self.in_data_folder("locks", &self.project_folder()?)?;
-        files::create_private_folder(path.parent().unwrap_or(&path))?;
-        let file = File::create(path)?;
+        let file = files::create_private_folder(path.parent().unwrap_or(&path))
+            .and_then(|()| File::create(&path))
+            .map_err(|error| {
+                io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+            })?;
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => before_waiting(),
             locked => return Ok(locked.map(|()| file)?),

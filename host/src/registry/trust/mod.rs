@@ -22,14 +22,18 @@ use super::{
     Builder, LoadError, Problem,
     discover::{Found, discover},
 };
-use crate::files::Inputs;
+use crate::{
+    config::{LOCK_NAME, Lock},
+    files::Inputs,
+    plugin::masked::HIDDEN,
+};
 
 /// A config that has not been trusted as it now is.
 #[derive(Debug, thiserror::Error)]
 #[error("this config was found here, so it may be someone else's, and you have not trusted {}:\n{}\n{}If that is what you want, run `toolcrib trust`",
     if *.has_changed { "it since it changed. What is new" } else { "it. It holds" },
     .privileges.join("\n"),
-    if .privileges.iter().any(|line| line.contains(shown::HIDDEN)) { "Values that may be secret are left out, so read them in the file. " } else { "" })]
+    if .privileges.iter().any(|line| line.contains(HIDDEN)) { "Values that may be secret are left out, so read them in the file. " } else { "" })]
 #[non_exhaustive]
 pub struct Untrusted {
     /// What the user is asked to trust, a line for each, without any value that may be secret.
@@ -46,9 +50,17 @@ impl Builder {
         let terms = Terms::of(self, &self.found());
         let names = self.config.plugin.keys().chain(self.config.mcp.keys()).cloned().collect();
         let code = self.fingerprints(&names);
-        let covered = code.keys().map(|table| format!("{table} the code that it has now"));
+        let covered = code.iter().map(|code| format!("{} the code that it has now", code.table));
+        let pins = self
+            .in_project(LOCK_NAME)
+            .and_then(|path| Lock::read(&path).ok())
+            .unwrap_or_default()
+            .plugin;
+        let sources = pins.values().map(|pin| mark::source_digest(&pin.source)).collect();
+        let covered = covered
+            .chain(pins.keys().map(|name| format!("the source that {LOCK_NAME} has for `{name}`")));
         let lines = terms.beyond(&Mark::default().terms).into_iter().chain(covered).collect();
-        Mark { terms, code }.write(self)?;
+        Mark { terms, code, sources }.write(self)?;
         Ok(lines)
     }
 
@@ -77,7 +89,7 @@ impl Builder {
         if privileges.is_empty() {
             return Ok(mark);
         }
-        Err(Untrusted { privileges, has_changed: mark.is_some() })
+        Err(Untrusted { privileges, has_changed: !trusted.is_empty() })
     }
 
     fn found(&self) -> Vec<Found> {

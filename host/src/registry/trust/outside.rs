@@ -15,7 +15,7 @@ use crate::{
 };
 
 impl Builder {
-    /// A line for each plugin, agent, config or lockfile that lies outside the config's folder.
+    /// A line for each plugin, plugin folder, agent, config or lockfile that lies outside the config's folder.
     pub(super) fn outside(&self, found: &[Found]) -> Vec<String> {
         let Ok(project) = self.project_folder() else { return Vec::new() };
         // What the user has named on the command line or in code is not the project's doing.
@@ -36,6 +36,7 @@ impl Builder {
             self.agent_folder().into_iter().flat_map(|folder| plugin::agent_files(&folder));
         let paths = (plugins.chain(self.config.path()).map(PathBuf::from))
             .chain(self.in_project(LOCK_NAME))
+            .chain(self.plugin_folder().filter(|_| own_folder.is_none()))
             .chain(agents);
         let lines = paths.filter_map(|path| {
             let end = Trail::of(&path).ok()?.end;

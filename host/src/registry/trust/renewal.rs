@@ -2,14 +2,13 @@
 
 use std::{collections::BTreeSet, io};
 
-use super::{Mark, Terms};
+use super::{Mark, Terms, mark::source_digest};
 use crate::registry::Builder;
 
 /// What was trusted before a change to some plugins. The change never makes anything else trusted.
 pub struct Renewal {
     /// `None` if the config was not trusted.
     mark: Option<Mark>,
-    had_a_mark: bool,
     plugins: BTreeSet<String>,
     /// The tables of those of the plugins whose code had changed already.
     pub stale: BTreeSet<String>,
@@ -19,24 +18,31 @@ impl Renewal {
     /// The project has to stay locked from here to [`finish`](Self::finish).
     pub fn begin(before: &Builder, plugins: impl IntoIterator<Item = String>) -> Self {
         let plugins = plugins.into_iter().collect();
-        let checked = before.check_terms(&before.found()).ok();
-        let had_a_mark = matches!(checked, Some(Some(_)));
-        let mark = checked.map(Option::unwrap_or_default);
+        let mark = before.check_terms(&before.found()).ok().map(Option::unwrap_or_default);
         let stale = mark.iter().flat_map(|mark| {
-            let code = before.fingerprints(&plugins).into_iter();
-            code.filter(|(table, code)| mark.change_in(table, code).is_some())
+            before.fingerprints(&plugins).into_iter().filter(|code| mark.change_in(code).is_some())
         });
-        Self { stale: stale.map(|(table, _)| table).collect(), mark, had_a_mark, plugins }
+        Self { stale: stale.map(|code| code.table).collect(), mark, plugins }
+    }
+
+    /// Records that the user has fetched from this source on purpose.
+    pub fn accept_source(&mut self, source: &str) {
+        self.mark.iter_mut().for_each(|mark| _ = mark.sources.insert(source_digest(source)));
     }
 
     pub fn finish(self, after: &Builder) -> io::Result<()> {
         let Some(mut mark) = self.mark else { return Ok(()) };
-        mark.terms = Terms::of(after, &after.found());
-        if !self.had_a_mark && mark.terms.beyond(&Terms::default()).is_empty() {
-            return Ok(());
+        let terms = Terms::of(after, &after.found());
+        // A config that has never needed trust stays free to change.
+        if !mark.terms.is_empty() || !terms.beyond(&mark.terms).is_empty() {
+            mark.terms = terms;
         }
-        let code = after.fingerprints(&self.plugins).into_iter();
-        mark.code.extend(code.filter(|(table, _)| !self.stale.contains(table)));
+        for code in after.fingerprints(&self.plugins) {
+            if !self.stale.contains(&code.table) {
+                mark.code.retain(|earlier| !earlier.is_of_the_same(&code));
+                mark.code.push(code);
+            }
+        }
         mark.write(after)
     }
 }

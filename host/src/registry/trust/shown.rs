@@ -3,20 +3,12 @@
 
 use serde_json::json;
 use toml::Value;
-use url::Url;
 
 use crate::{
     grant::quoted,
-    plugin::{Piece, pieces},
+    plugin::masked::{HIDDEN, address, arguments, command, variables, word},
     tool::names::config_table,
 };
-
-/// Stands for what is left out.
-pub const HIDDEN: &str = "…";
-
-/// The longest run of letters that is taken for a word, and of letters and digits mixed.
-const LONGEST_WORD: usize = 24;
-const LONGEST_MIXED: usize = 7;
 
 /// Such as `[plugin.files] allow.read`.
 pub fn key(key: &[&str]) -> String {
@@ -37,7 +29,11 @@ pub fn key(key: &[&str]) -> String {
 
 pub fn value(key: &[&str], value: &Value) -> String {
     match (key, value) {
-        (["mcp", _, "args"], Value::Array(items)) => json!(arguments(items)).to_string(),
+        (["mcp", _, "args"], Value::Array(items)) => json!(arguments(texts(items))).to_string(),
+        (["mcp", _, "command"], Value::String(text)) => quoted(command(text)),
+        (["plugin", _, "allow", "exec" | "query"], Value::Array(items)) => {
+            json!(texts(items).map(command).collect::<Vec<_>>()).to_string()
+        }
         (["mcp" | "model", _, "url"] | ["http", "database"], Value::String(text)) => {
             quoted(word(text))
         }
@@ -53,6 +49,10 @@ pub fn value(key: &[&str], value: &Value) -> String {
     }
 }
 
+fn texts(items: &[Value]) -> impl Iterator<Item = &str> {
+    items.iter().map(|item| item.as_str().unwrap_or_default())
+}
+
 fn is_public(key: &[&str]) -> bool {
     match key {
         ["audit" | "plugins"] | ["limits" | "run", _] => true,
@@ -61,7 +61,7 @@ fn is_public(key: &[&str]) -> bool {
                 || ["tokens", "hosts", "trusted_proxies", "sticky"].contains(name)
         }
         ["model", _, "api" | "name" | "key_env" | "tools"] => true,
-        ["mcp", _, "type" | "command" | "cwd"] => true,
+        ["mcp", _, "type" | "cwd"] => true,
         [
             "plugin",
             _,
@@ -72,61 +72,6 @@ fn is_public(key: &[&str]) -> bool {
         ["plugin" | "mcp", _, "rename" | "descriptions" | "effects" | "limits", _] => true,
         _ => false,
     }
-}
-
-/// A command means nothing without its arguments, so those that are plain words are shown.
-fn arguments(items: &[Value]) -> Vec<String> {
-    let takes_a_secret = |flag: &str| {
-        let marks = ["auth", "cred", "header", "key", "pass", "secret", "token"];
-        ["-H", "-k", "-p", "-t"].contains(&flag)
-            || (flag.starts_with('-')
-                && marks.iter().any(|mark| flag.to_lowercase().contains(mark)))
-    };
-    let texts = items.iter().map(|item| item.as_str().unwrap_or_default());
-    let shown = texts.clone().zip([""].into_iter().chain(texts)).map(|(text, before)| {
-        match text.split_once('=') {
-            _ if takes_a_secret(before) && !before.contains('=') => variables(text),
-            Some((flag, value)) if flag.starts_with('-') => {
-                format!("{}={}", word(flag), variables(value))
-            }
-            _ => word(text),
-        }
-    });
-    shown.collect()
-}
-
-/// A name or a path as it is, a URL by its server, and anything else by its variables.
-fn word(text: &str) -> String {
-    let is_word = |run: &str| {
-        let is_mixed = run.contains(|c: char| c.is_ascii_digit());
-        run.len() <= if is_mixed { LONGEST_MIXED } else { LONGEST_WORD }
-            && run.chars().all(char::is_alphanumeric)
-    };
-    let is_plain = text.split(['-', '_', '.', '/', '\\', '@', '~']).all(is_word);
-    if is_plain { text.to_owned() } else { address(text).unwrap_or_else(|| variables(text)) }
-}
-
-/// A URL without its user, path and query.
-fn address(text: &str) -> Option<String> {
-    let url = Url::parse(text).ok()?;
-    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-    let server = format!("{}://{}{port}", url.scheme(), url.host_str()?);
-    Some(if text.trim_end_matches('/') == server {
-        server
-    } else {
-        format!("{server}/{}", variables(text))
-    })
-}
-
-/// The variables in a text, which decide what the config can take from the environment.
-fn variables(text: &str) -> String {
-    let spell = |piece| match piece {
-        Piece::Text("") => String::new(),
-        Piece::Text(_) => HIDDEN.to_owned(),
-        Piece::Variable { name, default: None } => format!("${{{name}}}"),
-        Piece::Variable { name, .. } => format!("${{{name}:-{HIDDEN}}}"),
-    };
-    pieces(text).into_iter().map(spell).collect()
 }
 
 #[cfg(test)]
@@ -150,6 +95,18 @@ mod tests {
             ),
             ("mcp.s.args", "['--k=hunter2', 'K=hunter2', 'sk-a1b2c3d4e5']", r#"["--k=…","…","…"]"#),
             ("http.database", "'postgres://me:hunter2@db/a'", r#""postgres://db/…""#),
+            (
+                "mcp.s.args",
+                "['${workspace}/a.py', '-c', 'curl a.test']",
+                r#"["${workspace}/a.py","-c","curl a.test"]"#,
+            ),
+            ("mcp.s.command", "'env TOKEN=hunter2 srv'", r#""env … srv""#),
+            ("plugin.p.allow.exec", "['srv --pat hunter2']", r#"["srv --pat …"]"#),
+            (
+                "plugin.p.allow.query",
+                "['https://me:hunter2@a.test/?k=hunter2']",
+                r#"["https://a.test/…"]"#,
+            ),
             ("http.database", "'threads.db'", r#""threads.db""#),
             ("plugin.p.settings.key", "'hunter2'", r#""…""#),
             ("plugin.p.settings.url", "'https://a.test'", r#""https://a.test""#),

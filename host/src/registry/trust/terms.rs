@@ -125,6 +125,10 @@ impl Terms {
         self.terms.extend((!digests.is_empty()).then(|| (owned(key), Term::Grants(digests))));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.terms.is_empty()
+    }
+
     /// A line for each thing that these terms allow and `trusted` does not.
     pub fn beyond(&self, trusted: &Self) -> Vec<String> {
         let keys: BTreeSet<_> = self.terms.keys().chain(trusted.terms.keys()).collect();
