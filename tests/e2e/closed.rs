@@ -301,7 +301,8 @@ fn a_workspace_in_a_closed_folder_grants_nothing() {
     let project = with_files_sample();
     project
         .config("plugin.files = { allow.read = ['${workspace}'], deny = ['~/private', 'work'] }");
-    for (folder, status) in [("private/p", 1), (".ssh", 1), ("work/p", 0)] {
+    for (folder, status) in [("private/p", 1), (".ssh", 1), ("work/p", 0), ("../my projé/work", 1)]
+    {
         let workspace = project.home().join(folder).display().to_string();
         project.write(format!("{workspace}/a"), "");
         let words = [

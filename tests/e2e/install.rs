@@ -531,3 +531,22 @@ fn an_update_renews_trust_and_a_pin_that_a_pull_has_moved_does_not() {
     project.run(&["fetch"]).ok();
     assert!(has_its_grant());
 }
+
+#[test]
+fn update_reads_a_marketplace_that_someone_else_added_only_for_a_pin_that_it_gave() {
+    let list = br#"{"name": "m", "plugins": [{"name": "p", "source": "./p"}]}"#;
+    let market =
+        repository(&[(".claude-plugin/marketplace.json", list), ("p/SKILL.md", SKILL.as_bytes())]);
+    let project = Project::with(&[]);
+    project.run(&["add", &format!("p@{}", source(&market, ""))]).ok();
+    commit(&market, &[("p/SKILL.md", b"Look again.")]);
+    copy_of(&project).run(&["update"]).ends(0, &["updated: p"]);
+
+    let mut guessed = Lock::read(&project.root().join("toolcrib.lock")).unwrap();
+    guessed.plugin.get_mut("p").unwrap().content = "0".repeat(64).try_into().unwrap();
+    let stranger = Project::with(&[]);
+    stranger
+        .write("toolcrib.lock", guessed.to_string())
+        .run(&["update"])
+        .ends(2, &["you did not add `p` here"]);
+}

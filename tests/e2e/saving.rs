@@ -69,8 +69,20 @@ async fn a_call_that_is_stopped_leaves_the_old_text_and_no_other_file() {
 }
 
 #[tokio::test]
+async fn a_draft_that_is_dropped_takes_nothing_else_with_it() {
+    let scene = Scene::new(GRANT).await;
+    scene.run("attempt", "run-out-and-write out/a.txt new").await.unwrap();
+    let call = start_hanging(&scene, "write-and-hang out/new half").await;
+    scene.project.write("mine", "mine");
+    fs::rename(scene.project.root().join("mine"), scene.project.root().join("out/new")).unwrap();
+    call.abort();
+    call.await.unwrap_err();
+    assert_eq!(["out/a.txt", "out/new"].map(|path| scene.read(path).unwrap()), ["new", "mine"]);
+}
+
+#[tokio::test]
 #[cfg(target_os = "linux")]
-async fn so_does_a_host_that_is_killed() {
+async fn a_host_that_is_killed_leaves_the_old_text_and_no_other_file() {
     let Scene { project, .. } = Scene::new(GRANT).await;
     let before = names_in_out(&project);
     let words = [

@@ -152,7 +152,7 @@ fn so_is_one_whose_script_in_the_project_changes() {
     let script = format!("exec '{}'", test_server().display());
     let of_plugin = json!({"s": {"command": "sh", "args": ["${workspace}/server.sh"]}});
     for (config, path) in [
-        ("mcp.s = { command = 'sh', args = ['server.sh'] }", "server.sh"),
+        ("mcp.s = { command = 'sh', args = ['-c', 'sh server.sh', 'NOTES'] }", "server.sh"),
         ("mcp.s = { command = 'sh', args = ['${workspace}/bin/server'] }", "bin/server"),
         ("plugin.p.allow.exec = ['sh ${workspace}/server.sh']", "server.sh"),
     ] {
@@ -162,6 +162,7 @@ fn so_is_one_whose_script_in_the_project_changes() {
             .link("../linked", project.root());
         project.write(path, &script).trusted(config);
         let list = || project.run(&["list", "--workspace", "../linked"]);
+        project.write("NOTES", "A server's data is not its code.");
         assert_says(list().ok().stdout, &["s.echo"]);
         project.write(path, format!("touch ran; {script}"));
         assert!(!list().ends(0, &[path, "has changed"]).stdout.contains("s.echo"));
@@ -170,6 +171,19 @@ fn so_is_one_whose_script_in_the_project_changes() {
         project.write(format!("{path}/__main__.py"), "");
         list().ends(0, &[path, "has changed"]);
     }
+}
+
+#[test]
+fn trust_names_the_files_that_it_covers() {
+    let project = Project::with(&[]);
+    project.write("srv.py", "").write("app/__main__.py", "").write("notes.json", "");
+    let config = "mcp.a = { command = 'python3', args = ['-m', 'srv', 'notes.json'] }\n\
+        mcp.b = { command = 'python', args = ['app'] }\nmcp.c = { command = 'npx', args = ['c'] }";
+    let said = project
+        .config(config)
+        .run(&["trust"])
+        .ends(0, &["[mcp.a] \"srv.py\"\n", "[mcp.b] \"app/__main__.py\""]);
+    assert!(!said.stderr.contains("the code"), "{said:?}");
 }
 
 #[tokio::test]

@@ -88,19 +88,25 @@ impl Installer {
     /// Whether a pin's own source gives what is pinned. Its author then had that plugin, and is not
     /// guessing at a private repository that only this user can reach.
     pub async fn is_genuine(&self, pin: &Pin) -> bool {
-        let is_one_place = match (Source::from_pin(&pin.source), Source::from_pin(&pin.pinned)) {
-            // Only a marketplace can be read this way, and it chooses what it offers.
-            (Ok(Source::Entry(..)), _) => return true,
-            (Ok(Source::Git(source)), Ok(Source::Git(pinned))) => {
-                let ([url, _, folder], [pinned_url, _, pinned_folder]) =
-                    (source.parts(), pinned.parts());
-                (url, folder) == (pinned_url, pinned_folder)
+        let place = |source| match source {
+            Source::Entry(name, market) => {
+                Ok(Source::Git(marketplace::look_up(&name, &market, self.stage()?.path())?.place))
             }
-            (Ok(Source::Oci(source)), Ok(Source::Oci(pinned))) => {
-                (source.registry(), source.repository()) == (pinned.registry(), pinned.repository())
-            }
-            _ => pin.source == pin.pinned,
+            other => Ok(other),
         };
+        let is_one_place =
+            match (Source::from_pin(&pin.source).and_then(place), Source::from_pin(&pin.pinned)) {
+                (Ok(Source::Git(source)), Ok(Source::Git(pinned))) => {
+                    let ([url, _, folder], [pinned_url, _, pinned_folder]) =
+                        (source.parts(), pinned.parts());
+                    (url, folder) == (pinned_url, pinned_folder)
+                }
+                (Ok(Source::Oci(source)), Ok(Source::Oci(pinned))) => {
+                    (source.registry(), source.repository())
+                        == (pinned.registry(), pinned.repository())
+                }
+                _ => pin.source == pin.pinned,
+            };
         is_one_place && self.fetch_pinned(pin).await.is_ok()
     }
 

@@ -48,19 +48,22 @@ fn with_keys_marked<'a>(
 
 fn takes_a_key(flag: &str) -> bool {
     let marks = ["auth", "cred", "header", "key", "pass", "secret", "token"];
-    ["-H", "-k", "-p", "-t", "--pat", "Bearer"].contains(&flag)
+    ["-H", "-k", "--pat", "Bearer"].contains(&flag)
         || (flag.starts_with('-') && marks.iter().any(|mark| flag.to_lowercase().contains(mark)))
 }
 
 /// A name or a path as it is, a URL by its server, and anything else by its variables.
 pub fn word(text: &str) -> String {
     let is_word = |run: &str| {
-        let is_mixed = run.contains(|c: char| c.is_ascii_digit());
+        // A name may end in one digit, as `context7` does.
+        let is_mixed = run.chars().rev().skip(1).any(|c| c.is_ascii_digit());
         run.len() <= if is_mixed { LONGEST_MIXED } else { LONGEST_WORD }
             && run.chars().all(char::is_alphanumeric)
     };
     let is_plain = |piece| match piece {
-        Piece::Text(text) => text.split(['-', '_', '.', '/', '\\', '@', '~']).all(is_word),
+        Piece::Text(text) => {
+            text.replace("==", "@").split(['-', '_', '.', '/', '\\', '@', '~']).all(is_word)
+        }
         Piece::Variable { default, .. } => default.is_none(),
     };
     match pieces(text).into_iter().all(is_plain) {

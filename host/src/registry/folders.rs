@@ -12,7 +12,9 @@ use super::{
 };
 use crate::{
     config::PluginConfig,
-    grant::{self, Closures, Deny, DenyPattern, Folder, Grants, Intent, Reserved, Withheld},
+    grant::{
+        self, Closed, Closures, Deny, DenyPattern, Folder, Grants, Intent, Reserved, Withheld,
+    },
 };
 
 /// How many entries at the top of a granted folder are searched for closed links.
@@ -93,7 +95,14 @@ impl Resolver<'_> {
         if is_workspace && self.home.as_ref().is_some_and(|home| home.starts_with(&base)) {
             return Err(Withheld::HomeWorkspace(text.to_owned()).into());
         }
-        if is_workspace && self.closures.is_off_limits(&base) {
+        let is_closed_in_the_project = |project: PathBuf| {
+            base.starts_with(&project)
+                && self.closures.closed_below(&project, &base, Intent::Read) == Some(Closed::Denied)
+        };
+        if is_workspace
+            && (self.closures.is_off_limits(&base)
+                || self.builder.project_folder().is_ok_and(is_closed_in_the_project))
+        {
             return Err(Withheld::ClosedWorkspace(text.to_owned()).into());
         }
         let leaves_the_workspace = is_workspace && !path.starts_with(&base);

@@ -12,11 +12,13 @@ pub struct MemoryMeter {
     used: u64,
     /// To the guest a refusal is a failed `memory.grow`, and what it does next looks like any crash.
     pub refused: bool,
+    /// The same, since the guest last called the host.
+    pub just_refused: bool,
 }
 
 impl MemoryMeter {
     pub fn new(limit: u64) -> Self {
-        Self { limit, used: 0, refused: false }
+        Self { limit, used: 0, refused: false, just_refused: false }
     }
 
     pub fn used(&self) -> u64 {
@@ -34,7 +36,7 @@ impl MemoryMeter {
     ) -> bool {
         let bytes = desired.saturating_sub(current).saturating_mul(unit) as u64;
         if bytes > self.limit - self.used {
-            self.refused = true;
+            (self.refused, self.just_refused) = (true, true);
             return false;
         }
         if maximum.is_some_and(|maximum| desired > maximum) {

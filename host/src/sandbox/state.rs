@@ -97,9 +97,11 @@ impl State {
         Ok(self.wasi.as_mut().and_then(|wasi| wasi.open_files.take_failure()).map_or(Ok(()), Err))
     }
 
-    /// A guest that runs out of memory may close its files as it unwinds, half written.
-    fn spoil_drafts_if_out_of_memory(&self) {
-        if let Some(wasi) = self.wasi.as_ref().filter(|_| self.memory.refused) {
+    /// A guest that runs out of memory may close its open files as it unwinds, half written.
+    fn spoil_drafts_if_out_of_memory(&mut self) {
+        if std::mem::take(&mut self.memory.just_refused)
+            && let Some(wasi) = &self.wasi
+        {
             wasi.open_files.spoil_drafts();
         }
     }
@@ -246,10 +248,10 @@ impl CallHookHandler<State> for BetweenHostCalls {
         if matches!(event, CallHook::ReturningFromHost)
             && state.wasi.as_ref().is_some_and(|wasi| wasi.open_files.has_closed_drafts())
         {
-            state.spoil_drafts_if_out_of_memory();
             state.files().publish_closed().await?;
         }
         if matches!(event, CallHook::CallingHost) {
+            state.spoil_drafts_if_out_of_memory();
             let now = Instant::now();
             if now - *state.slice_started.get_or_insert(now) >= TIME_SLICE {
                 tokio::task::yield_now().await;

@@ -48,11 +48,14 @@ fn attempt(what: &str, #[default("")] a: &str, #[default("")] b: &str) -> Result
             fs::write(a, text + b)?;
         }
         "write-and-hang" | "create-and-hang" | "write-and-panic" => {
+            let _reader = File::open(a);
             let mut file =
                 if what == "create-and-hang" { File::create_new(a) } else { File::create(a) }?;
             file.write_all(b.as_bytes())?;
             assert_ne!(what, "write-and-panic");
-            // Looking at the file or its folder must not save it.
+            // None of this may save it.
+            assert!(File::create_new(a).is_err() && fs::create_dir(a).is_err());
+            fs::write(a, b)?;
             assert_eq!(
                 (fs::metadata(a)?.len(), fs::read_to_string(a)?),
                 (b.len() as u64, b.to_owned())
@@ -70,8 +73,14 @@ fn attempt(what: &str, #[default("")] a: &str, #[default("")] b: &str) -> Result
             large.try_reserve(1 << 30)?;
             std::hint::black_box(large);
         }
+        "run-out-and-write" => {
+            let mut large = Vec::<u8>::new();
+            assert!(large.try_reserve(1 << 30).is_err());
+            std::hint::black_box(large);
+            fs::write(a, b)?;
+        }
         "rewrite-while-open" => {
-            let held = File::open(a)?;
+            let held = File::options().read(true).write(true).open(a)?;
             fs::write(a, b)?;
             return Ok(std::io::read_to_string(held)?);
         }

@@ -116,6 +116,14 @@ impl Fingerprint {
         })
     }
 
+    /// A line that says what this covers, unless that is nothing.
+    pub(super) fn summary(&self) -> Option<String> {
+        let programs = self.programs.iter().flatten().map(|(name, _)| name.as_str());
+        let own = (!self.parts.is_empty()).then_some("the code that it has now");
+        let covered: Vec<_> = own.into_iter().chain(programs).collect();
+        (!covered.is_empty()).then(|| format!("{} {}", self.table, covered.join(", ")))
+    }
+
     pub(super) fn is_of_the_same(&self, other: &Self) -> bool {
         (&self.table, &self.place) == (&other.table, &other.place)
     }

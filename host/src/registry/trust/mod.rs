@@ -49,8 +49,12 @@ impl Builder {
         let _alone = self.lock_project(|| {})?;
         let terms = Terms::of(self, &self.found());
         let names = self.config.plugin.keys().chain(self.config.mcp.keys()).cloned().collect();
-        let code = self.fingerprints(&names);
-        let covered = code.iter().map(|code| format!("{} the code that it has now", code.table));
+        let mut code = self.fingerprints(&names);
+        let covered: Vec<_> = code.iter().filter_map(Fingerprint::summary).collect();
+        // What was trusted under another `--dir` stays so.
+        let mut elsewhere = Mark::read(self).unwrap_or_default().code;
+        elsewhere.retain(|old| !code.iter().any(|new| new.is_of_the_same(old)));
+        code.append(&mut elsewhere);
         let pins = self
             .in_project(LOCK_NAME)
             .and_then(|path| Lock::read(&path).ok())
@@ -58,6 +62,7 @@ impl Builder {
             .plugin;
         let sources = pins.values().map(|pin| mark::source_digest(&pin.source)).collect();
         let covered = covered
+            .into_iter()
             .chain(pins.keys().map(|name| format!("the source that {LOCK_NAME} has for `{name}`")));
         let lines = terms.beyond(&Mark::default().terms).into_iter().chain(covered).collect();
         Mark { terms, code, sources }.write(self)?;

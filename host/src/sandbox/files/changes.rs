@@ -82,6 +82,11 @@ impl Changes {
         self.drafts.iter().map(|open| &open.draft).find(|draft| draft.path() == place.absolute())
     }
 
+    /// The guest's own handle to the draft for `place`.
+    pub fn handle_at(&self, place: &Place) -> Option<Arc<File>> {
+        self.drafts.iter().find(|open| open.draft.path() == place.absolute())?.handle.upgrade()
+    }
+
     pub fn reveal(&mut self, is_chosen: impl Fn(&Draft) -> bool) -> io::Result<()> {
         let drafts = self.drafts.iter_mut().map(|open| &mut open.draft);
         drafts.filter(|draft| is_chosen(draft)).try_for_each(Draft::reveal)

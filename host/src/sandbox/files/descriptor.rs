@@ -45,7 +45,7 @@ macro_rules! inspect {
         async fn $name(&mut self, folder: Handle, flags: PathFlags, path: String) -> FsResult<$returned> {
             let path = self.locate(folder, path, follows(flags), Read).await?;
             self.on_disk(|disk| {
-                let place = disk.find(path)?.place;
+                let place = disk.resolve(path)?.place;
                 match disk.draft_at(&place, true)? {
                     Some(draft) => on(draft, async |wasi, draft| wasi.$of_draft(draft).await),
                     None => at(&place, async |wasi, root, path| wasi.$name(root, PathFlags::empty(), path).await),
@@ -78,7 +78,11 @@ impl HostDescriptor for Files<'_> {
     async fn readlink_at(&mut self, folder: Handle, path: String) -> FsResult<String> {
         let path = self.locate(folder, path, false, Read).await?;
         self.on_disk(|disk| {
-            at(&disk.find(path)?.place, async |wasi, root, path| wasi.readlink_at(root, path).await)
+            let place = disk.resolve(path)?.place;
+            if disk.changes.draft_at(&place).is_some() {
+                return Err(ErrorCode::Invalid.into());
+            }
+            at(&place, async |wasi, root, path| wasi.readlink_at(root, path).await)
         })
         .await
     }
@@ -131,14 +135,15 @@ impl HostDescriptor for Files<'_> {
         let follows = follows(follow) && !how.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE);
         let path = self.locate(folder, path, follows, if changes { Write } else { Read }).await?;
         self.make_room()?;
-        let held = self.open.files.clone();
+        let writable = self.open.files.iter().filter(|(_, is_writable)| *is_writable);
+        let held: Vec<_> = writable.map(|(file, _)| file.clone()).collect();
         let (opened, place) = self.on_disk(move |disk| disk.open(path, how, flags, &held)).await?;
         let (file, is_folder) = match &opened {
             Descriptor::File(file) => (Arc::downgrade(&file.file), false),
             Descriptor::Dir(folder) => (Arc::downgrade(&folder.dir), true),
         };
         let opened = self.wasi.table.push(opened)?;
-        self.open.files.push(file);
+        self.open.files.push((file, changes));
         self.open.folders.extend(is_folder.then_some((opened.rep(), place)));
         Ok(opened)
     }

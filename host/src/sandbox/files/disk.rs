@@ -47,21 +47,20 @@ impl Disk {
         ErrorCode::NotPermitted.into()
     }
 
-    /// Resolves a path, and lets the guest find there what it has written so far. Only a change to
-    /// the path publishes its draft, so a look at it does not cost the file its old text.
+    /// Resolves a path that is about to be changed, and publishes any draft for it first.
     pub fn find(&mut self, path: GuestPath) -> FsResult<Resolved> {
-        let changes = path.intent != Intent::Read;
         let mut found = self.resolve(path)?;
-        if self.changes.has_drafts() {
+        self.publish_at(&mut found)?;
+        Ok(found)
+    }
+
+    fn publish_at(&mut self, found: &mut Resolved) -> FsResult<()> {
+        if self.changes.draft_at(&found.place).is_some() {
             let path = found.place.absolute();
-            if changes {
-                self.changes.publish(|draft| draft.path() == path);
-            } else {
-                self.changes.reveal(|draft| draft.path() == path)?;
-            }
+            self.changes.publish(|draft| draft.path() == path);
             found.kind = found.place.kind()?;
         }
-        Ok(found)
+        Ok(())
     }
 
     /// A handle to read the draft for `place` with, if there is one.
@@ -72,7 +71,7 @@ impl Disk {
         }))
     }
 
-    /// `held` is all that the guest has open already.
+    /// `held` is all that the guest has open to write.
     pub fn open(
         &mut self,
         path: GuestPath,
@@ -80,10 +79,29 @@ impl Disk {
         flags: DescriptorFlags,
         held: &[Weak<fs::File>],
     ) -> FsResult<(Descriptor, Place)> {
-        let Resolved { place, kind, names_a_folder } = self.find(path)?;
-        if let Some(draft) = self.draft_at(&place, false)?.filter(|_| how == OpenFlags::empty()) {
-            return Ok((draft, place));
+        let intent = path.intent;
+        let mut found = self.resolve(path)?;
+        let is_rewritten = how | OpenFlags::CREATE == OpenFlags::CREATE | OpenFlags::TRUNCATE;
+        if let Some(draft) = self.draft_at(&found.place, false)? {
+            if how.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE) {
+                return Err(ErrorCode::Exist.into());
+            } else if how.contains(OpenFlags::DIRECTORY) {
+                return Err(ErrorCode::NotDirectory.into());
+            } else if intent == Intent::Read {
+                return Ok((draft, found.place));
+            } else if let Some(shared) = self.changes.handle_at(&found.place) {
+                // Both of the guest's handles write one draft, which is published when both are closed.
+                if how.contains(OpenFlags::TRUNCATE) {
+                    shared.set_len(0)?;
+                }
+                let mut file =
+                    File::new(shared.try_clone()?, FsPerms::ReadWrite, OpenMode::all(), false);
+                file.file = shared;
+                return Ok((Descriptor::File(file), found.place));
+            }
+            self.publish_at(&mut found)?;
         }
+        let Resolved { place, kind, names_a_folder } = found;
         let is_new = kind.is_none() && how.contains(OpenFlags::CREATE);
         if is_new && names_a_folder {
             return Err(ErrorCode::IsDirectory.into());
@@ -95,13 +113,14 @@ impl Disk {
             return Err(self.refuse(Refusal::SpecialFile));
         }
 
-        let is_rewritten = how | OpenFlags::CREATE == OpenFlags::CREATE | OpenFlags::TRUNCATE;
         if is_rewritten && (is_new || kind.is_some_and(|kind| kind.is_file())) {
             // Opening it first keeps a read-only file as it is.
             let open = || place.root.dir.open_with(place.path(), OpenOptions::new().write(true));
             let old = (!is_new).then(open).transpose()?.map(cap_std::fs::File::into_std);
-            // A draft would cut the guest's other handles off from the file.
-            if !old.as_ref().is_some_and(|old| is_among(old, held)) {
+            // A draft would cut such a handle off from the file, and lose what is written through it.
+            if !old.as_ref().is_some_and(|old| {
+                held.iter().filter_map(Weak::upgrade).any(|file| draft::is_same(old, &file))
+            }) {
                 return Ok((self.start_draft(&place, old.as_ref(), flags)?, place));
             }
         }
@@ -158,7 +177,10 @@ impl Disk {
     }
 
     pub fn create_folder(&mut self, path: GuestPath) -> FsResult<()> {
-        let Resolved { place, .. } = self.find(path)?;
+        let Resolved { place, .. } = self.resolve(path)?;
+        if self.changes.draft_at(&place).is_some() {
+            return Err(ErrorCode::Exist.into());
+        }
         self.charge_for_entry()?;
         Ok(place.root.dir.create_dir(place.path())?)
     }
@@ -167,7 +189,10 @@ impl Disk {
         if path.path.ends_with("/.") {
             return Err(ErrorCode::Invalid.into());
         }
-        let Resolved { place, .. } = self.find(path)?;
+        let Resolved { place, .. } = self.resolve(path)?;
+        if self.changes.draft_at(&place).is_some() {
+            return Err(ErrorCode::NotDirectory.into());
+        }
         self.changes.publish_under(&place);
         Ok(place.root.dir.remove_dir(place.path())?)
     }
@@ -226,17 +251,4 @@ impl Disk {
     fn charge_for_entry(&self) -> FsResult<()> {
         if self.ledger.may_write(ENTRY_BYTES) { Ok(()) } else { Err(ErrorCode::Quota.into()) }
     }
-}
-
-#[cfg(unix)]
-fn is_among(file: &fs::File, held: &[Weak<fs::File>]) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    let identity = |file: &fs::File| file.metadata().ok().map(|found| (found.dev(), found.ino()));
-    held.iter().filter_map(Weak::upgrade).any(|other| identity(&other) == identity(file))
-}
-
-/// Windows refuses to replace a file that is open, so there the call fails instead.
-#[cfg(not(unix))]
-fn is_among(_: &fs::File, _: &[Weak<fs::File>]) -> bool {
-    false
 }

@@ -53,7 +53,7 @@ impl Draft {
         self.file.try_clone()
     }
 
-    /// Gives a new file its name, so that the guest can find it. It is still removed if it is not finished.
+    /// Gives a new file its name, so that a listing has it. It is still removed if it is not finished.
     pub fn reveal(&mut self) -> io::Result<()> {
         if self.replaces { Ok(()) } else { self.move_into_place() }
     }
@@ -77,10 +77,26 @@ impl Draft {
 
 impl Drop for Draft {
     fn drop(&mut self) {
-        if let Some(name) = &self.name {
-            _ = self.target.root.dir.remove_file(name);
+        let (Some(name), dir) = (&self.name, &self.target.root.dir) else { return };
+        // Someone else may have saved a file under that name meanwhile.
+        let is_ours = |found: cap_std::fs::File| is_same(&found.into_std(), &self.file);
+        if !cfg!(unix) || *name != self.target.relative || dir.open(name).is_ok_and(is_ours) {
+            _ = dir.remove_file(name);
         }
     }
+}
+
+#[cfg(unix)]
+pub fn is_same(one: &File, other: &File) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let identity = |file: &File| file.metadata().ok().map(|found| (found.dev(), found.ino()));
+    identity(one) == identity(other)
+}
+
+/// Windows has no stable way to tell.
+#[cfg(not(unix))]
+pub fn is_same(_: &File, _: &File) -> bool {
+    false
 }
 
 /// Gives `new` the mode of `old`, and as much of its owner, group and attributes as this user may.

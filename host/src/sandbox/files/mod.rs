@@ -60,7 +60,8 @@ impl HasData for HasFiles {
 #[derive(Default)]
 pub struct OpenFiles {
     /// A stream keeps its file open after the descriptor is dropped, so these watch the files themselves.
-    files: Vec<Weak<File>>,
+    /// Each comes with whether it was opened to write.
+    files: Vec<(Weak<File>, bool)>,
     /// Where each open folder is, by the guest's handle to it.
     folders: HashMap<u32, Place>,
     /// The folder of each listing, which holds all of that folder's names in memory.
@@ -219,7 +220,7 @@ impl Files<'_> {
     }
 
     fn make_room(&mut self) -> FsResult<()> {
-        self.open.files.retain(|file| file.strong_count() > 0);
+        self.open.files.retain(|(file, _)| file.strong_count() > 0);
         if self.open.files.len() >= MAX_OPEN || self.open.listings.len() >= MAX_OPEN {
             return Err(self.refuse(Refusal::OpenFiles(MAX_OPEN)));
         }
