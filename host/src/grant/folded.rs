@@ -25,7 +25,7 @@ pub fn fold(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();
     }
-    let is_skipped = |c: &char| matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}');
+    let is_skipped = |&c: &char| matches!(u32::from(c), 0x200c..=0x200f | 0x202a..=0x202e | 0x206a..=0x206f | 0xfeff);
     // The round trip through capitals turns `ß` into `ss` and `ﬁ` into `fi`, as APFS does.
     let letters = text.chars().filter(|c| !is_skipped(c)).flat_map(char::to_lowercase);
     letters.flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfd().collect()

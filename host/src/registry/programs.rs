@@ -1,6 +1,9 @@
 //! The files of a project that an MCP server's command runs. What those load in turn cannot be known.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use super::{Builder, paths::Trail, servers::folder_named};
 use crate::{
@@ -43,42 +46,36 @@ pub fn programs(builder: &Builder, root: &Path, declaration: &Declaration) -> Ve
         let path = path_of(name).filter(|path| path.components().count() > 1)?;
         Some(Program { path: root.join(path), name: name.clone() })
     });
-    let program =
-        declaration.command.as_deref().and_then(|command| Path::new(command).file_stem()?.to_str());
-    let is_interpreter =
-        program.is_some_and(|name| INTERPRETERS.contains(&name.trim_end_matches(char::is_numeric)));
+    let scripts = scripts(declaration, |word| Some(folder.join(path_of(word)?)));
+    command.chain(scripts).filter(|program| is_a_file_in(&project, &program.path)).collect()
+}
+
+/// The scripts that the arguments may name, whether or not they exist.
+fn scripts(declaration: &Declaration, path_of: impl Fn(&str) -> Option<PathBuf>) -> Vec<Program> {
+    let command = Path::new(declaration.command.as_deref().unwrap_or_default());
+    let program = command.file_stem().unwrap_or_default().to_string_lossy();
+    let is_interpreter = INTERPRETERS.contains(&program.trim_end_matches(char::is_numeric));
     let operand = declaration.args.iter().find(|text| is_interpreter && !text.starts_with('-'));
-    // A word may be a whole command, as after `sh -c`.
-    let words = declaration.args.iter().flat_map(|text| {
-        [text.as_str()].into_iter().chain(text.split(' ').filter(move |word| word != text))
-    });
-    let scripts = words.filter_map(|name| Some((name, folder.join(path_of(name)?)))).flat_map(
-        |(name, path)| {
-            let is_operand = operand.is_some_and(|operand| operand == name);
-            let is_script = is_operand
-                || SCRIPTS.iter().any(|kind| has_extension(&path, kind))
-                || is_executable(&path);
-            // Python and Node.js find these from a module's or a folder's name.
-            let implied =
-                [".py", ".js", "/__main__.py", "/index.js"].into_iter().filter(move |_| is_operand);
-            implied.chain(is_script.then_some("")).map(move |ending| {
-                let mut path = path.clone();
-                path.as_mut_os_string().push(ending);
-                Program { path, name: format!("{name}{ending}") }
-            })
-        },
-    );
-    let is_in_the_project = |path: &Path| {
-        let trail = Trail::of(path).ok().filter(|_| path.is_file());
-        trail.is_some_and(|trail| {
-            trail
-                .turns
-                .iter()
-                .chain([&trail.end])
-                .any(|step| step.starts_with(&project) && *step != project)
-        })
+
+    let mut names = BTreeSet::new();
+    // Python and Node.js find these from a module's or a folder's name.
+    for ending in ["", ".py", ".js", "/__main__.py", "/index.js"] {
+        names.extend(operand.map(|operand| format!("{operand}{ending}")));
+    }
+    // An argument may be a whole command, as after `sh -c`.
+    let words = declaration.args.iter().flat_map(|text| text.split(' ').chain([text.as_str()]));
+    let is_script = |path: PathBuf| {
+        SCRIPTS.iter().any(|kind| has_extension(&path, kind)) || is_executable(&path)
     };
-    command.chain(scripts).filter(|program| is_in_the_project(&program.path)).collect()
+    names.extend(words.filter(|word| path_of(word).is_some_and(is_script)).map(str::to_owned));
+    names.into_iter().filter_map(|name| Some(Program { path: path_of(&name)?, name })).collect()
+}
+
+/// Whether the project holds this file, or a link on the way to it.
+fn is_a_file_in(project: &Path, path: &Path) -> bool {
+    let is_inside = |step: &PathBuf| step.starts_with(project) && step != project;
+    let trail = path.is_file().then(|| Trail::of(path).ok()).flatten();
+    trail.is_some_and(|trail| is_inside(&trail.end) || trail.turns.iter().any(is_inside))
 }
 
 fn is_executable(path: &Path) -> bool {

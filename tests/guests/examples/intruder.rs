@@ -55,7 +55,7 @@ fn attempt(what: &str, #[default("")] a: &str, #[default("")] b: &str) -> Result
             assert_ne!(what, "write-and-panic");
             // None of this may save it.
             assert!(File::create_new(a).is_err() && fs::create_dir(a).is_err());
-            fs::write(a, b)?;
+            (0..100).try_for_each(|_| fs::write(a, b))?;
             assert_eq!(
                 (fs::metadata(a)?.len(), fs::read_to_string(a)?),
                 (b.len() as u64, b.to_owned())

@@ -3,6 +3,7 @@
 //! it gives rights to (`code`).
 
 mod code;
+mod limit;
 mod mark;
 mod outside;
 #[cfg(feature = "cli")]

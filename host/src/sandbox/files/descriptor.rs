@@ -143,6 +143,8 @@ impl HostDescriptor for Files<'_> {
             Descriptor::Dir(folder) => (Arc::downgrade(&folder.dir), true),
         };
         let opened = self.wasi.table.push(opened)?;
+        // Handles to one draft share a file.
+        self.open.files.retain(|(earlier, _)| !earlier.ptr_eq(&file));
         self.open.files.push((file, changes));
         self.open.folders.extend(is_folder.then_some((opened.rep(), place)));
         Ok(opened)

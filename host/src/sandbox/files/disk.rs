@@ -50,17 +50,12 @@ impl Disk {
     /// Resolves a path that is about to be changed, and publishes any draft for it first.
     pub fn find(&mut self, path: GuestPath) -> FsResult<Resolved> {
         let mut found = self.resolve(path)?;
-        self.publish_at(&mut found)?;
-        Ok(found)
-    }
-
-    fn publish_at(&mut self, found: &mut Resolved) -> FsResult<()> {
         if self.changes.draft_at(&found.place).is_some() {
             let path = found.place.absolute();
             self.changes.publish(|draft| draft.path() == path);
             found.kind = found.place.kind()?;
         }
-        Ok(())
+        Ok(found)
     }
 
     /// A handle to read the draft for `place` with, if there is one.
@@ -79,29 +74,13 @@ impl Disk {
         flags: DescriptorFlags,
         held: &[Weak<fs::File>],
     ) -> FsResult<(Descriptor, Place)> {
+        // A write that ends in the background can close a draft between two calls of the host.
+        self.changes.publish_closed();
         let intent = path.intent;
-        let mut found = self.resolve(path)?;
-        let is_rewritten = how | OpenFlags::CREATE == OpenFlags::CREATE | OpenFlags::TRUNCATE;
-        if let Some(draft) = self.draft_at(&found.place, false)? {
-            if how.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE) {
-                return Err(ErrorCode::Exist.into());
-            } else if how.contains(OpenFlags::DIRECTORY) {
-                return Err(ErrorCode::NotDirectory.into());
-            } else if intent == Intent::Read {
-                return Ok((draft, found.place));
-            } else if let Some(shared) = self.changes.handle_at(&found.place) {
-                // Both of the guest's handles write one draft, which is published when both are closed.
-                if how.contains(OpenFlags::TRUNCATE) {
-                    shared.set_len(0)?;
-                }
-                let mut file =
-                    File::new(shared.try_clone()?, FsPerms::ReadWrite, OpenMode::all(), false);
-                file.file = shared;
-                return Ok((Descriptor::File(file), found.place));
-            }
-            self.publish_at(&mut found)?;
+        let Resolved { place, kind, names_a_folder } = self.resolve(path)?;
+        if let Some(draft) = self.reopen_draft(&place, intent, how)? {
+            return Ok((draft, place));
         }
-        let Resolved { place, kind, names_a_folder } = found;
         let is_new = kind.is_none() && how.contains(OpenFlags::CREATE);
         if is_new && names_a_folder {
             return Err(ErrorCode::IsDirectory.into());
@@ -113,14 +92,14 @@ impl Disk {
             return Err(self.refuse(Refusal::SpecialFile));
         }
 
+        let is_rewritten = how | OpenFlags::CREATE == OpenFlags::CREATE | OpenFlags::TRUNCATE;
         if is_rewritten && (is_new || kind.is_some_and(|kind| kind.is_file())) {
             // Opening it first keeps a read-only file as it is.
             let open = || place.root.dir.open_with(place.path(), OpenOptions::new().write(true));
             let old = (!is_new).then(open).transpose()?.map(cap_std::fs::File::into_std);
-            // A draft would cut such a handle off from the file, and lose what is written through it.
-            if !old.as_ref().is_some_and(|old| {
-                held.iter().filter_map(Weak::upgrade).any(|file| draft::is_same(old, &file))
-            }) {
+            // A draft would cut a held handle off from the file, and lose what is written through it.
+            let mut held = held.iter().filter_map(Weak::upgrade);
+            if !old.as_ref().is_some_and(|old| held.any(|file| draft::is_same(old, &file))) {
                 return Ok((self.start_draft(&place, old.as_ref(), flags)?, place));
             }
         }
@@ -142,6 +121,29 @@ impl Disk {
             }
         }
         Ok((opened, place))
+    }
+
+    /// Another handle to the draft for `place`, if it has one. The draft is published once all
+    /// the handles that can write it are closed.
+    fn reopen_draft(
+        &self,
+        place: &Place,
+        intent: Intent,
+        how: OpenFlags,
+    ) -> FsResult<Option<Descriptor>> {
+        let Some(shared) = self.changes.handle_at(place) else { return Ok(None) };
+        if how.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE) {
+            return Err(ErrorCode::Exist.into());
+        } else if how.contains(OpenFlags::DIRECTORY) {
+            return Err(ErrorCode::NotDirectory.into());
+        } else if intent == Intent::Read {
+            return self.draft_at(place, false);
+        } else if how.contains(OpenFlags::TRUNCATE) {
+            shared.set_len(0)?;
+        }
+        let mut file = File::new(shared.try_clone()?, FsPerms::ReadWrite, OpenMode::all(), false);
+        file.file = shared;
+        Ok(Some(Descriptor::File(file)))
     }
 
     fn start_draft(
