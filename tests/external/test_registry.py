@@ -59,11 +59,16 @@ def test_a_component_has_the_wasm_layout_and_stays_pinned(project, registry, tmp
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "second"))
     project.run("fetch")
     assert project.call("text.stats", text="two words")["structuredContent"]["words"] == 2
+    lock = (project.folder / "toolcrib.lock").read_text()
+    assert "updated" in project.run("update").stderr
+    project.write("toolcrib.lock", lock)
 
     (blob,) = (tmp_path / "store").glob(f"**/blobs/sha256/*/{digest}/data")
     blob.write_bytes(blob.read_bytes()[:-1] + b"\xff")
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "third"))
     assert "digest" in project.run("fetch", status=2).stderr
+    assert "toolcrib trust" in project.run("update", status=2).stderr
+    project.run("trust")
     project.run("update")
     assert "text.stats" not in project.run("list").stdout
 
