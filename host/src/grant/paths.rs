@@ -1,6 +1,6 @@
 //! Whether a guest may use a path.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use super::{
     Closed, Deny, Folder, Grants, Refusal, Reserved,
@@ -32,9 +32,12 @@ impl Closures {
 
     /// Why `path` is closed to a grant of `folder`. The folder itself, and those above it, are open.
     pub fn closed_below(&self, folder: &Path, path: &Path, intent: Intent) -> Option<Closed> {
-        let names = fold_path(path);
-        let open =
-            folder.components().filter(|part| matches!(part, std::path::Component::Normal(_)));
+        self.first_closed(folder, &fold_path(path), intent)
+    }
+
+    /// The same, for a path that is folded already.
+    fn first_closed(&self, folder: &Path, names: &[String], intent: Intent) -> Option<Closed> {
+        let open = folder.components().filter(|part| matches!(part, Component::Normal(_)));
         (open.count()..names.len()).find_map(|last| self.closed(&names[..=last], intent))
     }
 
@@ -76,7 +79,7 @@ impl Grants {
         let names = fold_path(path);
         match self.closures.reserved.iter().find(|reserved| reserved.forbids(&names, intent)) {
             Some(reserved) => Err(Refusal::Reserved(reserved.what)),
-            None => self.permit_names(path, intent),
+            None => self.permit_names(path, &names, intent),
         }
     }
 
@@ -86,15 +89,17 @@ impl Grants {
         if self.folders.iter().any(|folder| folder.spelled != folder.path && names_it(folder)) {
             return Ok(());
         }
-        self.permit_names(path, intent)
+        self.permit_names(path, &fold_path(path), intent)
     }
 
     /// A path is closed if it is closed in each folder that holds it.
-    fn permit_names(&self, path: &Path, intent: Intent) -> Result<(), Refusal> {
+    fn permit_names(&self, path: &Path, names: &[String], intent: Intent) -> Result<(), Refusal> {
         let mut closed = None;
         for folder in self.folders_with(path, intent) {
-            let mut spellings = folder.other_spellings(path).chain([path.to_owned()]);
-            match spellings.find_map(|path| self.closures.closed_below(&folder.path, &path, intent))
+            let through_a_link = folder
+                .other_spellings(path)
+                .find_map(|path| self.closures.closed_below(&folder.path, &path, intent));
+            match through_a_link.or_else(|| self.closures.first_closed(&folder.path, names, intent))
             {
                 Some(why) => closed = closed.or(Some((folder, why))),
                 None => return Ok(()),

@@ -2,14 +2,14 @@
 
 use std::{
     io::{self, Read},
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use cap_std::{ambient_authority, fs::Dir};
 
 use super::Skill;
 use crate::{
-    files::{has_extension, is_hidden},
+    files::{apply_parents, has_extension, is_hidden},
     grant,
 };
 
@@ -82,13 +82,7 @@ impl Skill {
     /// Where `path` really is, from the plugin's folder, if it is something to give out.
     fn inside(&self, path: &Path) -> Option<PathBuf> {
         // By its text first, so that nothing outside the plugin is so much as looked at.
-        let mut plain = PathBuf::new();
-        for part in path.components() {
-            match part {
-                Component::ParentDir => _ = plain.pop(),
-                other => plain.push(other),
-            }
-        }
+        let plain = apply_parents(path);
         let real =
             dunce::canonicalize(Some(plain).filter(|plain| plain.starts_with(&self.root))?).ok()?;
         // The skill itself may lie under a hidden folder, such as `.github`.

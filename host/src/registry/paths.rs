@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::Builder;
+use crate::files::apply_parents;
 
 const MAX_LINKS: usize = 40;
 const WORKSPACE: &str = "${workspace}";
@@ -57,14 +58,7 @@ impl Trail {
 
 /// The absolute path that the text of `path` gives, with no link followed.
 pub fn without_dots(path: &Path) -> io::Result<PathBuf> {
-    let mut plain = PathBuf::new();
-    for part in path::absolute(Path::new(".").join(path))?.components() {
-        match part {
-            Component::ParentDir => _ = plain.pop(),
-            other => plain.push(other),
-        }
-    }
-    Ok(plain)
+    Ok(apply_parents(&path::absolute(Path::new(".").join(path))?))
 }
 
 /// A path of the config: the folder that it starts at, and the rest.

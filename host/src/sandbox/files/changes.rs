@@ -79,12 +79,16 @@ impl Changes {
     }
 
     pub fn draft_at(&self, place: &Place) -> Option<&Draft> {
-        self.drafts.iter().map(|open| &open.draft).find(|draft| draft.path() == place.absolute())
+        self.open_at(place).map(|open| &open.draft)
     }
 
     /// The guest's own handle to the draft for `place`.
     pub fn handle_at(&self, place: &Place) -> Option<Arc<File>> {
-        self.drafts.iter().find(|open| open.draft.path() == place.absolute())?.handle.upgrade()
+        self.open_at(place)?.handle.upgrade()
+    }
+
+    fn open_at(&self, place: &Place) -> Option<&OpenDraft> {
+        self.drafts.iter().find(|open| open.draft.path() == place.absolute())
     }
 
     pub fn reveal(&mut self, is_chosen: impl Fn(&Draft) -> bool) -> io::Result<()> {
