@@ -1,4 +1,4 @@
-//! What a plugin can reach, opened once at load, and what one call has done with it.
+//! The resources that a plugin may access, opened once at load, and the per-call record of their use.
 
 use std::{
     collections::BTreeMap,
@@ -19,13 +19,13 @@ use crate::{
 
 const MAX_REFUSALS: usize = 8;
 
-/// The default is no access at all, which is what `describe` runs with.
+/// The resources granted to a plugin. The default grants nothing, and is used to run `describe`.
 #[derive(Default)]
 pub struct Access {
     pub grants: Grants,
     pub preopens: Preopens,
     pub env: Vec<(String, String)>,
-    /// A JSON object, once the plugin is loaded.
+    /// The plugin's settings as a JSON object. Empty during `describe`.
     pub settings: String,
     pub functions: Arc<BTreeMap<String, HostFunction>>,
     pub clients: Arc<Clients>,
@@ -43,18 +43,19 @@ impl Access {
     }
 }
 
-/// The account of the call under way. Streams and requests hold it too, and a lasting instance's
-/// streams outlive their call, so it belongs to the instance and is reset for each call.
+/// Tracks the current call's refusals and bytes written. Streams and requests share the ledger, and
+/// a stateful instance's streams outlive their call, so it belongs to the instance and is reset for
+/// each call.
 #[derive(Default)]
-pub struct Ledger {
+pub struct CallLedger {
     refusals: Mutex<Vec<Refusal>>,
     write_limit: AtomicU64,
     written: AtomicU64,
-    /// Stops the requests that are still under way when the call ends.
+    /// Cancelled when the call ends, to abort HTTP requests that are still in flight.
     ended: Mutex<CancellationToken>,
 }
 
-impl Ledger {
+impl CallLedger {
     pub fn begin_call(&self, write_limit: u64) {
         self.write_limit.store(write_limit, Ordering::Relaxed);
         self.written.store(0, Ordering::Relaxed);
@@ -76,8 +77,8 @@ impl Ledger {
         }
     }
 
-    /// Counts `bytes` as written, unless that would pass the limit.
-    pub fn may_write(&self, bytes: u64) -> bool {
+    /// Counts `bytes` against the write limit. If they do not fit, records a refusal and returns false.
+    pub fn try_charge_write(&self, bytes: u64) -> bool {
         let limit = self.write_limit.load(Ordering::Relaxed);
         let add = |written: u64| written.checked_add(bytes).filter(|&total| total <= limit);
         let fits = self.written.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok();

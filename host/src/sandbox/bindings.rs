@@ -1,4 +1,4 @@
-//! The code generated from `wit/`, and the conversion of a guest's answer to our own types.
+//! The bindings generated from `wit/`, and conversions from a guest's results to the host's types.
 
 use serde_json::value::RawValue;
 
@@ -39,7 +39,8 @@ impl From<toolkit::Error> for Failure {
 }
 
 fn checked_json(mut text: String) -> serde_json::Result<Box<RawValue>> {
-    // In valid JSON a line break is white space, and it would split a message of one line.
+    // In valid JSON a raw line break is only white space. Remove it, since it would split a
+    // newline-delimited message.
     if text.contains(['\n', '\r']) {
         text = serde_json::from_str::<&RawValue>(&text)?.get().replace(['\n', '\r'], " ");
     }

@@ -1,7 +1,8 @@
-//! Compiled code and manifests on disk, keyed by a component's content and the engine.
+//! The on-disk cache of compiled code and manifests, keyed by component digest and engine.
 //!
-//! An entry is two files. `KEY.json` starts with its own checksum and holds that of `KEY.cwasm`,
-//! so damage to either, or halves written by different processes, read as a miss.
+//! An entry is two files. `KEY.json` starts with its own checksum and contains the checksum of
+//! `KEY.cwasm`. A corrupt file, or a mismatched pair written by different processes, is a cache
+//! miss.
 
 use std::{
     fs::{self, File},
@@ -16,13 +17,15 @@ use serde::{Deserialize, Serialize};
 use super::manifest::Manifest;
 use crate::files;
 
-/// Raise this when [`Record`] changes, or a check that a cached manifest has passed.
+/// Increment this when [`CacheRecord`] or the validation of manifests changes, so that old entries
+/// become cache misses.
 const FORMAT: u32 = 4;
-/// The one folder that is used inside the folder that the user names.
+/// The only subfolder that the cache uses inside the folder that the user configures.
 pub const FOLDER: &str = "compiled";
 const MAX_BYTES: u64 = 2 << 30;
-/// A shorter file is hashed as fast as a note of its digest is read.
-const WORTH_A_NOTE: u64 = 32 << 10;
+/// Digests are cached only for files larger than this. Hashing a smaller file is as fast as reading
+/// a cached digest.
+const DIGEST_CACHE_THRESHOLD: u64 = 32 << 10;
 
 /// A cache that cannot be used. Plugins still load, but are compiled each time.
 #[derive(Debug, thiserror::Error)]
@@ -32,48 +35,49 @@ pub struct CacheError {
     cause: io::Error,
 }
 
-pub struct Cache {
+pub struct CompileCache {
     folder: PathBuf,
     engine: [u8; 32],
 }
 
 #[derive(Serialize, Deserialize)]
-struct Record<M> {
+struct CacheRecord<M> {
     code: String,
     manifest: M,
 }
 
-impl Cache {
+impl CompileCache {
     pub fn open(parent: &Path, engine: u64) -> Result<Self, CacheError> {
         let folder = parent.join(FOLDER);
         let engine =
             blake3::hash(format!("{FORMAT} {} {engine}", env!("CARGO_PKG_VERSION")).as_bytes());
         let cache = Self { folder, engine: engine.into() };
-        // Whoever can write to the folder can run native code as this user.
+        // The folder must be private: anyone who can write to it can run native code as this user.
         files::create_private_folder(&cache.folder).map_err(|cause| cache.error(cause))?;
         Ok(cache)
     }
 
-    /// The digest of a file. That of a large one is remembered for as long as the file is unchanged.
+    /// The digest of `file`, computed by `hash`. A large file's digest is cached until the file
+    /// changes.
     pub fn digest<E>(
         &self,
         file: &Path,
         hash: impl FnOnce() -> Result<Hash, E>,
     ) -> Result<Hash, E> {
-        let stamp =
-            files::stamp(file).filter(|stamp| stamp.length > WORTH_A_NOTE && stamp.is_settled());
+        let stamp = files::stamp(file)
+            .filter(|stamp| stamp.length > DIGEST_CACHE_THRESHOLD && stamp.is_settled());
         let Some(stamp) = stamp else { return hash() };
         let key = blake3::keyed_hash(&self.engine, format!("{stamp:?}").as_bytes());
-        let note = self.folder.join(format!("{key}.digest"));
+        let digest_file = self.folder.join(format!("{key}.digest"));
         let text = |digest: &Hash| format!("{digest} {}", self.checksum(digest, key.as_bytes()));
-        let noted = fs::read_to_string(&note).ok().and_then(|noted| {
-            noted.split(' ').next()?.parse().ok().filter(|digest| text(digest) == noted)
+        let cached = fs::read_to_string(&digest_file).ok().and_then(|cached| {
+            cached.split(' ').next()?.parse().ok().filter(|digest| text(digest) == cached)
         });
-        noted.map(Ok).unwrap_or_else(|| {
+        cached.map(Ok).unwrap_or_else(|| {
             let digest = hash()?;
             if files::stamp(file) == Some(stamp) {
-                // Without the note, the file is hashed again.
-                _ = files::replace(&note, text(&digest).as_bytes());
+                // If this write fails, the file is just hashed again next time.
+                _ = files::replace(&digest_file, text(&digest).as_bytes());
             }
             Ok(digest)
         })
@@ -83,13 +87,13 @@ impl Cache {
         self.record(component).map(|record| record.manifest)
     }
 
-    /// The file of a component's compiled code, if every byte of it is as it was written.
+    /// The path of a component's compiled code, if the file's content matches its recorded checksum.
     pub fn verified_code(&self, component: &Hash) -> Option<PathBuf> {
         let record = self.record::<serde::de::IgnoredAny>(component)?;
         let [record_path, path] = self.paths(component);
         let digest = blake3::Hasher::new().update_reader(File::open(&path).ok()?).ok()?.finalize();
         for used in [&record_path, &path] {
-            // Only the order of eviction depends on this.
+            // Mark the file as recently used. A failure affects only the order of eviction.
             _ = File::open(used).and_then(|file| file.set_modified(SystemTime::now()));
         }
         (digest.to_hex().as_str() == record.code).then_some(path)
@@ -103,8 +107,10 @@ impl Cache {
     ) -> Result<(), CacheError> {
         let [record_path, code_path] = self.paths(component);
         let write = || {
-            let record =
-                serde_json::to_vec(&Record { code: blake3::hash(code).to_string(), manifest })?;
+            let record = serde_json::to_vec(&CacheRecord {
+                code: blake3::hash(code).to_string(),
+                manifest,
+            })?;
             files::replace(&code_path, code)?;
             files::replace(
                 &record_path,
@@ -114,12 +120,12 @@ impl Cache {
         write().map_err(|cause| self.error(cause))
     }
 
-    /// Removes the files that were used longest ago, until the rest are within the bound.
+    /// Evicts the least recently used files until the cache fits in [`MAX_BYTES`].
     pub fn trim(&self) {
         trim(&self.folder, MAX_BYTES);
     }
 
-    fn record<M: for<'de> Deserialize<'de>>(&self, component: &Hash) -> Option<Record<M>> {
+    fn record<M: for<'de> Deserialize<'de>>(&self, component: &Hash) -> Option<CacheRecord<M>> {
         let [path, _] = self.paths(component);
         let bytes = fs::read(path).ok()?;
         let (checksum, json) = bytes.split_at_checked(blake3::OUT_LEN * 2)?;
@@ -145,7 +151,7 @@ impl Cache {
     }
 }
 
-/// Other processes may be doing the same, so a file that cannot be read or removed is passed over.
+/// Other processes may be trimming too, so a file that cannot be read or removed is skipped.
 fn trim(folder: &Path, max_bytes: u64) {
     let describe = |entry: fs::DirEntry| {
         let metadata = entry.metadata().ok()?;
@@ -170,7 +176,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn trimming_keeps_what_was_used_last() {
+    fn trimming_keeps_the_most_recently_used_files() {
         let folder = tempfile::tempdir().unwrap();
         for (name, age) in [("old", 30), ("new", 10), ("middle", 20)] {
             let file = File::create(folder.path().join(name)).unwrap();
@@ -185,9 +191,10 @@ mod tests {
     }
 
     #[test]
-    fn another_engine_misses() {
+    fn an_entry_from_another_engine_is_a_cache_miss() {
         let folder = tempfile::tempdir().unwrap();
-        let [ours, theirs] = [1, 2].map(|engine| Cache::open(folder.path(), engine).unwrap());
+        let [ours, theirs] =
+            [1, 2].map(|engine| CompileCache::open(folder.path(), engine).unwrap());
         let manifest = serde_json::from_str(
             r#"{"version": "1", "description": "", "tools": [], "needs": [], "skipped": [], "stateful": false}"#,
         );

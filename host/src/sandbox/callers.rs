@@ -1,4 +1,4 @@
-//! The lasting instances of a plugin that keeps state, one for each caller.
+//! The long-lived instances of a stateful plugin, one for each caller.
 
 use std::{
     collections::HashMap,
@@ -14,21 +14,21 @@ use tokio::{
 use crate::tool::{Caller, Failure};
 
 const MAX_CALLERS: usize = 256;
-const IDLE: Duration = Duration::from_secs(15 * 60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
-type Seats<T> = HashMap<Caller, Arc<Mutex<Seat<T>>>>;
+type InstanceCells<T> = HashMap<Caller, Arc<Mutex<InstanceCell<T>>>>;
 
-pub struct Callers<T> {
-    seats: Arc<parking_lot::Mutex<Seats<T>>>,
+pub struct CallerInstances<T> {
+    cells: Arc<parking_lot::Mutex<InstanceCells<T>>>,
     sweeper: Once,
 }
 
-/// Where one caller's instance rests between calls.
-pub struct Seat<T>(Option<(T, Instant)>);
+/// Holds one caller's instance between calls, with the time it was last used.
+pub struct InstanceCell<T>(Option<(T, Instant)>);
 
-impl<T> Seat<T> {
-    /// Takes the instance out for a call. It is gone unless the call puts it back.
+impl<T> InstanceCell<T> {
+    /// Takes the instance out for a call. The instance is lost unless the call uses `put_back`.
     pub fn take(&mut self) -> Option<T> {
         self.0.take().map(|(instance, _)| instance)
     }
@@ -38,54 +38,54 @@ impl<T> Seat<T> {
     }
 }
 
-impl<T: Send + 'static> Callers<T> {
+impl<T: Send + 'static> CallerInstances<T> {
     pub fn new() -> Self {
-        Self { seats: Arc::default(), sweeper: Once::new() }
+        Self { cells: Arc::default(), sweeper: Once::new() }
     }
 
-    /// The caller's seat, once its earlier calls have ended.
-    pub async fn seat(&self, caller: &Caller) -> Result<OwnedMutexGuard<Seat<T>>, Failure> {
-        self.sweeper.call_once(|| _ = tokio::spawn(keep_sweeping(Arc::downgrade(&self.seats))));
+    /// Locks the caller's cell, waiting for the caller's earlier calls to end.
+    pub async fn lock(&self, caller: &Caller) -> Result<OwnedMutexGuard<InstanceCell<T>>, Failure> {
+        self.sweeper.call_once(|| _ = tokio::spawn(keep_sweeping(Arc::downgrade(&self.cells))));
         Ok(self.find_or_add(caller)?.lock_owned().await)
     }
 
-    fn find_or_add(&self, caller: &Caller) -> Result<Arc<Mutex<Seat<T>>>, Failure> {
-        let mut seats = self.seats.lock();
-        if let Some(seat) = seats.get(caller) {
-            return Ok(seat.clone());
+    fn find_or_add(&self, caller: &Caller) -> Result<Arc<Mutex<InstanceCell<T>>>, Failure> {
+        let mut cells = self.cells.lock();
+        if let Some(cell) = cells.get(caller) {
+            return Ok(cell.clone());
         }
-        if seats.len() >= MAX_CALLERS {
-            sweep(&mut seats);
+        if cells.len() >= MAX_CALLERS {
+            sweep(&mut cells);
         }
-        if seats.len() >= MAX_CALLERS {
+        if cells.len() >= MAX_CALLERS {
             return Err(Failure::TooManyCallers(MAX_CALLERS));
         }
         if let Some(ended) = caller.ended().cloned() {
-            let (seats, caller) = (Arc::downgrade(&self.seats), caller.clone());
+            let (cells, caller) = (Arc::downgrade(&self.cells), caller.clone());
             tokio::spawn(async move {
                 ended.cancelled().await;
-                seats.upgrade().inspect(|seats| drop(seats.lock().remove(&caller)));
+                cells.upgrade().inspect(|cells| drop(cells.lock().remove(&caller)));
             });
         }
-        Ok(seats.entry(caller.clone()).or_insert(Arc::new(Mutex::new(Seat(None)))).clone())
+        Ok(cells.entry(caller.clone()).or_insert(Arc::new(Mutex::new(InstanceCell(None)))).clone())
     }
 }
 
 #[expect(clippy::mutable_key_type, reason = "a caller's token is hashed by its address")]
-fn sweep<T>(seats: &mut Seats<T>) {
-    // A seat that is shared is in use.
-    seats.retain(|_, seat| {
-        Arc::get_mut(seat).is_none_or(|seat| {
-            seat.get_mut().0.as_ref().is_some_and(|(_, used)| used.elapsed() < IDLE)
+fn sweep<T>(cells: &mut InstanceCells<T>) {
+    // A cell with another `Arc` reference is in use by a call, so it is kept.
+    cells.retain(|_, cell| {
+        Arc::get_mut(cell).is_none_or(|cell| {
+            cell.get_mut().0.as_ref().is_some_and(|(_, used)| used.elapsed() < IDLE_TIMEOUT)
         })
     });
 }
 
-async fn keep_sweeping<T>(seats: Weak<parking_lot::Mutex<Seats<T>>>) {
+async fn keep_sweeping<T>(cells: Weak<parking_lot::Mutex<InstanceCells<T>>>) {
     loop {
         tokio::time::sleep(SWEEP_EVERY).await;
-        let Some(seats) = seats.upgrade() else { return };
-        sweep(&mut seats.lock());
+        let Some(cells) = cells.upgrade() else { return };
+        sweep(&mut cells.lock());
     }
 }
 
@@ -95,33 +95,33 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_instance_is_dropped_only_when_idle() {
-        let (callers, caller) = (Callers::new(), Caller::default());
-        callers.seat(&caller).await.unwrap().put_back(7);
+        let (callers, caller) = (CallerInstances::new(), Caller::default());
+        callers.lock(&caller).await.unwrap().put_back(7);
 
-        tokio::time::sleep(IDLE - SWEEP_EVERY).await;
-        let busy = callers.seat(&caller).await.unwrap();
-        tokio::time::sleep(IDLE * 2).await;
+        tokio::time::sleep(IDLE_TIMEOUT - SWEEP_EVERY).await;
+        let busy = callers.lock(&caller).await.unwrap();
+        tokio::time::sleep(IDLE_TIMEOUT * 2).await;
         drop(busy);
-        let mut seat = callers.seat(&caller).await.unwrap();
-        assert_eq!(seat.take(), Some(7));
-        seat.put_back(8);
-        drop(seat);
+        let mut cell = callers.lock(&caller).await.unwrap();
+        assert_eq!(cell.take(), Some(7));
+        cell.put_back(8);
+        drop(cell);
 
-        tokio::time::sleep(IDLE + SWEEP_EVERY * 2).await;
-        assert_eq!(callers.seat(&caller).await.unwrap().take(), None);
+        tokio::time::sleep(IDLE_TIMEOUT + SWEEP_EVERY * 2).await;
+        assert_eq!(callers.lock(&caller).await.unwrap().take(), None);
     }
 
     #[tokio::test]
-    async fn callers_are_bounded_and_none_loses_its_state_to_a_newcomer() {
-        let callers = Callers::new();
+    async fn new_callers_past_the_limit_are_refused_and_evict_no_instance() {
+        let callers = CallerInstances::new();
         for number in 0..MAX_CALLERS {
-            callers.seat(&Caller::new(number.to_string())).await.unwrap().put_back(number);
+            callers.lock(&Caller::new(number.to_string())).await.unwrap().put_back(number);
         }
         assert_eq!(
-            callers.seat(&Caller::new("late")).await.err(),
+            callers.lock(&Caller::new("late")).await.err(),
             Some(Failure::TooManyCallers(MAX_CALLERS))
         );
-        assert_eq!(callers.seat(&Caller::new("0")).await.unwrap().take(), Some(0));
-        assert!(callers.seat(&Caller::new("late")).await.is_ok());
+        assert_eq!(callers.lock(&Caller::new("0")).await.unwrap().take(), Some(0));
+        assert!(callers.lock(&Caller::new("late")).await.is_ok());
     }
 }

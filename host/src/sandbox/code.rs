@@ -1,4 +1,4 @@
-//! From a component's bytes to native code that is linked to the host. All of this blocks.
+//! Compiles a component to native code and links it to the host's imports. These functions block.
 
 use std::path::PathBuf;
 
@@ -14,9 +14,9 @@ use super::{
 };
 
 /// Native code that this process compiled, or found in the cache with the right digest.
-pub struct Code(Place);
+pub struct Code(CodeLocation);
 
-enum Place {
+enum CodeLocation {
     Memory(Vec<u8>),
     Cache(PathBuf),
 }
@@ -34,25 +34,26 @@ impl Code {
             return Err(ComponentError::Changed);
         }
         let _progress = sandbox.on_compile.as_ref().map(|hook| hook(name));
-        match sandbox.engines.plain().engine.precompile_component(&bytes) {
-            Ok(code) => Ok(Self(Place::Memory(code))),
+        match sandbox.engines.on_demand().engine.precompile_component(&bytes) {
+            Ok(code) => Ok(Self(CodeLocation::Memory(code))),
             Err(error) => Err(ComponentError::Invalid(error.root_cause().to_string())),
         }
     }
 
     pub fn cached(sandbox: &Sandbox, digest: &Hash) -> Option<Self> {
-        sandbox.cache.as_ref()?.verified_code(digest).map(|path| Self(Place::Cache(path)))
+        sandbox.cache.as_ref()?.verified_code(digest).map(|path| Self(CodeLocation::Cache(path)))
     }
 
-    /// The code, if it is not in the cache.
+    /// The compiled bytes, or `None` if the code was found in the cache.
     pub fn in_memory(&self) -> Option<&[u8]> {
         match &self.0 {
-            Place::Memory(code) => Some(code),
-            Place::Cache(_) => None,
+            CodeLocation::Memory(code) => Some(code),
+            CodeLocation::Cache(_) => None,
         }
     }
 
-    /// Fails on a pooling runtime whose slots are too small for the component.
+    /// Links the code to the host's imports. Fails on a pooling runtime whose slots are too small
+    /// for the component.
     pub fn link(&self, runtime: &Runtime) -> Result<Linked, ComponentError> {
         let component =
             self.map(runtime).map_err(|error| ComponentError::Invalid(format!("{error:#}")))?;
@@ -80,15 +81,18 @@ impl Code {
     fn map(&self, runtime: &Runtime) -> wasmtime::Result<Component> {
         match &self.0 {
             // SAFETY: these bytes are what `precompile_component` returned in this process.
-            Place::Memory(code) => unsafe { Component::deserialize(&runtime.engine, code) },
-            // SAFETY: the file has the digest of such bytes, and lies in a folder that only this
-            // user can write to, where files are replaced whole and never changed in place.
-            Place::Cache(path) => unsafe { Component::deserialize_file(&runtime.engine, path) },
+            CodeLocation::Memory(code) => unsafe { Component::deserialize(&runtime.engine, code) },
+            // SAFETY: the file's digest matches output of `precompile_component`. Only this user
+            // can write to its folder, where files are replaced atomically and never modified in
+            // place.
+            CodeLocation::Cache(path) => unsafe {
+                Component::deserialize_file(&runtime.engine, path)
+            },
         }
     }
 }
 
-/// Before 1.0, only the last number of a version may differ.
+/// Before 1.0, compatible versions may differ only in the patch number.
 fn is_compatible(version: &str) -> bool {
     let series = |version: &str| version.rsplit_once('.').map(|(series, _)| series.to_owned());
     series(version) == series(super::bindings::VERSION)

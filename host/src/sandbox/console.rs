@@ -1,4 +1,4 @@
-//! A guest's standard output and error, of which the end is kept.
+//! Captures a guest's stdout and stderr, keeping only the last [`KEPT_BYTES`] bytes.
 
 use std::{
     collections::VecDeque,
@@ -22,7 +22,7 @@ const KEPT_BYTES: usize = 64 << 10;
 pub struct Console(Arc<Mutex<VecDeque<u8>>>);
 
 impl Console {
-    /// What has been written since the last time.
+    /// Returns the captured output and clears the buffer.
     pub fn take(&self) -> String {
         let bytes = Vec::from(std::mem::take(&mut *self.0.lock()));
         String::from_utf8_lossy(&bytes).into_owned()

@@ -1,4 +1,4 @@
-//! The wasmtime engines, and what they offer guests.
+//! The wasmtime engines, and the imports that they provide to guests.
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -11,54 +11,58 @@ use wasmtime::{
     component::{HasSelf, Linker},
 };
 
-use super::{ComponentError, bindings::host, files, network, state::State};
+use super::{ComponentError, bindings::host, files, network, state::InstanceState};
 
-/// Resetting this much by hand is faster than handing the pages back and faulting them in again.
+/// Zeroing this many bytes is faster than returning the pages to the OS and faulting them in again.
 const KEEP_RESIDENT: usize = 2 << 20;
-/// What a pool slot has room for. A Rust guest has 3 core instances, and a Python one 14.
+/// The capacity of one pool slot. A Rust guest has 3 core instances, and a Python guest has 14.
 const CORE_INSTANCES_PER_SLOT: u32 = 64;
 const TABLES_PER_SLOT: u32 = 4;
 const TABLE_ELEMENTS: usize = 1 << 20;
-/// A Rust panic takes a dozen of these for itself.
+/// Rust's panic machinery alone uses about a dozen frames.
 const BACKTRACE_FRAMES: usize = 48;
 
 /// Two engines that run the same compiled code.
 ///
-/// The pool serves only instances that live for one call, and has a slot for every call that can
-/// run, so it is never exhausted. All else uses the plain allocator.
+/// The pooling engine serves only instances that live for one call. It has a slot for every call
+/// that can run at once, so the pool is never exhausted. Everything else uses the on-demand engine.
 pub struct Engines {
-    plain: Runtime,
+    on_demand: Runtime,
     pooled: OnceLock<Option<Runtime>>,
     slots: u32,
 }
 
-/// An engine, and its imports.
+/// An engine, and its lazily built linker.
 pub struct Runtime {
     pub engine: Engine,
-    linker: OnceLock<Result<Linker<State>, String>>,
+    linker: OnceLock<Result<Linker<InstanceState>, String>>,
 }
 
 impl Engines {
     pub fn new(slots: usize) -> Result<Self, ComponentError> {
-        let plain = Runtime::new(&config())
+        let on_demand = Runtime::new(&config())
             .map_err(|error| ComponentError::Engine(format!("{error:#}")))?;
-        Ok(Self { plain, pooled: OnceLock::new(), slots: u32::try_from(slots).unwrap_or(u32::MAX) })
+        Ok(Self {
+            on_demand,
+            pooled: OnceLock::new(),
+            slots: u32::try_from(slots).unwrap_or(u32::MAX),
+        })
     }
 
-    pub fn plain(&self) -> &Runtime {
-        &self.plain
+    pub fn on_demand(&self) -> &Runtime {
+        &self.on_demand
     }
 
-    /// The pooling engine, unless the system refuses the address space for it.
+    /// The pooling engine, or `None` if the system cannot reserve enough address space for the pool.
     pub fn pooled(&self) -> Option<&Runtime> {
         let create = || Runtime::new(config().allocation_strategy(pool(self.slots))).ok();
         self.pooled.get_or_init(|| if has_address_space() { create() } else { None }).as_ref()
     }
 
-    /// Differs between engines whose compiled code differs.
+    /// A hash that differs between engines whose compiled code is incompatible.
     pub fn fingerprint(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        self.plain.engine.precompile_compatibility_hash().hash(&mut hasher);
+        self.on_demand.engine.precompile_compatibility_hash().hash(&mut hasher);
         hasher.finish()
     }
 }
@@ -68,7 +72,7 @@ impl Runtime {
         Ok(Self { engine: Engine::new(config)?, linker: OnceLock::new() })
     }
 
-    pub fn linker(&self) -> Result<&Linker<State>, ComponentError> {
+    pub fn linker(&self) -> Result<&Linker<InstanceState>, ComponentError> {
         let linker =
             self.linker.get_or_init(|| link(&self.engine).map_err(|error| format!("{error:#}")));
         linker.as_ref().map_err(|message| ComponentError::Engine(message.clone()))
@@ -77,13 +81,13 @@ impl Runtime {
 
 fn config() -> Config {
     let mut config = Config::new();
-    // Fuel's yields carry the timeout too, which spares guests the cost of epoch checks.
+    // Timeouts take effect at fuel yields, so guests do not also pay for epoch checks.
     config.consume_fuel(true);
-    // Only WASI 0.3 needs it, and it doubles the cost of a fresh instance.
+    // Only WASI 0.3 needs concurrency support, and it doubles the cost of creating an instance.
     config.concurrency_support(false);
     config.wasm_backtrace_max_frames(NonZeroUsize::new(BACKTRACE_FRAMES));
     if !has_address_space() {
-        // Check bounds in code, where 4 GiB cannot be reserved for each memory.
+        // Use explicit bounds checks, since 4 GiB cannot be reserved for each memory.
         config
             .memory_reservation(0)
             .memory_guard_size(64 << 10)
@@ -117,13 +121,13 @@ fn has_address_space() -> bool {
     cfg!(target_pointer_width = "64")
 }
 
-fn link(engine: &Engine) -> wasmtime::Result<Linker<State>> {
+fn link(engine: &Engine) -> wasmtime::Result<Linker<InstanceState>> {
     let mut linker = Linker::new(engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-    // These replace parts of it.
+    // The file and network imports below override parts of wasmtime's WASI implementation.
     linker.allow_shadowing(true);
     files::add_to_linker(&mut linker)?;
     network::add_to_linker(&mut linker)?;
-    host::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;
+    host::add_to_linker::<_, HasSelf<InstanceState>>(&mut linker, |state| state)?;
     Ok(linker)
 }

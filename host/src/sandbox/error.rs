@@ -12,25 +12,25 @@ use crate::tool::{Failure, SchemaError};
 
 const REBUILD: &str = "Build it with toolcrib-sdk and `toolcrib build`";
 
-/// Why a component cannot be loaded. Each message gives the cause and the cure.
+/// Why a component cannot be loaded. Each message gives the cause and how to fix it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ComponentError {
     /// The file cannot be read.
     #[error("cannot read this file: {0}. Check that it exists and that you may read it")]
     Unreadable(io::Error),
-    /// The file has no bytes.
+    /// The file is empty.
     #[error("this file is empty. Copy or build the plugin again")]
     Empty,
-    /// The file has this many bytes, which is past the limit.
+    /// The file exceeds the size limit. Holds its size in bytes.
     #[error("this file is {}, and a component may be at most {}. Build it for release, without debug information", ByteSize(*.0), ByteSize(MAX_BYTES))]
     TooLarge(u64),
-    /// The file is something else.
+    /// The file is not a WebAssembly binary.
     #[error(
         "this is not a WebAssembly binary. Download or build the plugin again, or take the file out of the plugin folder"
     )]
     NotWasm,
-    /// The file is Wasm, but no component.
+    /// The file is a core Wasm module, not a component.
     #[error(
         "this is a core WebAssembly module, not a component. Build it for the target wasm32-wasip2, as `toolcrib build` does"
     )]
@@ -40,20 +40,21 @@ pub enum ComponentError {
         "this component is cut off, damaged or uses a feature that Toolcrib lacks: {0}. Copy or build the plugin again"
     )]
     Invalid(String),
-    /// The component exports no toolkit, and these functions that cannot be tools.
+    /// The component exports neither the toolkit interface nor a function that can be a tool. Holds
+    /// the reason each function was skipped.
     #[error("this component exports no function that can be a tool{}. {REBUILD}", .0.iter().map(|why| format!("; {why}")).collect::<String>())]
     NoTools(Vec<String>),
-    /// The component is for the next version of WASI.
+    /// The component targets WASI 0.3, which is not supported.
     #[error(
         "this component is built for WASI 0.3, and Toolcrib runs WASI 0.2. Build it for the target wasm32-wasip2"
     )]
     Wasi3,
-    /// The component exports this version of the toolkit interface.
+    /// The component exports an incompatible version of the toolkit interface. Holds that version.
     #[error(
         "this was built for version {0} of the plugin interface, and this Toolcrib runs {VERSION}. Build it with the matching toolcrib-sdk, or use the Toolcrib that it was built for"
     )]
     WrongVersion(String),
-    /// The component's exports have the right name and the wrong types.
+    /// The component exports the toolkit interface, but with the wrong types.
     #[error("this component's `{INTERFACE}` is not the one that Toolcrib defines: {0}. {REBUILD}")]
     WrongTypes(String),
     /// The component imports something that the host lacks.
@@ -61,32 +62,32 @@ pub enum ComponentError {
         "this component needs something that Toolcrib does not offer: {0}. A plugin may import only WASI 0.2 and `toolcrib:plugin/host`, so build it without the rest"
     )]
     MissingImport(String),
-    /// The guest misbehaved before it had described itself.
+    /// The guest failed during start-up or in its `describe` function.
     #[error("{}: while starting up and describing itself, the plugin {failure}{}", failure.kind(), failure.cure(table))]
     Describe {
         /// The heading of the plugin's table in the config.
         table: String,
-        /// What happened.
+        /// How the guest failed.
         failure: Failure,
     },
-    /// The guest's description breaks a rule.
+    /// The plugin's manifest is invalid.
     #[error("{0}. The plugin's author has to correct this")]
     BadManifest(String),
-    /// One of the guest's schemas is refused.
+    /// One of the plugin's JSON schemas is invalid.
     #[error("the {of} {cause}. The plugin's author has to correct this")]
     BadSchema {
-        /// Which schema.
+        /// Names the schema, such as "schema of the settings".
         of: String,
-        /// What is wrong with it.
+        /// Why the schema was rejected.
         cause: SchemaError,
     },
     /// A granted folder cannot be opened.
     #[error("cannot open the granted folder {}: {}. Check that you may read it", .0.display(), .1)]
     Folder(PathBuf, io::Error),
-    /// The file is no longer the one that was loaded.
+    /// The file's content has changed since it was loaded.
     #[error("this file changed while it was in use. Load it again")]
     Changed,
-    /// WebAssembly cannot run here at all.
+    /// The wasmtime engine cannot be set up on this system.
     #[error("cannot run WebAssembly on this system: {0}")]
     Engine(String),
 }

@@ -3,15 +3,15 @@
 use wasmtime::{FrameInfo, Trap, WasmBacktrace, component::ResourceTableError};
 use wasmtime_wasi::I32Exit;
 
-use super::state::{MAX_HANDLES, State};
+use super::state::{InstanceState, MAX_HANDLES};
 use crate::tool::{Backtrace, Failure, Frame, Limits, names::shorten};
 
-const MAX_LAST_WORDS: usize = 2 << 10;
+const MAX_EXCERPT_BYTES: usize = 2 << 10;
 
-/// The failure behind a trap. `console` is what the guest wrote before it.
+/// Converts a trap to a [`Failure`]. `console` is the guest's output before the trap.
 pub fn from_trap(
     error: &wasmtime::Error,
-    state: &State,
+    state: &InstanceState,
     limits: &Limits,
     console: &str,
 ) -> Failure {
@@ -26,7 +26,7 @@ pub fn from_trap(
         return Failure::OutOfHandles(MAX_HANDLES);
     }
     let cause = error.root_cause().to_string();
-    // wasmtime keeps the type of this error private.
+    // wasmtime's type for this error is private, so match on the message.
     if cause.contains("fuel allocated for hostcalls has been exhausted") {
         return Failure::OutputTooLarge(limits.output);
     }
@@ -42,9 +42,9 @@ pub fn from_trap(
     Failure::Trap(match (panic_text(console), console.trim()) {
         (Some(panic), _) => panic,
         (None, "") => cause,
-        (None, words) => {
-            let start = words.ceil_char_boundary(words.len().saturating_sub(MAX_LAST_WORDS));
-            format!("{cause}. Its last output was:\n{}", &words[start..])
+        (None, output) => {
+            let start = output.ceil_char_boundary(output.len().saturating_sub(MAX_EXCERPT_BYTES));
+            format!("{cause}. Its last output was:\n{}", &output[start..])
         }
     })
 }
@@ -52,7 +52,7 @@ pub fn from_trap(
 pub fn backtrace(error: &wasmtime::Error) -> Option<Box<Backtrace>> {
     let frame = |frame: &FrameInfo| Frame {
         function: match frame.func_name() {
-            Some(name) => shorten(name.to_owned(), MAX_LAST_WORDS),
+            Some(name) => shorten(name.to_owned(), MAX_EXCERPT_BYTES),
             None => format!("function {}", frame.func_index()),
         },
         offset: frame.module_offset(),
@@ -61,7 +61,8 @@ pub fn backtrace(error: &wasmtime::Error) -> Option<Box<Backtrace>> {
     Some(Box::new(Backtrace { component: None, frames }))
 }
 
-/// What Rust's panic handler printed, without its advice, which does not hold in a sandbox.
+/// Extracts a Rust panic message from `console`, without the `RUST_BACKTRACE` hint, which does not
+/// apply in the sandbox.
 fn panic_text(console: &str) -> Option<String> {
     let panic = &console[console.rfind("panicked at ")?..];
     let panic = panic.split("\nnote: run with `RUST_BACKTRACE").next()?;

@@ -1,4 +1,4 @@
-//! One running copy of a component.
+//! One instance of a component, and how a call runs in it.
 
 use std::sync::Arc;
 
@@ -9,19 +9,19 @@ use super::{
     bindings::{Plugin, PluginPre, toolkit},
     fault,
     plain::Plain,
-    state::{BetweenHostCalls, CallTerms, MAX_HANDLES, State},
+    state::{CallOptions, HostCallHook, InstanceState, MAX_HANDLES},
 };
 use crate::tool::{Call, Failure, Limits, Output, Report};
 
-/// A guest yields, and so can be stopped, each time it has burned this much: 0.1 ms or so.
+/// A guest yields, and so can be stopped, each time it has burned this much fuel (about 0.1 ms).
 const FUEL_SLICE: u64 = 500_000;
-/// What one transfer to the host may hold beyond the output limit, so that a small limit does not
-/// break ordinary WASI calls.
+/// How many bytes one guest-to-host transfer may exceed the output limit by, so that a small limit
+/// does not break ordinary WASI calls.
 const TRANSFER_ALLOWANCE: usize = 1 << 20;
 
 /// A component that is linked, and ready to be instantiated.
 pub enum Linked {
-    Toolkit(PluginPre<State>),
+    Toolkit(PluginPre<InstanceState>),
     Plain(Plain),
 }
 
@@ -34,9 +34,9 @@ impl Linked {
     }
 }
 
-/// The guest is instantiated in its first call, whose limits so cover its start-up code too.
+/// The guest is instantiated during its first call, so that call's limits also cover its start-up code.
 pub struct Instance {
-    store: Store<State>,
+    store: Store<InstanceState>,
     toolkit: Option<Plugin>,
     plain: Option<wasmtime::component::Instance>,
 }
@@ -47,9 +47,9 @@ impl Instance {
             Linked::Toolkit(pre) => pre.engine(),
             Linked::Plain(plain) => plain.pre.engine(),
         };
-        let mut store = Store::new(engine, State::new(access, limits));
+        let mut store = Store::new(engine, InstanceState::new(access, limits));
         store.limiter(|state| &mut state.memory);
-        store.call_hook_async(BetweenHostCalls);
+        store.call_hook_async(HostCallHook);
         store.set_hostcall_fuel(largest_transfer(limits, 1));
         // Leaves room for the handles to resources that the guest defines itself.
         store.set_max_component_handles(MAX_HANDLES * 8);
@@ -58,16 +58,17 @@ impl Instance {
 
     pub async fn describe(
         &mut self,
-        pre: &PluginPre<State>,
+        pre: &PluginPre<InstanceState>,
         limits: &Limits,
     ) -> Result<toolkit::Manifest, Failure> {
-        let describe = async |store: &mut Store<State>| {
-            started(&mut self.toolkit, pre, store).await?.call_describe(store).await
+        let describe = async |store: &mut Store<InstanceState>| {
+            ensure_instantiated(&mut self.toolkit, pre, store).await?.call_describe(store).await
         };
         run(&mut self.store, limits, &mut Report::default(), describe).await
     }
 
-    /// The outer error is a fault, after which the instance must not be used again.
+    /// Calls a tool. The outer error is a fault such as a trap, after which the instance must not
+    /// be reused. The inner error is an ordinary tool failure.
     pub async fn call(
         &mut self,
         linked: &Linked,
@@ -77,7 +78,7 @@ impl Instance {
         report: &mut Report,
     ) -> Result<Result<Output, Failure>, Failure> {
         let (caller, observer) = (call.context.caller.clone(), call.context.observer.clone());
-        self.store.data_mut().begin_call(CallTerms {
+        self.store.data_mut().begin_call(CallOptions {
             caller,
             observer,
             only_reads,
@@ -85,17 +86,17 @@ impl Instance {
         });
         let result = match linked {
             Linked::Toolkit(pre) => {
-                let invoke = async |store: &mut Store<State>| {
-                    let guest = started(&mut self.toolkit, pre, store).await?;
+                let invoke = async |store: &mut Store<InstanceState>| {
+                    let guest = ensure_instantiated(&mut self.toolkit, pre, store).await?;
                     let answer = guest.call_call(&mut *store, &call.tool.name, call.json).await?;
                     Ok((answer, store.data_mut().finish_files().await?))
                 };
                 let (answer, saved) = run(&mut self.store, limits, report, invoke).await?;
-                unless_unsaved(answer.map_err(Failure::from).and_then(Output::try_from), saved)
+                fail_if_unsaved(answer.map_err(Failure::from).and_then(Output::try_from), saved)
             }
             Linked::Plain(plain) => self.call_plain(plain, limits, call, report).await?,
         };
-        // A guest may turn a refused allocation into an error of its own.
+        // A guest may report a refused allocation as its own error. Report the real cause instead.
         Ok(result.map_err(|failure| {
             if self.store.data().memory.refused {
                 Failure::OutOfMemory(limits.memory)
@@ -120,7 +121,7 @@ impl Instance {
             Err(invalid) => return Ok(Err(invalid)),
         };
         self.store.set_hostcall_fuel(largest_transfer(limits, function.expansion()));
-        let invoke = async |store: &mut Store<State>| {
+        let invoke = async |store: &mut Store<InstanceState>| {
             let instance = match self.plain {
                 Some(instance) => instance,
                 None => *self.plain.insert(plain.pre.instantiate_async(&mut *store).await?),
@@ -129,29 +130,31 @@ impl Instance {
             Ok((answer, store.data_mut().finish_files().await?))
         };
         let (answer, saved) = run(&mut self.store, limits, report, invoke).await?;
-        Ok(unless_unsaved(function.output(answer), saved))
+        Ok(fail_if_unsaved(function.output(answer), saved))
     }
 }
 
-/// A guest's own failure says more than ours, but it may not claim success for a file that was lost.
-fn unless_unsaved(
+/// Turns a success into a failure if a file could not be saved. The guest's own error takes
+/// precedence, since it is more informative.
+fn fail_if_unsaved(
     answer: Result<Output, Failure>,
     saved: Result<(), Failure>,
 ) -> Result<Output, Failure> {
     answer.and_then(|output| saved.map(|()| output))
 }
 
-/// `expansion` is how many of the host's bytes each byte of a result takes.
+/// The most bytes that one guest-to-host transfer may take. `expansion` is the number of host bytes
+/// needed for each byte of the result.
 fn largest_transfer(limits: &Limits, expansion: usize) -> usize {
     let bytes =
         limits.output.saturating_mul(expansion as u64).min(limits.memory).max(limits.output);
     usize::try_from(bytes).unwrap_or(usize::MAX).saturating_add(TRANSFER_ALLOWANCE)
 }
 
-async fn started<'a>(
+async fn ensure_instantiated<'a>(
     plugin: &'a mut Option<Plugin>,
-    pre: &PluginPre<State>,
-    store: &mut Store<State>,
+    pre: &PluginPre<InstanceState>,
+    store: &mut Store<InstanceState>,
 ) -> wasmtime::Result<&'a toolkit::Guest> {
     let plugin = match plugin {
         Some(plugin) => plugin,
@@ -161,17 +164,17 @@ async fn started<'a>(
 }
 
 async fn run<T>(
-    store: &mut Store<State>,
+    store: &mut Store<InstanceState>,
     limits: &Limits,
     report: &mut Report,
-    guest: impl AsyncFnOnce(&mut Store<State>) -> wasmtime::Result<T>,
+    guest: impl AsyncFnOnce(&mut Store<InstanceState>) -> wasmtime::Result<T>,
 ) -> Result<T, Failure> {
-    let metered = Metered { store, report, fuel: limits.fuel };
+    let guard = ReportGuard { store, report, fuel: limits.fuel };
     let result = async {
-        let metered = metered;
-        metered.store.fuel_async_yield_interval(Some(FUEL_SLICE))?;
-        metered.store.set_fuel(limits.fuel)?;
-        guest(metered.store).await
+        let guard = guard;
+        guard.store.fuel_async_yield_interval(Some(FUEL_SLICE))?;
+        guard.store.set_fuel(limits.fuel)?;
+        guest(guard.store).await
     };
     result.await.map_err(|error| {
         report.backtrace = fault::backtrace(&error);
@@ -179,14 +182,14 @@ async fn run<T>(
     })
 }
 
-/// Fills in the report however the call ends, which may be by its future being dropped.
-struct Metered<'a> {
-    store: &'a mut Store<State>,
+/// A drop guard that fills in the report however the call ends, even if its future is dropped.
+struct ReportGuard<'a> {
+    store: &'a mut Store<InstanceState>,
     report: &'a mut Report,
     fuel: u64,
 }
 
-impl Drop for Metered<'_> {
+impl Drop for ReportGuard<'_> {
     fn drop(&mut self) {
         self.report.fuel = self.store.get_fuel().map_or(0, |left| self.fuel.saturating_sub(left));
         self.store.data_mut().end_call(self.report);

@@ -1,4 +1,4 @@
-//! Learns what a component offers: from the cache, or else by compiling it and asking.
+//! Loads a component's manifest: from the cache, or by compiling the component and calling `describe`.
 
 use std::{
     sync::{Arc, Weak},
@@ -23,7 +23,7 @@ use crate::{
     tool::{CallContext, Limits, until},
 };
 
-/// Each compile uses every core, so more at once would only take memory.
+/// Each compile uses every core, so more parallel loads would only use more memory.
 const LOADS_AT_ONCE: usize = 4;
 
 /// A component whose manifest is known. Its code is not mapped until it is called.
@@ -31,14 +31,16 @@ pub struct Component {
     pub manifest: Manifest,
     pub(super) wanted: Wanted,
     pub digest: Hash,
-    /// The compiled code, where the cache did not take it, and why not.
+    /// The compiled code, kept in memory if it could not be cached. `cache_error` has the reason if
+    /// a cache write failed.
     pub(super) uncached: Option<Code>,
     cache_error: Mutex<Option<CacheError>>,
-    /// Those that run it now, so that a reload keeps one whose terms are unchanged.
+    /// The providers now running this component, so that a reload can reuse a provider whose terms
+    /// are unchanged.
     pub(super) providers: Mutex<Vec<Weak<WasmProvider>>>,
 }
 
-/// A component to load.
+/// A request to load one component.
 #[derive(Clone)]
 pub struct Wanted {
     pub plugin: String,
@@ -60,7 +62,7 @@ impl Component {
         }
     }
 
-    /// Whether its instances last, by the user's choice or else by its own word.
+    /// Whether instances persist between calls. The user's `chosen` isolation overrides the manifest.
     pub fn keeps_state(&self, chosen: Option<Isolation>) -> bool {
         chosen.map_or(self.manifest.stateful, |isolation| isolation == Isolation::Caller)
     }
@@ -76,11 +78,11 @@ impl Sandbox {
         self: &Arc<Self>,
         wanted: Vec<Wanted>,
     ) -> Vec<Result<Arc<Component>, ComponentError>> {
-        let turns = Arc::new(Semaphore::new(LOADS_AT_ONCE));
+        let permits = Arc::new(Semaphore::new(LOADS_AT_ONCE));
         let mut loads = tokio::task::JoinSet::new();
         let mut results = Vec::new();
         for (position, wanted) in wanted.into_iter().enumerate() {
-            // A hit takes less time than handing it to another thread would.
+            // Handle cache hits inline, which is faster than handing them to another thread.
             match self
                 .digest(&wanted.source)
                 .map(|digest| (self.load_warm(&wanted, digest), digest))
@@ -88,9 +90,9 @@ impl Sandbox {
                 Err(error) => results.push((position, Err(error))),
                 Ok((Some(component), _)) => results.push((position, Ok(component))),
                 Ok((None, digest)) => {
-                    let (sandbox, turns) = (self.clone(), turns.clone());
+                    let (sandbox, permits) = (self.clone(), permits.clone());
                     loads.spawn(async move {
-                        let _turn = turns.acquire().await;
+                        let _permit = permits.acquire().await;
                         (position, sandbox.load_cold(wanted, digest).await.map(Arc::new))
                     });
                 }
@@ -113,7 +115,7 @@ impl Sandbox {
         results.into_iter().map(|(_, result)| result).collect()
     }
 
-    /// A component's digest, which the cache may remember.
+    /// A component's content digest, taken from the cache if possible.
     pub fn digest(&self, source: &Source) -> Result<Hash, ComponentError> {
         let hash = || source.digest();
         match self.cache.as_ref().zip(source.path()) {
@@ -143,16 +145,16 @@ impl Sandbox {
         let (sandbox, Wanted { plugin, source, .. }) = (self.clone(), wanted.clone());
         let (linked, code) = blocking(move || {
             let code = Code::compile(&sandbox, &plugin, &source, &digest);
-            code.and_then(|code| Ok((code.link(sandbox.engines.plain())?, code))).map_err(|error| {
-                match error {
+            code.and_then(|code| Ok((code.link(sandbox.engines.on_demand())?, code))).map_err(
+                |error| match error {
                     ComponentError::Invalid(_) | ComponentError::MissingImport(_)
                         if source.names_wasi_3() =>
                     {
                         ComponentError::Wasi3
                     }
                     other => other,
-                }
-            })
+                },
+            )
         })
         .await?;
 
@@ -181,16 +183,17 @@ async fn describe(linked: &Linked, wanted: &Wanted) -> Result<toolkit::Manifest,
         Linked::Toolkit(pre) => pre,
         Linked::Plain(plain) => return Ok(plain.manifest(&Docs::of(&wanted.source.read()?))),
     };
-    let limits = limits_to_describe(wanted.limits);
+    let limits = limits_for_describe(wanted.limits);
     let ask = async { Instance::new(linked, Arc::default(), &limits).describe(pre, &limits).await };
     until(&CallContext::default(), Some((Instant::now(), limits.timeout)), ask)
         .await
         .map_err(|failure| ComponentError::Describe { table: wanted.table.to_string(), failure })
 }
 
-/// Limits that suit a plugin's calls may be too tight to describe it, and whether it loads must
-/// not depend on whether it was cached.
-fn limits_to_describe(limits: Limits) -> Limits {
+/// Raises `limits` to the minimums for `describe`. Limits that suit a plugin's calls may be too
+/// tight for `describe`, which runs only on a cache miss, and a load must not depend on the cache's
+/// state.
+fn limits_for_describe(limits: Limits) -> Limits {
     Limits {
         fuel: limits.fuel.max(1_000_000_000),
         timeout: limits.timeout.max(Duration::from_millis(200)),
@@ -200,7 +203,7 @@ fn limits_to_describe(limits: Limits) -> Limits {
     }
 }
 
-/// Runs `work` off the async threads. A panic of the compiler refuses that one component.
+/// Runs `work` on a blocking thread. A compiler panic becomes an error for this component only.
 pub(super) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, ComponentError> + Send + 'static,
 ) -> Result<T, ComponentError> {

@@ -1,4 +1,4 @@
-//! What a component says about itself, checked.
+//! A component's validated manifest: its tools, settings schema and needs.
 
 use std::collections::HashSet;
 
@@ -13,17 +13,18 @@ use crate::tool::{
 pub struct Manifest {
     pub version: String,
     pub description: String,
-    pub tools: Vec<Declared>,
+    pub tools: Vec<DeclaredTool>,
     pub settings: Option<Schema>,
-    pub needs: Vec<needs::Declared>,
+    pub needs: Vec<needs::DeclaredNeed>,
     pub stateful: bool,
-    /// For each function of a plain component that is not a tool, its name and why not.
+    /// One message for each function of a plain component that cannot be a tool, giving its name
+    /// and the reason.
     pub skipped: Vec<String>,
 }
 
-/// A tool as its plugin declares it, before the grants and the config have their say.
+/// A tool as its plugin declares it, before the grants and the config are applied.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Declared {
+pub struct DeclaredTool {
     pub name: String,
     pub description: String,
     pub input: Schema,
@@ -45,8 +46,8 @@ impl TryFrom<toolkit::Manifest> for Manifest {
                 tools.len()
             ));
         }
-        let tools: Vec<Declared> =
-            tools.into_iter().map(Declared::try_from).collect::<Result<_, _>>()?;
+        let tools: Vec<DeclaredTool> =
+            tools.into_iter().map(DeclaredTool::try_from).collect::<Result<_, _>>()?;
         let mut names = HashSet::new();
         if let Some(twin) = tools.iter().find(|tool| !names.insert(&tool.name)) {
             return refuse(format!("the plugin has two tools named `{}`", twin.name));
@@ -67,7 +68,7 @@ impl TryFrom<toolkit::Manifest> for Manifest {
     }
 }
 
-impl TryFrom<toolkit::Tool> for Declared {
+impl TryFrom<toolkit::Tool> for DeclaredTool {
     type Error = ComponentError;
 
     fn try_from(tool: toolkit::Tool) -> Result<Self, ComponentError> {

@@ -2,7 +2,8 @@
 
 use wasmtime::{ResourceLimiter, Result};
 
-/// Each of these costs the host memory or address space that no guest limit counts.
+/// Each core instance, table and memory costs host memory or address space that the guest's memory
+/// limit does not count.
 const MAX_CORE_INSTANCES: usize = 1000;
 const MAX_TABLES: usize = 100;
 const MAX_MEMORIES: usize = 16;
@@ -10,23 +11,25 @@ const MAX_MEMORIES: usize = 16;
 pub struct MemoryMeter {
     limit: u64,
     used: u64,
-    /// To the guest a refusal is a failed `memory.grow`, and what it does next looks like any crash.
+    /// Whether an allocation was refused during this call. The guest sees only a failed
+    /// `memory.grow`, so without this flag its failure would look like any other crash.
     pub refused: bool,
-    /// The same, since the guest last called the host.
-    pub just_refused: bool,
+    /// Whether an allocation was refused since the guest last called the host.
+    pub refused_since_host_call: bool,
 }
 
 impl MemoryMeter {
     pub fn new(limit: u64) -> Self {
-        Self { limit, used: 0, refused: false, just_refused: false }
+        Self { limit, used: 0, refused: false, refused_since_host_call: false }
     }
 
     pub fn used(&self) -> u64 {
         self.used
     }
 
-    /// Nothing is given back when wasmtime reports a failed growth: it also reports some that it
-    /// never asked about, and a guest could use those to wind the count down.
+    /// `used` is not refunded when wasmtime reports a failed growth. wasmtime also reports failures
+    /// for growths that it never asked the limiter about, and a guest could use those to lower the
+    /// count.
     fn grow(
         &mut self,
         current: usize,
@@ -36,7 +39,7 @@ impl MemoryMeter {
     ) -> bool {
         let bytes = desired.saturating_sub(current).saturating_mul(unit) as u64;
         if bytes > self.limit - self.used {
-            (self.refused, self.just_refused) = (true, true);
+            (self.refused, self.refused_since_host_call) = (true, true);
             return false;
         }
         if maximum.is_some_and(|maximum| desired > maximum) {

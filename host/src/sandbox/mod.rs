@@ -34,8 +34,8 @@ use std::{
 use blake3::Hash;
 use parking_lot::Mutex;
 
-use cache::Cache;
 pub use cache::CacheError;
+use cache::CompileCache;
 pub(crate) use cache::FOLDER as CACHE_FOLDER;
 use engine::Engines;
 pub use error::ComponentError;
@@ -48,24 +48,27 @@ use crate::{
     web::Clients,
 };
 
-/// Is told that the named component is being compiled. What it returns is dropped when that ends.
+/// Called with a plugin's name when its component starts to compile. The returned guard is dropped
+/// when compilation ends.
 pub(crate) type CompileHook = Arc<dyn Fn(&str) -> Box<dyn Any> + Send + Sync>;
 
-/// Components by plugin and content, so that a reload keeps those that are unchanged.
-type InUse = HashMap<(Arc<str>, Hash), Weak<Component>>;
+/// Loaded components by config table heading and content digest, so that a reload reuses unchanged
+/// components.
+type LoadedComponents = HashMap<(Arc<str>, Hash), Weak<Component>>;
 
-/// What all the components of one host share.
+/// The engines, compile cache, concurrency slots and HTTP clients shared by all components of one host.
 pub(crate) struct Sandbox {
     engines: Engines,
-    cache: Option<Cache>,
+    cache: Option<CompileCache>,
     slots: Slots,
     clients: Arc<Clients>,
-    loaded: Mutex<InUse>,
+    loaded: Mutex<LoadedComponents>,
     on_compile: Option<CompileHook>,
 }
 
 impl Sandbox {
-    /// A sandbox with no cache. Its pool holds as many instances as `slots` lets run.
+    /// Creates a sandbox with no compile cache. The instance pool is sized to the concurrency of
+    /// `slots`.
     pub fn new(slots: Slots, on_compile: Option<CompileHook>) -> Result<Self, ComponentError> {
         Ok(Self {
             engines: Engines::new(slots.concurrency())?,
@@ -77,7 +80,8 @@ impl Sandbox {
         })
     }
 
-    /// The slots of the plugin whose table in the config has this heading.
+    /// One plugin's share of the concurrency slots. `table` is the heading of the plugin's config
+    /// table.
     pub fn share(&self, table: &str) -> Arc<Share> {
         self.slots.share(table)
     }
@@ -90,9 +94,9 @@ impl Sandbox {
         &self.slots
     }
 
-    /// Keeps compiled code under `folder`.
+    /// Enables the compile cache, stored under `folder`.
     pub fn open_cache(&mut self, folder: PathBuf) -> Result<(), CacheError> {
-        self.cache = Some(Cache::open(&folder, self.engines.fingerprint())?);
+        self.cache = Some(CompileCache::open(&folder, self.engines.fingerprint())?);
         Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! A guest's needs: checked and cached as it declares them, and resolved against its settings.
+//! The grants that a plugin asks for. They are validated and cached as declared, and later resolved
+//! against the plugin's settings.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -15,14 +16,14 @@ const MAX_REASON: usize = 500;
 const MAX_NAME: usize = 128;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Declared {
-    wish: Wish,
+pub struct DeclaredNeed {
+    wish: RequestedGrant,
     reason: String,
     optional: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-enum Wish {
+enum RequestedGrant {
     Read,
     Write,
     Env(String),
@@ -38,8 +39,9 @@ enum Server {
     Setting(String),
 }
 
-/// Checks needs, so that what the user is shown is what would be written.
-pub fn check(needs: Vec<toolkit::Need>) -> Result<Vec<Declared>, ComponentError> {
+/// Validates declared needs, so that the grant shown to the user is exactly the grant that would be
+/// written to the config.
+pub fn check(needs: Vec<toolkit::Need>) -> Result<Vec<DeclaredNeed>, ComponentError> {
     if needs.len() > MAX_NEEDS {
         return Err(ComponentError::BadManifest(format!(
             "the plugin has more than {MAX_NEEDS} needs"
@@ -47,20 +49,21 @@ pub fn check(needs: Vec<toolkit::Need>) -> Result<Vec<Declared>, ComponentError>
     }
     let check = |toolkit::Need { grant, reason, optional }| {
         let reason = shorten(reason, MAX_REASON).replace(char::is_control, " ");
-        let wish = Wish::new(grant).ok_or_else(|| {
+        let wish = RequestedGrant::new(grant).ok_or_else(|| {
             ComponentError::BadManifest(format!(
                 "the need {reason:?} has a malformed name, host, path or header"
             ))
         })?;
-        Ok(Declared { wish, reason, optional })
+        Ok(DeclaredNeed { wish, reason, optional })
     };
     needs.into_iter().map(check).collect()
 }
 
-impl Wish {
+impl RequestedGrant {
     fn new(grant: toolkit::Grant) -> Option<Self> {
-        let name = |name: String, marks: &str| {
-            let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c));
+        let name = |name: String, punctuation: &str| {
+            let is_plain =
+                name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c));
             (is_plain && (1..=MAX_NAME).contains(&name.len())).then_some(name)
         };
         let server = |server| match server {
@@ -126,9 +129,10 @@ impl Wish {
     }
 }
 
-impl Declared {
-    /// The need, given what each setting is. `None` if it points at a setting that has no value,
-    /// and the name of the setting if that value is no URL.
+impl DeclaredNeed {
+    /// Resolves the need, using `setting` to look up the plugin's settings. Returns `Ok(None)` if
+    /// the need refers to an unset setting, and `Err` with the setting's name if its value is not a
+    /// usable URL.
     pub fn resolve<'a>(
         &self,
         setting: impl Fn(&str) -> Option<&'a Value>,

@@ -1,4 +1,4 @@
-//! A component as a provider of tools.
+//! Implements [`Provider`] for a Wasm component.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use super::{
     Component, ComponentError, Sandbox,
     access::Access,
-    callers::Callers,
+    callers::CallerInstances,
     code::Code,
     instance::{Instance, Linked},
     load::blocking,
@@ -24,44 +24,45 @@ use crate::{
     },
 };
 
-/// What the user has decided for a plugin.
+/// The limits, grants and settings that the user has configured for a plugin.
 #[derive(Clone, PartialEq)]
 pub struct Terms {
     pub limits: Limits,
     pub isolation: Option<Isolation>,
     pub grants: Grants,
-    /// All that the embedding program has, granted or not.
+    /// Every host function of the embedding program, whether or not it is granted to this plugin.
     pub functions: Arc<BTreeMap<String, HostFunction>>,
-    /// A JSON object.
+    /// The plugin's settings, as a JSON object.
     pub settings: String,
-    /// What the plugin asks for and was not given.
+    /// The needs that the plugin declares but was not granted.
     pub unmet: Vec<Need>,
 }
 
 pub struct WasmProvider {
     terms: Terms,
-    program: Arc<Program>,
+    program: Arc<LazyComponent>,
     digest: String,
     access: Arc<Access>,
-    /// The tools that declare `read`, and are held to it.
-    readers: HashSet<String>,
+    /// The names of the tools that declare the effect `read`. The sandbox enforces that effect.
+    read_only_tools: HashSet<String>,
     share: Arc<Share>,
-    /// Present if the plugin keeps state.
-    callers: Option<Callers<Instance>>,
+    /// The per-caller instances. `None` if the plugin is stateless.
+    callers: Option<CallerInstances<Instance>>,
 }
 
-/// A component, linked at its first call.
-struct Program {
+/// A component that is linked lazily, on first use.
+struct LazyComponent {
     sandbox: Arc<Sandbox>,
     component: Arc<Component>,
     pooled: bool,
     linked: OnceLock<Linked>,
-    /// Held by the blocking task itself, so that callers who give up cannot start many compiles.
+    /// Serializes linking. The blocking task owns the guard, so that cancelled calls cannot start
+    /// several compiles at once.
     linking: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Sandbox {
-    /// The tools of a component. Where it already runs on these terms, they are those of that provider.
+    /// The tools of a component. Reuses a running provider of the component if its `terms` are equal.
     pub fn tools(
         self: &Arc<Self>,
         component: &Arc<Component>,
@@ -136,7 +137,8 @@ impl Provider for WasmProvider {
             backtrace.component = self.program.component.wanted.source.path().map(Into::into);
         }
         if let Err(Failure::Failed(_) | Failure::Trap(_)) = result {
-            // The guest simply does without these, so the host sees no refusal.
+            // A missing environment variable or secret causes no refusal at run time, so report it
+            // as a possible cause of the failure.
             let is_unseen = |refusal: &Refusal| matches!(refusal, Refusal::Unmet(need) if matches!(need.grant, Grant::Env(_) | Grant::Secret(..)));
             report.hints.extend(unmet(true).filter(is_unseen));
         }
@@ -153,9 +155,9 @@ impl WasmProvider {
         terms: Terms,
     ) -> Result<Self, ComponentError> {
         let stateful = component.keeps_state(terms.isolation);
-        let readers =
+        let read_only_tools =
             component.manifest.tools.iter().filter(|tool| tool.effect == Some(Effect::Read));
-        let program = Program {
+        let program = LazyComponent {
             sandbox: sandbox.clone(),
             component: component.clone(),
             pooled: !stateful,
@@ -166,40 +168,40 @@ impl WasmProvider {
             program: Arc::new(program),
             digest: component.digest.to_string(),
             access: Arc::new(Access::open(&terms, sandbox.clients.clone())?),
-            readers: readers.map(|tool| tool.name.clone()).collect(),
+            read_only_tools: read_only_tools.map(|tool| tool.name.clone()).collect(),
             share: sandbox.share(&component.wanted.table),
-            callers: stateful.then(Callers::new),
+            callers: stateful.then(CallerInstances::new),
             terms,
         })
     }
 
     async fn run(&self, call: Call<'_>, report: &mut Report) -> Result<Output, Failure> {
         let (linked, limits) = (self.program.linked().await?, &self.terms.limits);
-        let only_reads = self.readers.contains(&call.tool.name);
+        let only_reads = self.read_only_tools.contains(&call.tool.name);
         let fresh = || Instance::new(linked, self.access.clone(), limits);
         let Some(callers) = &self.callers else {
             return fresh().call(linked, limits, call, only_reads, report).await?;
         };
-        let mut seat = callers.seat(&call.context.caller).await?;
-        let mut instance = seat.take().unwrap_or_else(fresh);
-        // This stands if the guest faults, or if this future is dropped.
+        let mut cell = callers.lock(&call.context.caller).await?;
+        let mut instance = cell.take().unwrap_or_else(fresh);
+        // Set in advance, so that it stays true if the guest faults or this future is dropped.
         report.state_lost = true;
         let result = instance.call(linked, limits, call, only_reads, report).await?;
         report.state_lost = false;
-        seat.put_back(instance);
+        cell.put_back(instance);
         result
     }
 }
 
-impl Program {
+impl LazyComponent {
     async fn linked(self: &Arc<Self>) -> Result<&Linked, Failure> {
         loop {
             if let Some(linked) = self.linked.get() {
                 return Ok(linked);
             }
-            let (program, turn) = (self.clone(), self.linking.clone().lock_owned().await);
+            let (program, guard) = (self.clone(), self.linking.clone().lock_owned().await);
             let link = blocking(move || {
-                let _turn = turn;
+                let _guard = guard;
                 if program.linked.get().is_none() {
                     _ = program.linked.set(program.link()?);
                 }
@@ -224,7 +226,8 @@ impl Program {
         }
         let code = Code::compile(sandbox, &wanted.plugin, &wanted.source, digest)?;
         if let Some((cache, code)) = sandbox.cache.as_ref().zip(code.in_memory()) {
-            // The call can go on without the cache, and the next load that needs it will say so.
+            // The call does not need the cache. The next load that fails to write to the cache
+            // reports the error.
             _ = cache.store(digest, manifest, code);
         }
         self.link_code(&code)
@@ -233,6 +236,6 @@ impl Program {
     fn link_code(&self, code: &Code) -> Result<Linked, ComponentError> {
         let engines = &self.sandbox.engines;
         let pooled = self.pooled.then(|| code.link(engines.pooled()?).ok()).flatten();
-        pooled.map_or_else(|| code.link(engines.plain()), Ok)
+        pooled.map_or_else(|| code.link(engines.on_demand()), Ok)
     }
 }

@@ -1,4 +1,4 @@
-//! Where a component's bytes are. They are read when needed, and not kept.
+//! The origin of a component's bytes. A file is read on demand, and its bytes are not kept in memory.
 
 use std::{
     borrow::Cow,
@@ -31,7 +31,8 @@ impl Source {
         self.read().map(|bytes| blake3::hash(&bytes))
     }
 
-    /// Whether it has a name such as `wasi:cli/stdout@0.3.0` in it, which explains why it did not load.
+    /// Whether the component contains a WASI 0.3 name such as `wasi:cli/stdout@0.3.0`. Used to
+    /// explain a failed load.
     pub(super) fn names_wasi_3(&self) -> bool {
         let is_wasi = |before: &[u8]| {
             before
@@ -44,7 +45,7 @@ impl Source {
         })
     }
 
-    /// The bytes, if they look like a component.
+    /// Reads the bytes, and checks that their size and header are those of a component.
     pub(super) fn read(&self) -> Result<Cow<'_, [u8]>, ComponentError> {
         let bytes = match self {
             Self::Bytes(bytes) => Cow::Borrowed(&**bytes),

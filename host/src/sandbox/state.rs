@@ -1,4 +1,4 @@
-//! The host's side of one instance.
+//! The host-side state of one instance: the data in its wasmtime store.
 
 use std::{
     sync::Arc,
@@ -10,10 +10,10 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView, filesystem::WasiFilesystemCt
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::{
-    access::{Access, Ledger},
+    access::{Access, CallLedger},
     bindings::host,
     console::Console,
-    files::{Files, OpenFiles},
+    files::{FilesystemView, OpenFiles},
     meter::MemoryMeter,
     network::{self, Sender},
 };
@@ -23,25 +23,25 @@ use crate::{
 };
 
 pub const MAX_HANDLES: usize = 1024;
-/// A host call cannot be stopped once it has begun, so none may be long.
+/// Caps one request for random bytes. A host call cannot be interrupted, so each must be short.
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
-pub struct State {
+pub struct InstanceState {
     pub memory: MemoryMeter,
     access: Arc<Access>,
-    call: CallTerms,
-    /// Made at the guest's first WASI call, which many never make.
+    call: CallOptions,
+    /// Created lazily at the guest's first WASI call, since many guests never make one.
     wasi: Option<Box<Wasi>>,
     slice_started: Option<Instant>,
 }
 
-/// What differs between the calls of one instance.
+/// The options that can change from one call of an instance to the next.
 #[derive(Default)]
-pub struct CallTerms {
+pub struct CallOptions {
     pub caller: Caller,
     pub observer: Option<Observer>,
-    /// Holds the tool to a declared effect of `read`.
+    /// Whether the tool declares the effect `read`, which the sandbox then enforces.
     pub only_reads: bool,
     pub write_limit: u64,
 }
@@ -50,28 +50,28 @@ struct Wasi {
     context: WasiCtx,
     table: ResourceTable,
     console: Console,
-    ledger: Arc<Ledger>,
+    ledger: Arc<CallLedger>,
     open_files: OpenFiles,
     http: WasiHttpCtx,
     sender: Sender,
 }
 
-impl State {
+impl InstanceState {
     pub fn new(access: Arc<Access>, limits: &Limits) -> Self {
         Self {
             memory: MemoryMeter::new(limits.memory),
             access,
-            call: CallTerms::default(),
+            call: CallOptions::default(),
             wasi: None,
             slice_started: None,
         }
     }
 
-    pub fn begin_call(&mut self, terms: CallTerms) {
+    pub fn begin_call(&mut self, options: CallOptions) {
         if let Some(wasi) = &mut self.wasi {
-            wasi.begin_call(&terms);
+            wasi.begin_call(&options);
         }
-        self.call = terms;
+        self.call = options;
         self.memory.refused = false;
         self.slice_started = None;
     }
@@ -87,22 +87,23 @@ impl State {
         }
     }
 
-    /// Saves the files that a guest has left open, once it has returned. The inner error is that
-    /// of any file which this call could not save.
+    /// Saves the files that the guest left open when it returned. The inner error reports the first
+    /// file that this call could not save.
     pub async fn finish_files(&mut self) -> wasmtime::Result<Result<(), Failure>> {
         if self.wasi.as_ref().is_some_and(|wasi| wasi.open_files.has_drafts()) {
-            self.spoil_drafts_if_out_of_memory();
+            self.invalidate_drafts_if_out_of_memory();
             self.files().publish_all().await?;
         }
         Ok(self.wasi.as_mut().and_then(|wasi| wasi.open_files.take_failure()).map_or(Ok(()), Err))
     }
 
-    /// A guest that runs out of memory may close its open files as it unwinds, half written.
-    fn spoil_drafts_if_out_of_memory(&mut self) {
-        if std::mem::take(&mut self.memory.just_refused)
+    /// A guest that runs out of memory may close half-written files as it unwinds. Those must not
+    /// be saved.
+    fn invalidate_drafts_if_out_of_memory(&mut self) {
+        if std::mem::take(&mut self.memory.refused_since_host_call)
             && let Some(wasi) = &self.wasi
         {
-            wasi.open_files.spoil_drafts();
+            wasi.open_files.invalidate_drafts();
         }
     }
 
@@ -110,10 +111,10 @@ impl State {
         self.wasi().0.ledger.refuse(refusal);
     }
 
-    pub fn files(&mut self) -> Files<'_> {
+    pub fn files(&mut self) -> FilesystemView<'_> {
         let only_reads = self.call.only_reads;
         let (Wasi { context, table, ledger, open_files, .. }, access) = self.wasi();
-        Files {
+        FilesystemView {
             wasi: WasiFilesystemCtxView { ctx: context.filesystem(), table },
             open: open_files,
             access,
@@ -129,7 +130,7 @@ impl State {
         )
     }
 
-    fn tell(&self, event: Event) {
+    fn emit(&self, event: Event) {
         if let Some(observer) = &self.call.observer {
             observer(event);
         }
@@ -137,8 +138,8 @@ impl State {
 }
 
 impl Wasi {
-    fn new(access: &Arc<Access>, terms: &CallTerms) -> Self {
-        let (console, ledger) = (Console::default(), Arc::<Ledger>::default());
+    fn new(access: &Arc<Access>, options: &CallOptions) -> Self {
+        let (console, ledger) = (Console::default(), Arc::<CallLedger>::default());
         let context = WasiCtx::builder()
             .envs(&access.env)
             .stdout(console.clone())
@@ -160,33 +161,34 @@ impl Wasi {
             http: network::context(),
             sender,
         };
-        wasi.begin_call(terms);
+        wasi.begin_call(options);
         wasi
     }
 
-    fn begin_call(&mut self, terms: &CallTerms) {
-        // A stream that an earlier call left open is of no use to a tool that only reads.
-        self.ledger.begin_call(if terms.only_reads { 0 } else { terms.write_limit });
-        self.sender.only_reads = terms.only_reads;
-        self.sender.observer.clone_from(&terms.observer);
+    fn begin_call(&mut self, options: &CallOptions) {
+        // A limit of 0 stops a read-only tool from writing through a stream that an earlier call
+        // left open.
+        self.ledger.begin_call(if options.only_reads { 0 } else { options.write_limit });
+        self.sender.only_reads = options.only_reads;
+        self.sender.observer.clone_from(&options.observer);
     }
 }
 
-impl WasiView for State {
+impl WasiView for InstanceState {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         let (Wasi { context, table, .. }, _) = self.wasi();
         WasiCtxView { ctx: context, table }
     }
 }
 
-impl WasiHttpView for State {
+impl WasiHttpView for InstanceState {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
         let (Wasi { http, table, sender, .. }, _) = self.wasi();
         WasiHttpCtxView { ctx: http, table, hooks: sender }
     }
 }
 
-impl host::Host for State {
+impl host::Host for InstanceState {
     fn log(&mut self, level: host::Level, message: String) {
         let level = match level {
             host::Level::Debug => Level::Debug,
@@ -194,12 +196,12 @@ impl host::Host for State {
             host::Level::Warn => Level::Warn,
             host::Level::Error => Level::Error,
         };
-        self.tell(Event::Log { level, message: shorten(message, Event::MAX_TEXT) });
+        self.emit(Event::Log { level, message: shorten(message, Event::MAX_TEXT) });
     }
 
     fn progress(&mut self, done: f64, total: Option<f64>, message: Option<String>) {
         let message = message.map(|message| shorten(message, Event::MAX_TEXT));
-        self.tell(Event::Progress { done, total, message });
+        self.emit(Event::Progress { done, total, message });
     }
 
     fn settings(&mut self) -> String {
@@ -231,17 +233,18 @@ impl host::Host for State {
     }
 }
 
-/// Makes a guest yield between host calls. A loop over a costly one burns almost no fuel, so
-/// without this it would outrun its deadline and hold its thread.
+/// Makes a guest yield between host calls. A loop over an expensive host call burns almost no fuel,
+/// so without this hook it would miss its deadline and block its thread.
 ///
-/// It also saves each file that the guest has just closed, since dropping a handle cannot wait.
-pub struct BetweenHostCalls;
+/// The hook also saves each file that the guest has just closed, because dropping a handle is
+/// synchronous and cannot wait for the save.
+pub struct HostCallHook;
 
 #[async_trait::async_trait]
-impl CallHookHandler<State> for BetweenHostCalls {
+impl CallHookHandler<InstanceState> for HostCallHook {
     async fn handle_call_event(
         &self,
-        mut store: StoreContextMut<'_, State>,
+        mut store: StoreContextMut<'_, InstanceState>,
         event: CallHook,
     ) -> wasmtime::Result<()> {
         let state = store.data_mut();
@@ -251,7 +254,7 @@ impl CallHookHandler<State> for BetweenHostCalls {
             state.files().publish_closed().await?;
         }
         if matches!(event, CallHook::CallingHost) {
-            state.spoil_drafts_if_out_of_memory();
+            state.invalidate_drafts_if_out_of_memory();
             let now = Instant::now();
             if now - *state.slice_started.get_or_insert(now) >= TIME_SLICE {
                 tokio::task::yield_now().await;

@@ -1,4 +1,4 @@
-//! Runs wasmtime's own file operations on the current thread, which has to be one that may block.
+//! Runs wasmtime's async file operations synchronously. Call these only on a thread that may block.
 
 use std::{
     io,
@@ -12,10 +12,10 @@ use wasmtime_wasi::{
     p2::{FsError, FsResult, bindings::filesystem::types::ErrorCode},
 };
 
-use super::resolve::Place;
+use super::resolve::RootedPath;
 
-/// Runs an operation on a descriptor that was made to block, and so never waits.
-pub fn on<T>(
+/// Runs `operation` on a descriptor in blocking mode, whose futures complete on the first poll.
+pub fn run_on<T>(
     descriptor: Descriptor,
     operation: impl AsyncFnOnce(&mut WasiFilesystemCtxView, Resource<Descriptor>) -> FsResult<T>,
 ) -> FsResult<T> {
@@ -28,12 +28,12 @@ pub fn on<T>(
     }
 }
 
-/// Runs an operation on the root of `place`, and its path from there.
-pub fn at<T>(
-    place: &Place,
+/// Runs `operation` with the root folder of `place` and the path relative to that root.
+pub fn run_at<T>(
+    place: &RootedPath,
     operation: impl AsyncFnOnce(&mut WasiFilesystemCtxView, Resource<Descriptor>, String) -> FsResult<T>,
 ) -> FsResult<T> {
     let path = place.path().to_str().ok_or(ErrorCode::IllegalByteSequence)?.to_owned();
     let root = Descriptor::Dir(place.root.blocking.clone());
-    on(root, async |wasi, root| operation(wasi, root, path).await)
+    run_on(root, async |wasi, root| operation(wasi, root, path).await)
 }

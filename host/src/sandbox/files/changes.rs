@@ -1,4 +1,4 @@
-//! The changes to files that one call has under way.
+//! The file changes that one call has in progress.
 
 use std::{
     collections::HashSet,
@@ -11,49 +11,51 @@ use std::{
     },
 };
 
-use super::{draft::Draft, resolve::Place, turn::Turn};
+use super::{draft::Draft, resolve::RootedPath, turn::WriteLockGuard};
 use crate::tool::Failure;
 
-/// Dropping this discards the drafts, and then ends the turn.
+/// Field order matters: on drop, the drafts are discarded before the write locks are released.
 #[derive(Default)]
-pub struct Changes {
+pub struct FileChanges {
     drafts: Vec<OpenDraft>,
-    /// The files that this call has made.
+    /// The files that this call has created.
     pub created: HashSet<PathBuf>,
-    /// The first file that could not be saved.
+    /// The error for the first file that could not be saved.
     unsaved: Option<Failure>,
-    pub turn: Option<Turn>,
+    pub lock_guard: Option<WriteLockGuard>,
 }
 
 struct OpenDraft {
     draft: Draft,
-    /// The guest's handle, which its descriptor and its streams share.
+    /// The file that the guest's descriptor and streams share. The draft is closed once they are
+    /// all dropped.
     handle: Weak<File>,
-    damage: Damage,
+    failure_flag: WriteFailureFlag,
 }
 
 /// Set when a write to a draft fails. Such a draft is never published.
 #[derive(Clone, Default)]
-pub struct Damage(Arc<AtomicBool>);
+pub struct WriteFailureFlag(Arc<AtomicBool>);
 
-impl Damage {
-    pub fn note<T, E>(&self, written: Result<T, E>) -> Result<T, E> {
+impl WriteFailureFlag {
+    pub fn set_on_error<T, E>(&self, written: Result<T, E>) -> Result<T, E> {
         written.inspect_err(|_| self.0.store(true, Ordering::Relaxed))
     }
 }
 
-impl Changes {
+impl FileChanges {
     pub fn add(&mut self, draft: Draft, handle: &Arc<File>) {
-        let (handle, damage) = (Arc::downgrade(handle), Damage::default());
-        self.drafts.push(OpenDraft { draft, handle, damage });
+        let (handle, failure_flag) = (Arc::downgrade(handle), WriteFailureFlag::default());
+        self.drafts.push(OpenDraft { draft, handle, failure_flag });
     }
 
-    /// Where to note a failed write to `file`. For a file that is no draft, nobody reads the note.
-    pub fn damage_of(&self, file: &Arc<File>) -> Damage {
+    /// The flag to set when a write to `file` fails. If `file` is not a draft, returns a dummy flag
+    /// that nothing reads.
+    pub fn failure_flag_of(&self, file: &Arc<File>) -> WriteFailureFlag {
         self.drafts
             .iter()
             .find(|open| open.is(file))
-            .map(|open| open.damage.clone())
+            .map(|open| open.failure_flag.clone())
             .unwrap_or_default()
     }
 
@@ -73,21 +75,21 @@ impl Changes {
         self.publish_where(|open| open.is(file));
     }
 
-    pub fn publish_under(&mut self, folder: &Place) {
+    pub fn publish_under(&mut self, folder: &RootedPath) {
         let folder = folder.absolute();
         self.publish(|draft| draft.path().starts_with(&folder));
     }
 
-    pub fn draft_at(&self, place: &Place) -> Option<&Draft> {
+    pub fn draft_at(&self, place: &RootedPath) -> Option<&Draft> {
         self.open_at(place).map(|open| &open.draft)
     }
 
-    /// The guest's own handle to the draft for `place`.
-    pub fn handle_at(&self, place: &Place) -> Option<Arc<File>> {
+    /// The file handle that the guest holds to the draft for `place`.
+    pub fn handle_at(&self, place: &RootedPath) -> Option<Arc<File>> {
         self.open_at(place)?.handle.upgrade()
     }
 
-    fn open_at(&self, place: &Place) -> Option<&OpenDraft> {
+    fn open_at(&self, place: &RootedPath) -> Option<&OpenDraft> {
         self.drafts.iter().find(|open| open.draft.path() == place.absolute())
     }
 
@@ -96,19 +98,22 @@ impl Changes {
         drafts.filter(|draft| is_chosen(draft)).try_for_each(Draft::reveal)
     }
 
-    pub fn spoil_drafts(&self) {
-        self.drafts.iter().for_each(|open| open.damage.0.store(true, Ordering::Relaxed));
+    pub fn invalidate_drafts(&self) {
+        self.drafts.iter().for_each(|open| open.failure_flag.0.store(true, Ordering::Relaxed));
     }
 
-    /// Publishes the chosen drafts. The guest can go on writing to one that is still open, in place.
+    /// Publishes the drafts that match `is_chosen`. If one is still open, the guest's later writes
+    /// go directly to the published file.
     pub fn publish(&mut self, is_chosen: impl Fn(&Draft) -> bool) {
         self.publish_where(|open| is_chosen(&open.draft));
     }
 
     fn publish_where(&mut self, is_chosen: impl Fn(&OpenDraft) -> bool) {
-        for OpenDraft { draft, damage, .. } in self.drafts.extract_if(.., |open| is_chosen(open)) {
+        for OpenDraft { draft, failure_flag, .. } in
+            self.drafts.extract_if(.., |open| is_chosen(open))
+        {
             let path = draft.path();
-            let saved = if damage.0.load(Ordering::Relaxed) {
+            let saved = if failure_flag.0.load(Ordering::Relaxed) {
                 Err("the plugin could not finish writing it".to_owned())
             } else {
                 draft.publish().map_err(|error| error.to_string())
@@ -120,7 +125,8 @@ impl Changes {
         }
     }
 
-    /// Closing a file gives a guest no error, so the host has to fail the call in its place.
+    /// Takes the first save error. Closing a file cannot return an error to the guest, so the host
+    /// fails the call instead.
     pub fn take_failure(&mut self) -> Option<Failure> {
         self.unsaved.take()
     }

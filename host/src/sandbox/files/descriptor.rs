@@ -1,4 +1,4 @@
-//! `wasi:filesystem/types`, as checks around wasmtime's own.
+//! Implements `wasi:filesystem/types` by wrapping wasmtime's implementation in permission checks.
 
 use std::sync::Arc;
 
@@ -16,11 +16,11 @@ use wasmtime_wasi::{
 };
 
 use super::{
-    Files,
-    blocking::{at, on},
-    changes::Damage,
+    FilesystemView,
+    blocking::{run_at, run_on},
+    changes::WriteFailureFlag,
     preopens::NotGranted,
-    stream::Counted,
+    stream::MeteredStream,
 };
 use crate::grant::{
     Intent::{Read, Remove, Write},
@@ -29,7 +29,7 @@ use crate::grant::{
 
 type Handle = Resource<Descriptor>;
 
-/// Operations that need nothing but the right to read, or to write, their descriptor.
+/// Defines operations that check read or write access to the descriptor, then forward to wasmtime.
 macro_rules! forward {
     ($($intent:ident $name:ident($($argument:ident: $ty:ty),*) -> $returned:ty;)*) => {$(
         async fn $name(&mut self, descriptor: Handle, $($argument: $ty),*) -> FsResult<$returned> {
@@ -39,7 +39,8 @@ macro_rules! forward {
     )*};
 }
 
-/// Operations that ask about a path. Where it has a draft, `$of_draft` asks that instead.
+/// Defines operations that read a path's metadata. If the path has a draft, they call `$of_draft`
+/// on the draft instead.
 macro_rules! inspect {
     ($($name:ident or $of_draft:ident -> $returned:ty;)*) => {$(
         async fn $name(&mut self, folder: Handle, flags: PathFlags, path: String) -> FsResult<$returned> {
@@ -47,8 +48,8 @@ macro_rules! inspect {
             self.on_disk(|disk| {
                 let place = disk.resolve(path)?.place;
                 match disk.draft_at(&place, true)? {
-                    Some(draft) => on(draft, async |wasi, draft| wasi.$of_draft(draft).await),
-                    None => at(&place, async |wasi, root, path| wasi.$name(root, PathFlags::empty(), path).await),
+                    Some(draft) => run_on(draft, async |wasi, draft| wasi.$of_draft(draft).await),
+                    None => run_at(&place, async |wasi, root, path| wasi.$name(root, PathFlags::empty(), path).await),
                 }
             })
             .await
@@ -60,7 +61,7 @@ fn follows(flags: PathFlags) -> bool {
     flags.contains(PathFlags::SYMLINK_FOLLOW)
 }
 
-impl HostDescriptor for Files<'_> {
+impl HostDescriptor for FilesystemView<'_> {
     forward! {
         Read advise(offset: u64, length: u64, advice: Advice) -> ();
         Read get_flags() -> DescriptorFlags;
@@ -82,7 +83,7 @@ impl HostDescriptor for Files<'_> {
             if disk.changes.draft_at(&place).is_some() {
                 return Err(ErrorCode::Invalid.into());
             }
-            at(&place, async |wasi, root, path| wasi.readlink_at(root, path).await)
+            run_at(&place, async |wasi, root, path| wasi.readlink_at(root, path).await)
         })
         .await
     }
@@ -97,7 +98,7 @@ impl HostDescriptor for Files<'_> {
     ) -> FsResult<()> {
         let path = self.locate(folder, path, follows(flags), Write).await?;
         self.on_disk(move |disk| {
-            at(&disk.find(path)?.place, async |wasi, root, path| {
+            run_at(&disk.resolve_for_change(path)?.place, async |wasi, root, path| {
                 wasi.set_times_at(root, PathFlags::empty(), path, accessed, modified).await
             })
         })
@@ -107,7 +108,7 @@ impl HostDescriptor for Files<'_> {
     async fn unlink_file_at(&mut self, folder: Handle, path: String) -> FsResult<()> {
         let path = self.locate(folder, path, false, Remove).await?;
         self.on_disk(|disk| {
-            at(&disk.find(path)?.place, async |wasi, root, path| {
+            run_at(&disk.resolve_for_change(path)?.place, async |wasi, root, path| {
                 wasi.unlink_file_at(root, path).await
             })
         })
@@ -115,7 +116,7 @@ impl HostDescriptor for Files<'_> {
     }
 
     async fn get_type(&mut self, descriptor: Handle) -> FsResult<DescriptorType> {
-        // The adapter in WASI 0.1 guests asks this of every folder, and aborts at a refusal.
+        // The WASI 0.1 adapter calls this on every preopened folder, and aborts on an error.
         if self.wasi.table.get(&Resource::<NotGranted>::new_borrow(descriptor.rep())).is_ok() {
             return Ok(DescriptorType::Directory);
         }
@@ -134,7 +135,7 @@ impl HostDescriptor for Files<'_> {
             || flags.contains(DescriptorFlags::WRITE);
         let follows = follows(follow) && !how.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE);
         let path = self.locate(folder, path, follows, if changes { Write } else { Read }).await?;
-        self.make_room()?;
+        self.check_open_limit()?;
         let writable = self.open.files.iter().filter(|(_, is_writable)| *is_writable);
         let held: Vec<_> = writable.map(|(file, _)| file.clone()).collect();
         let (opened, place) = self.on_disk(move |disk| disk.open(path, how, flags, &held)).await?;
@@ -143,7 +144,7 @@ impl HostDescriptor for Files<'_> {
             Descriptor::Dir(folder) => (Arc::downgrade(&folder.dir), true),
         };
         let opened = self.wasi.table.push(opened)?;
-        // Handles to one draft share a file.
+        // Handles to the same draft share one file, so count that file once.
         self.open.files.retain(|(earlier, _)| !earlier.ptr_eq(&file));
         self.open.files.push((file, changes));
         self.open.folders.extend(is_folder.then_some((opened.rep(), place)));
@@ -152,7 +153,7 @@ impl HostDescriptor for Files<'_> {
 
     async fn read_directory(&mut self, folder: Handle) -> FsResult<Resource<DirectoryEntryStream>> {
         let path = self.locate(folder, ".".to_owned(), true, Read).await?;
-        self.make_room()?;
+        self.check_open_limit()?;
         let (entries, place) = self.on_disk(|disk| disk.list(path)).await?;
         let listing = self.wasi.table.push(entries)?;
         self.open.listings.insert(listing.rep(), place);
@@ -209,14 +210,14 @@ impl HostDescriptor for Files<'_> {
     }
 
     async fn set_size(&mut self, file: Handle, size: u64) -> FsResult<()> {
-        let damage = self.admit_write(&file, size)?;
-        damage.note(self.wasi.set_size(file, size).await)
+        let failure_flag = self.admit_write(&file, size)?;
+        failure_flag.set_on_error(self.wasi.set_size(file, size).await)
     }
 
     async fn write(&mut self, file: Handle, bytes: Vec<u8>, offset: u64) -> FsResult<u64> {
-        let damage = self.admit_write(&file, offset)?;
-        damage.note(self.charge(bytes.len() as u64))?;
-        damage.note(self.wasi.write(file, bytes, offset).await)
+        let failure_flag = self.admit_write(&file, offset)?;
+        failure_flag.set_on_error(self.charge(bytes.len() as u64))?;
+        failure_flag.set_on_error(self.wasi.write(file, bytes, offset).await)
     }
 
     fn write_via_stream(
@@ -224,15 +225,15 @@ impl HostDescriptor for Files<'_> {
         file: Handle,
         offset: u64,
     ) -> FsResult<Resource<DynOutputStream>> {
-        let damage = self.admit_write(&file, offset)?;
+        let failure_flag = self.admit_write(&file, offset)?;
         let stream = self.wasi.write_via_stream(file, offset)?;
-        self.counted(stream, damage)
+        self.metered(stream, failure_flag)
     }
 
     fn append_via_stream(&mut self, file: Handle) -> FsResult<Resource<DynOutputStream>> {
-        let damage = self.admit_write(&file, 0)?;
+        let failure_flag = self.admit_write(&file, 0)?;
         let stream = self.wasi.append_via_stream(file)?;
-        self.counted(stream, damage)
+        self.metered(stream, failure_flag)
     }
 
     fn read_via_stream(&mut self, file: Handle, offset: u64) -> FsResult<Resource<DynInputStream>> {
@@ -256,25 +257,26 @@ impl HostDescriptor for Files<'_> {
     }
 }
 
-impl Files<'_> {
-    /// Admits a write at `offset`, and returns where to note that it failed.
-    fn admit_write(&self, file: &Handle, offset: u64) -> FsResult<Damage> {
+impl FilesystemView<'_> {
+    /// Checks a write at `offset`, and returns the flag to set if the write fails.
+    fn admit_write(&self, file: &Handle, offset: u64) -> FsResult<WriteFailureFlag> {
         self.admit(file, Write)?;
-        let damage = self.damage_of(file)?;
-        damage.note(self.charge_for_hole(file, offset))?;
-        Ok(damage)
+        let failure_flag = self.failure_flag_of(file)?;
+        failure_flag.set_on_error(self.charge_for_hole(file, offset))?;
+        Ok(failure_flag)
     }
 
-    fn damage_of(&self, file: &Handle) -> FsResult<Damage> {
+    fn failure_flag_of(&self, file: &Handle) -> FsResult<WriteFailureFlag> {
         Ok(match self.wasi.table.get(file)? {
-            Descriptor::File(file) => self.open.changes.damage_of(&file.file),
-            Descriptor::Dir(_) => Damage::default(),
+            Descriptor::File(file) => self.open.changes.failure_flag_of(&file.file),
+            Descriptor::Dir(_) => WriteFailureFlag::default(),
         })
     }
 
-    /// A guest that syncs a file counts on it to outlast a crash, which a draft would not.
+    /// Publishes a synced file's draft. The guest expects a synced file to survive a crash, and a
+    /// draft would not.
     async fn publish_synced(&mut self, file: &Handle, synced: FsResult<()>) -> FsResult<()> {
-        self.damage_of(file)?.note(synced)?;
+        self.failure_flag_of(file)?.set_on_error(synced)?;
         match self.wasi.table.get(file)? {
             Descriptor::File(file) if self.open.changes.has_drafts() => {
                 let file = file.file.clone();
@@ -284,20 +286,20 @@ impl Files<'_> {
         }
     }
 
-    fn counted(
+    fn metered(
         &mut self,
         stream: Resource<DynOutputStream>,
-        damage: Damage,
+        failure_flag: WriteFailureFlag,
     ) -> FsResult<Resource<DynOutputStream>> {
         let stream = self.wasi.table.delete(stream)?;
-        let counted = Counted { stream, ledger: self.ledger.clone(), damage };
-        Ok(self.wasi.table.push::<DynOutputStream>(Box::new(counted))?)
+        let metered = MeteredStream { stream, ledger: self.ledger.clone(), failure_flag };
+        Ok(self.wasi.table.push::<DynOutputStream>(Box::new(metered))?)
     }
 }
 
-impl HostDirectoryEntryStream for Files<'_> {
-    /// Leaves out what the guest may not read, so that a tool which walks a folder does not fail
-    /// on a closed file. The call's result names what was left out.
+impl HostDirectoryEntryStream for FilesystemView<'_> {
+    /// Skips entries that the guest may not read, so that a tool that walks a folder does not fail
+    /// on a closed (denied) file. The call's result lists the skipped entries.
     async fn read_directory_entry(
         &mut self,
         listing: Resource<DirectoryEntryStream>,
@@ -310,7 +312,8 @@ impl HostDirectoryEntryStream for Files<'_> {
             let place = folder.join(&entry.name);
             match self.access.grants.permit_path(&place.absolute(), Read) {
                 Ok(()) => return Ok(Some(entry)),
-                // The folder is open only because it holds a file that is granted.
+                // Only a single file in this folder is granted, so skip the others without
+                // reporting them.
                 Err(Refusal::Read(_)) => {}
                 Err(_) => self.open.passed_over.add(&place.relative),
             }
@@ -325,7 +328,7 @@ impl HostDirectoryEntryStream for Files<'_> {
     }
 }
 
-impl Host for Files<'_> {
+impl Host for FilesystemView<'_> {
     fn convert_error_code(&mut self, error: FsError) -> wasmtime::Result<ErrorCode> {
         self.wasi.convert_error_code(error)
     }

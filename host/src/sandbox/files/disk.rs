@@ -1,4 +1,4 @@
-//! Operations on paths. Each one checks its path and acts on it in one step, on a thread that may block.
+//! File operations that take a path. Each checks the path and acts on it within one blocking task.
 
 use std::{
     fs, io,
@@ -18,27 +18,27 @@ use wasmtime_wasi::{
 };
 
 use super::{
-    blocking::{at, on},
-    changes::Changes,
+    blocking::{run_at, run_on},
+    changes::FileChanges,
     draft::{self, Draft},
-    resolve::{GuestPath, Place, Resolved},
+    resolve::{GuestPath, Resolved, RootedPath},
 };
 use crate::{
     grant::{Intent, Refusal},
-    sandbox::access::{Access, Ledger},
+    sandbox::access::{Access, CallLedger},
 };
 
-/// What a new file or folder counts as, so that empty ones cannot fill a disk.
+/// Bytes charged to the write limit for each new file or folder, so that empty ones cannot fill a disk.
 const ENTRY_BYTES: u64 = 4096;
-/// A folder is moved only after all that it holds has been checked, which cannot be cancelled.
+/// Moving a folder first checks every entry in it. That scan cannot be cancelled, so it is capped.
 const MAX_MOVED_ENTRIES: usize = 100_000;
 
-/// All that an operation needs. It is lent to the blocking thread, so a call that is stopped
-/// meanwhile keeps its turn until the operation has ended.
+/// The state that a file operation needs. It moves to the blocking thread, so a call that is
+/// cancelled meanwhile keeps its write locks until the operation ends.
 pub struct Disk {
     pub access: Arc<Access>,
-    pub ledger: Arc<Ledger>,
-    pub changes: Changes,
+    pub ledger: Arc<CallLedger>,
+    pub changes: FileChanges,
 }
 
 impl Disk {
@@ -48,7 +48,7 @@ impl Disk {
     }
 
     /// Resolves a path that is about to be changed, and publishes any draft for it first.
-    pub fn find(&mut self, path: GuestPath) -> FsResult<Resolved> {
+    pub fn resolve_for_change(&mut self, path: GuestPath) -> FsResult<Resolved> {
         let mut found = self.resolve(path)?;
         if self.changes.draft_at(&found.place).is_some() {
             let path = found.place.absolute();
@@ -58,23 +58,23 @@ impl Disk {
         Ok(found)
     }
 
-    /// A handle to read the draft for `place` with, if there is one.
-    pub fn draft_at(&self, place: &Place, may_block: bool) -> FsResult<Option<Descriptor>> {
+    /// A read-only descriptor of the draft for `place`, if there is a draft.
+    pub fn draft_at(&self, place: &RootedPath, may_block: bool) -> FsResult<Option<Descriptor>> {
         let file = self.changes.draft_at(place).map(Draft::handle).transpose()?;
         Ok(file.map(|file| {
             Descriptor::File(File::new(file, FsPerms::ReadOnly, OpenMode::READ, may_block))
         }))
     }
 
-    /// `held` is all that the guest has open to write.
+    /// Opens a file or folder. `held` lists every file that the guest has open for writing.
     pub fn open(
         &mut self,
         path: GuestPath,
         how: OpenFlags,
         flags: DescriptorFlags,
         held: &[Weak<fs::File>],
-    ) -> FsResult<(Descriptor, Place)> {
-        // A write that ends in the background can close a draft between two calls of the host.
+    ) -> FsResult<(Descriptor, RootedPath)> {
+        // A background write can finish, and so close a draft, between two host calls.
         self.changes.publish_closed();
         let intent = path.intent;
         let Resolved { place, kind, names_a_folder } = self.resolve(path)?;
@@ -88,23 +88,25 @@ impl Disk {
             self.charge_for_entry()?;
             self.changes.created.insert(place.absolute());
         } else if kind.is_some_and(|kind| !(kind.is_file() || kind.is_dir() || kind.is_symlink())) {
-            // Opening a named pipe would hold a thread for ever.
+            // Opening a named pipe could block the thread forever.
             return Err(self.refuse(Refusal::SpecialFile));
         }
 
         let is_rewritten = how | OpenFlags::CREATE == OpenFlags::CREATE | OpenFlags::TRUNCATE;
         if is_rewritten && (is_new || kind.is_some_and(|kind| kind.is_file())) {
-            // Opening it first keeps a read-only file as it is.
+            // Open the old file for writing first, so that a read-only file fails here and is not
+            // replaced.
             let open = || place.root.dir.open_with(place.path(), OpenOptions::new().write(true));
             let old = (!is_new).then(open).transpose()?.map(cap_std::fs::File::into_std);
-            // A draft would cut a held handle off from the file, and lose what is written through it.
+            // Use no draft if the guest already has this file open for writing: replacing the file
+            // would lose the writes made through that handle.
             let mut held = held.iter().filter_map(Weak::upgrade);
             if !old.as_ref().is_some_and(|old| held.any(|file| draft::is_same(old, &file))) {
                 return Ok((self.start_draft(&place, old.as_ref(), flags)?, place));
             }
         }
 
-        let mut opened = at(&place, async |wasi, root, path| {
+        let mut opened = run_at(&place, async |wasi, root, path| {
             let opened = wasi.open_at(root, PathFlags::empty(), path, how, flags).await?;
             Ok(wasi.table.delete(opened)?)
         })?;
@@ -113,7 +115,8 @@ impl Disk {
         {
             self.changes.add(Draft::in_place(place.clone(), file.file.try_clone()?), &file.file);
         }
-        // Even a descriptor that was opened to read can set a file's dates.
+        // Even a descriptor opened for reading can set timestamps, so remove that right on a path
+        // that is not writable.
         if self.access.grants.permit_path(&place.absolute(), Intent::Write).is_err() {
             match &mut opened {
                 Descriptor::File(file) => file.perms = FsPerms::ReadOnly,
@@ -123,11 +126,11 @@ impl Disk {
         Ok((opened, place))
     }
 
-    /// Another handle to the draft for `place`, if it has one. The draft is published once all
-    /// the handles that can write it are closed.
+    /// Opens another descriptor of the draft for `place`, if there is a draft. The draft is
+    /// published once all of its writable handles are closed.
     fn reopen_draft(
         &self,
-        place: &Place,
+        place: &RootedPath,
         intent: Intent,
         how: OpenFlags,
     ) -> FsResult<Option<Descriptor>> {
@@ -148,7 +151,7 @@ impl Disk {
 
     fn start_draft(
         &mut self,
-        place: &Place,
+        place: &RootedPath,
         old: Option<&fs::File>,
         flags: DescriptorFlags,
     ) -> FsResult<Descriptor> {
@@ -165,13 +168,13 @@ impl Disk {
         Ok(Descriptor::File(file))
     }
 
-    pub fn list(&mut self, path: GuestPath) -> FsResult<(DirectoryEntryStream, Place)> {
+    pub fn list(&mut self, path: GuestPath) -> FsResult<(DirectoryEntryStream, RootedPath)> {
         let Resolved { place, .. } = self.resolve(path)?;
         let folder = place.absolute();
         self.changes.reveal(|draft| draft.path().parent() == Some(&folder))?;
         let folder = place.root.dir.open_dir(place.path())?.into_std_file();
         let folder = Descriptor::Dir(Dir::new(folder, FsPerms::ReadOnly, OpenMode::READ, true));
-        let entries = on(folder, async |wasi, folder| {
+        let entries = run_on(folder, async |wasi, folder| {
             let entries = wasi.read_directory(folder).await?;
             Ok(wasi.table.delete(entries)?)
         })?;
@@ -200,23 +203,26 @@ impl Disk {
     }
 
     pub fn rename(&mut self, from: GuestPath, to: GuestPath) -> FsResult<()> {
-        let (from, to) = (self.find(from)?, self.find(to)?);
+        let (from, to) = (self.resolve_for_change(from)?, self.resolve_for_change(to)?);
         let (source, target) = (&from.place, &to.place);
         match from.kind {
-            // A link that is moved is a new link to whoever follows it from outside the sandbox.
+            // Moving a symlink amounts to creating one, which a program outside the sandbox might
+            // follow.
             Some(kind) if kind.is_symlink() => return Err(self.refuse(Refusal::Link)),
             Some(kind) if kind.is_dir() => {
                 self.changes.publish_under(source);
                 self.permit_moving_contents(source, target)?;
             }
             Some(_) if to.names_a_folder => return Err(ErrorCode::NotDirectory.into()),
-            // The guest is saving by way of a temporary file, and WASI gives it no `chmod`.
+            // The guest is saving through a temporary file. WASI has no `chmod`, so copy the old
+            // file's permissions for it.
             Some(_)
                 if to.kind.is_some_and(|kind| kind.is_file())
                     && self.changes.created.contains(&source.absolute()) =>
             {
                 let [old, new] = [target, source].map(|place| place.root.dir.open(place.path()));
-                // A rename needs no right to read the file that it replaces.
+                // A rename needs no read permission on the file that it replaces, so ignore a
+                // failed open.
                 if let Ok(old) = old {
                     draft::copy_permissions(&old.into_std(), &new?.into_std())?;
                 }
@@ -226,8 +232,9 @@ impl Disk {
         Ok(source.root.dir.rename(source.path(), &target.root.dir, target.path())?)
     }
 
-    /// Moving a folder must not take anything out of a closed place, or put anything in one.
-    fn permit_moving_contents(&self, source: &Place, target: &Place) -> FsResult<()> {
+    /// Checks that moving a folder moves no symlink, and moves nothing into or out of a closed
+    /// (denied) path.
+    fn permit_moving_contents(&self, source: &RootedPath, target: &RootedPath) -> FsResult<()> {
         let (mut pending, mut seen) = (vec![(source.clone(), target.clone())], 0);
         while let Some((source, target)) = pending.pop() {
             for entry in source.root.dir.read_dir(source.path())? {
@@ -251,6 +258,10 @@ impl Disk {
     }
 
     fn charge_for_entry(&self) -> FsResult<()> {
-        if self.ledger.may_write(ENTRY_BYTES) { Ok(()) } else { Err(ErrorCode::Quota.into()) }
+        if self.ledger.try_charge_write(ENTRY_BYTES) {
+            Ok(())
+        } else {
+            Err(ErrorCode::Quota.into())
+        }
     }
 }

@@ -1,5 +1,6 @@
-//! A file that a guest is writing from its start. The guest writes a draft, which takes the file's
-//! place in one step, so the file always holds its old text or its new.
+//! Atomic saves. A guest that creates or truncates a file writes to a temporary file, the draft.
+//! Publishing renames the draft over the target, so the target always has either its old or its new
+//! content.
 
 use std::{
     fs::File,
@@ -10,28 +11,29 @@ use std::{
 
 use cap_std::fs::OpenOptions;
 
-use super::resolve::Place;
+use super::resolve::RootedPath;
 use crate::grant::DRAFT_PREFIX;
 
-/// A draft that is dropped before it is published leaves nothing behind.
+/// A file being written. Dropping a draft before it is published deletes it.
 pub struct Draft {
-    target: Place,
+    target: RootedPath,
     file: File,
-    /// Its name on disk, while it has one.
+    /// The draft's current path relative to the root. `None` for an unnamed file, and after publishing.
     name: Option<PathBuf>,
     replaces: bool,
 }
 
 impl Draft {
-    /// An empty draft for `target`, with the permissions of the file that it is to replace.
-    pub fn beside(target: Place, old: Option<&File>) -> io::Result<Self> {
+    /// Creates an empty draft in the folder of `target`, with the permissions of `old`, the file it
+    /// will replace.
+    pub fn beside(target: RootedPath, old: Option<&File>) -> io::Result<Self> {
         let (file, name) = match unnamed::create(&target) {
             Some(file) => (file, None),
             None => {
                 let mut options = OpenOptions::new();
                 options.read(true).write(true).create_new(true);
                 let (file, name) =
-                    with_spare_name(&target, |name| target.root.dir.open_with(name, &options))?;
+                    with_temp_name(&target, |name| target.root.dir.open_with(name, &options))?;
                 (file.into_std(), Some(name))
             }
         };
@@ -40,8 +42,9 @@ impl Draft {
         Ok(draft)
     }
 
-    /// A file that had to be created under its own name, because the guest asked for a new one only.
-    pub fn in_place(target: Place, file: File) -> Self {
+    /// Wraps a file that was created directly at `target`, because the guest asked for exclusive
+    /// creation.
+    pub fn in_place(target: RootedPath, file: File) -> Self {
         Self { name: Some(target.relative.clone()), target, file, replaces: false }
     }
 
@@ -53,7 +56,8 @@ impl Draft {
         self.file.try_clone()
     }
 
-    /// Gives a new file its name, so that a listing has it. It is still removed if it is not finished.
+    /// Moves a new file's draft to its final name, so that directory listings include it. The file
+    /// is still deleted if it is never published.
     pub fn reveal(&mut self) -> io::Result<()> {
         if self.replaces { Ok(()) } else { self.move_into_place() }
     }
@@ -67,7 +71,7 @@ impl Draft {
             (&self.target, |name: &Path| unnamed::link(&self.file, &self.target, name));
         let name = match &mut self.name {
             Some(name) => name,
-            unnamed => unnamed.insert(with_spare_name(target, link)?.1),
+            unnamed => unnamed.insert(with_temp_name(target, link)?.1),
         };
         target.root.dir.rename(&*name, &target.root.dir, target.path())?;
         name.clone_from(&target.relative);
@@ -78,7 +82,7 @@ impl Draft {
 impl Drop for Draft {
     fn drop(&mut self) {
         let (Some(name), dir) = (&self.name, &self.target.root.dir) else { return };
-        // Someone else may have saved a file under that name meanwhile.
+        // Another writer may have replaced the file at the target path. Do not delete their file.
         let is_ours = |found: cap_std::fs::File| is_same(&found.into_std(), &self.file);
         if !cfg!(unix) || *name != self.target.relative || dir.open(name).is_ok_and(is_ours) {
             _ = dir.remove_file(name);
@@ -93,13 +97,14 @@ pub fn is_same(one: &File, other: &File) -> bool {
     identity(one) == identity(other)
 }
 
-/// Windows has no stable way to tell.
+/// Stable Rust cannot compare file identities on Windows.
 #[cfg(not(unix))]
 pub fn is_same(_: &File, _: &File) -> bool {
     false
 }
 
-/// Gives `new` the mode of `old`, and as much of its owner, group and attributes as this user may.
+/// Copies the mode of `old` to `new`, and also its owner, group and extended attributes where
+/// permitted.
 pub fn copy_permissions(old: &File, new: &File) -> io::Result<()> {
     let metadata = old.metadata()?;
     #[cfg(unix)]
@@ -109,7 +114,7 @@ pub fn copy_permissions(old: &File, new: &File) -> io::Result<()> {
             .or_else(|_| fchown(new, None, Some(metadata.gid())));
         #[cfg(target_os = "linux")]
         copy_attributes(old, new);
-        // As after any write, the set-user-id and set-group-id bits go.
+        // Clear the setuid and setgid bits, as any write would.
         let mode = metadata.mode() & 0o777;
         // File systems such as FAT refuse every `chmod`.
         if new.metadata()?.mode() & 0o777 == mode {
@@ -121,12 +126,12 @@ pub fn copy_permissions(old: &File, new: &File) -> io::Result<()> {
     new.set_permissions(metadata.permissions())
 }
 
-/// Access control lists and SELinux labels are among these.
+/// Copies extended attributes, which include access control lists and SELinux labels.
 #[cfg(target_os = "linux")]
 fn copy_attributes(old: &File, new: &File) {
     use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fremovexattr, fsetxattr};
     const LINUX_MAX_BYTES: usize = 64 << 10;
-    // A new file inherits its folder's list, which may give more than the old file's did.
+    // A new file inherits its folder's default ACL, which may allow more than the old file's ACL did.
     _ = fremovexattr(new, "system.posix_acl_access");
     let mut names = vec![0; LINUX_MAX_BYTES];
     let length = flistxattr(old, &mut names[..]).unwrap_or(0);
@@ -138,9 +143,9 @@ fn copy_attributes(old: &File, new: &File) {
     }
 }
 
-/// Has `create` make a file beside `target`, under a name that nothing has.
-fn with_spare_name<T>(
-    target: &Place,
+/// Calls `create` with temporary names in the folder of `target` until one is unused.
+fn with_temp_name<T>(
+    target: &RootedPath,
     create: impl Fn(&Path) -> io::Result<T>,
 ) -> io::Result<(T, PathBuf)> {
     static COUNT: AtomicU64 = AtomicU64::new(0);
@@ -154,7 +159,7 @@ fn with_spare_name<T>(
     }
 }
 
-/// Linux has files with no name, which vanish even if the process is killed.
+/// Unnamed files (`O_TMPFILE`), which Linux deletes even if the process is killed.
 #[cfg(target_os = "linux")]
 mod unnamed {
     use std::{fs::File, io, os::fd::AsRawFd, path::Path, sync::LazyLock};
@@ -162,24 +167,24 @@ mod unnamed {
     use cap_std::fs::Dir;
     use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, openat};
 
-    use super::Place;
+    use super::RootedPath;
 
     const OWN_FILES: &str = "/proc/self/fd";
 
-    pub fn create(target: &Place) -> Option<File> {
+    pub fn create(target: &RootedPath) -> Option<File> {
         static CAN_BE_LINKED: LazyLock<bool> = LazyLock::new(|| Path::new(OWN_FILES).is_dir());
         let folder = folder_of(target).ok().filter(|_| *CAN_BE_LINKED)?;
         let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
         openat(folder, ".", flags, Mode::from_raw_mode(0o666)).ok().map(File::from)
     }
 
-    pub fn link(file: &File, target: &Place, name: &Path) -> io::Result<()> {
+    pub fn link(file: &File, target: &RootedPath, name: &Path) -> io::Result<()> {
         let (own, name) = (format!("{OWN_FILES}/{}", file.as_raw_fd()), name.file_name());
         let folder = folder_of(target)?;
         Ok(linkat(CWD, own, folder, name.unwrap_or_default(), AtFlags::SYMLINK_FOLLOW)?)
     }
 
-    fn folder_of(target: &Place) -> io::Result<Dir> {
+    fn folder_of(target: &RootedPath) -> io::Result<Dir> {
         target.root.dir.open_dir(target.relative.with_file_name("."))
     }
 }
@@ -188,13 +193,13 @@ mod unnamed {
 mod unnamed {
     use std::{fs::File, io, path::Path};
 
-    use super::Place;
+    use super::RootedPath;
 
-    pub fn create(_: &Place) -> Option<File> {
+    pub fn create(_: &RootedPath) -> Option<File> {
         None
     }
 
-    pub fn link(_: &File, _: &Place, _: &Path) -> io::Result<()> {
+    pub fn link(_: &File, _: &RootedPath, _: &Path) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }

@@ -1,6 +1,6 @@
-//! A guest's files. wasmtime keeps every path inside the folder that it starts from. This adds
-//! closed files, whole saves, turns between calls, bounds on writing and on open files, and a
-//! record of what was refused.
+//! A guest's file system. wasmtime confines each path to the folder that it is relative to. This
+//! module adds closed (denied) paths inside granted folders, atomic saves, locking between calls,
+//! limits on bytes written and on open files, and a record of refusals.
 
 mod blocking;
 mod changes;
@@ -30,13 +30,13 @@ use wasmtime_wasi::{
 };
 
 use self::{
-    changes::Changes,
+    changes::FileChanges,
     disk::Disk,
-    resolve::{GuestPath, Place},
+    resolve::{GuestPath, RootedPath},
 };
 use super::{
-    access::{Access, Ledger},
-    state::State,
+    access::{Access, CallLedger},
+    state::InstanceState,
 };
 use crate::{
     grant::{Grants, Intent, Refusal},
@@ -45,34 +45,36 @@ use crate::{
 
 const MAX_OPEN: usize = 64;
 
-pub fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> {
-    wasi::types::add_to_linker::<_, HasFiles>(linker, State::files)?;
-    wasi::preopens::add_to_linker::<_, HasFiles>(linker, State::files)
+pub fn add_to_linker(linker: &mut Linker<InstanceState>) -> wasmtime::Result<()> {
+    wasi::types::add_to_linker::<_, HasFiles>(linker, InstanceState::files)?;
+    wasi::preopens::add_to_linker::<_, HasFiles>(linker, InstanceState::files)
 }
 
 struct HasFiles;
 
 impl HasData for HasFiles {
-    type Data<'a> = Files<'a>;
+    type Data<'a> = FilesystemView<'a>;
 }
 
-/// What one instance has open.
+/// The files, folders and directory listings that one instance has open.
 #[derive(Default)]
 pub struct OpenFiles {
-    /// A stream keeps its file open after the descriptor is dropped, so these watch the files themselves.
-    /// Each comes with whether it was opened to write.
+    /// Each open file, and whether it was opened for writing. A stream keeps its file open after
+    /// the descriptor is dropped, so this tracks the files and not the descriptors.
     files: Vec<(Weak<File>, bool)>,
-    /// Where each open folder is, by the guest's handle to it.
-    folders: HashMap<u32, Place>,
-    /// The folder of each listing, which holds all of that folder's names in memory.
-    listings: HashMap<u32, Place>,
-    /// The name of each mount, by the guest's handle to it.
+    /// The path of each open folder, keyed by the guest's handle.
+    folders: HashMap<u32, RootedPath>,
+    /// The folder of each open listing, keyed by the guest's handle. A listing holds all of its
+    /// folder's names in memory.
+    listings: HashMap<u32, RootedPath>,
+    /// The name of each mount, keyed by the guest's handle.
     mounts: HashMap<u32, String>,
-    changes: Changes,
+    changes: FileChanges,
     passed_over: PassedOver,
-    /// Whether a path has been missed under the mount `.`, where it may have been meant as absolute.
-    missed_a_path: bool,
-    is_waiting_for_turn: bool,
+    /// Whether a path was not found while `.` is mounted. That mount also catches absolute paths,
+    /// so the guest may have meant a path outside its grants.
+    path_not_found: bool,
+    is_waiting_for_locks: bool,
 }
 
 impl OpenFiles {
@@ -84,41 +86,42 @@ impl OpenFiles {
         self.changes.has_closed_drafts()
     }
 
-    /// Keeps every open draft from being published.
-    pub fn spoil_drafts(&self) {
-        self.changes.spoil_drafts();
+    /// Marks every open draft as failed, so that none is published.
+    pub fn invalidate_drafts(&self) {
+        self.changes.invalidate_drafts();
     }
 
-    /// Why the call has failed whatever the guest says, if a file could not be saved.
+    /// The error for the first file that could not be saved. It fails the call even if the guest
+    /// reports success.
     pub fn take_failure(&mut self) -> Option<Failure> {
         self.changes.take_failure()
     }
 
-    /// Discards the drafts of a call that was stopped, and ends its turn.
+    /// Discards any unpublished drafts, such as those of a stopped call, and releases the write locks.
     pub fn end_call(&mut self, grants: &Grants, report: &mut Report) {
-        self.changes = Changes::default();
+        self.changes = FileChanges::default();
         report.passed_over = mem::take(&mut self.passed_over);
-        if mem::take(&mut self.is_waiting_for_turn) {
+        if mem::take(&mut self.is_waiting_for_locks) {
             report.hints.push(Refusal::Turn);
         }
-        if mem::take(&mut self.missed_a_path) {
+        if mem::take(&mut self.path_not_found) {
             report.hints.push(Refusal::of_path(grants, false));
         }
     }
 }
 
-pub struct Files<'a> {
+pub struct FilesystemView<'a> {
     pub wasi: WasiFilesystemCtxView<'a>,
     pub open: &'a mut OpenFiles,
     pub access: &'a Arc<Access>,
-    pub ledger: &'a Arc<Ledger>,
+    pub ledger: &'a Arc<CallLedger>,
     pub only_reads: bool,
 }
 
-impl Files<'_> {
+impl FilesystemView<'_> {
     /// Saves each file that the guest has closed.
     pub async fn publish_closed(&mut self) -> FsResult<()> {
-        self.with_changes(Changes::publish_closed).await
+        self.with_changes(FileChanges::publish_closed).await
     }
 
     /// Saves the files that the guest left open when it returned.
@@ -131,18 +134,18 @@ impl Files<'_> {
         ErrorCode::NotPermitted.into()
     }
 
-    /// Lets an operation on `descriptor` go ahead, or records why not.
+    /// Checks that `intent` is allowed on `descriptor`, and records a refusal if it is not.
     fn admit(&self, descriptor: &Resource<Descriptor>, intent: Intent) -> FsResult<()> {
         let is_writable = match self.wasi.table.get(descriptor) {
             Ok(Descriptor::File(file)) => Some(!file.perms.write_not_permitted()),
             Ok(Descriptor::Dir(folder)) => Some(!folder.perms.write_not_permitted()),
-            // This is the stand-in for all that is not granted.
+            // The handle is the `NotGranted` placeholder.
             Err(_) => None,
         };
         self.admit_to(is_writable, intent)
     }
 
-    /// `is_writable` is `None` for what is not granted at all.
+    /// `is_writable` is `None` for a path that is not granted at all.
     fn admit_to(&self, is_writable: Option<bool>, intent: Intent) -> FsResult<()> {
         let changes = intent != Intent::Read;
         match is_writable {
@@ -152,8 +155,9 @@ impl Files<'_> {
         }
     }
 
-    /// Readies a path from `folder`. A call that can change files there first waits for its turn,
-    /// even to read, since what it writes may depend on that.
+    /// Checks access to `folder` and pairs it with `path`. A call that may write to the folder
+    /// first takes the write locks, even for a read, since its later writes may depend on what it
+    /// reads.
     async fn locate(
         &mut self,
         folder: Resource<Descriptor>,
@@ -168,16 +172,16 @@ impl Files<'_> {
         }
         self.admit_to(from.as_ref().map(|from| from.root.is_writable), intent)?;
         let from = from.ok_or(ErrorCode::BadDescriptor)?;
-        if from.root.is_writable && !self.only_reads && self.open.changes.turn.is_none() {
-            self.open.is_waiting_for_turn = true;
-            let turn = self.access.preopens.turns.wait().await;
-            self.open.is_waiting_for_turn = false;
-            self.open.changes.turn = Some(turn?);
+        if from.root.is_writable && !self.only_reads && self.open.changes.lock_guard.is_none() {
+            self.open.is_waiting_for_locks = true;
+            let lock_guard = self.access.preopens.write_locks.wait().await;
+            self.open.is_waiting_for_locks = false;
+            self.open.changes.lock_guard = Some(lock_guard?);
         }
         Ok(GuestPath { from, path, follows, intent })
     }
 
-    /// Runs an operation off the async threads, so that a slow disk holds up no other call.
+    /// Runs an operation on a blocking thread, so that a slow disk does not stall other calls.
     async fn on_disk<T: Send + 'static>(
         &mut self,
         operation: impl FnOnce(&mut Disk) -> FsResult<T> + Send + 'static,
@@ -189,14 +193,14 @@ impl Files<'_> {
             running.await.map_err(|error| FsError::trap(io::Error::from(error)))?;
         self.open.changes = changes;
         if let Some(ErrorCode::NoEntry) = result.as_ref().err().and_then(FsError::downcast_ref) {
-            self.open.missed_a_path |= self.access.preopens.has_current_folder();
+            self.open.path_not_found |= self.access.preopens.has_current_folder();
         }
         result
     }
 
     async fn with_changes(
         &mut self,
-        operation: impl FnOnce(&mut Changes) + Send + 'static,
+        operation: impl FnOnce(&mut FileChanges) + Send + 'static,
     ) -> FsResult<()> {
         self.on_disk(|disk| {
             operation(&mut disk.changes);
@@ -206,10 +210,11 @@ impl Files<'_> {
     }
 
     fn charge(&self, bytes: u64) -> FsResult<()> {
-        if self.ledger.may_write(bytes) { Ok(()) } else { Err(ErrorCode::Quota.into()) }
+        if self.ledger.try_charge_write(bytes) { Ok(()) } else { Err(ErrorCode::Quota.into()) }
     }
 
-    /// Counts the hole that is left by making a file `length` long, or by writing there.
+    /// Charges the write limit for the gap created by extending a file to `length`, or by writing
+    /// at that offset.
     fn charge_for_hole(&self, descriptor: &Resource<Descriptor>, length: u64) -> FsResult<()> {
         match self.wasi.table.get(descriptor)? {
             Descriptor::File(file) if length > 0 => {
@@ -219,7 +224,7 @@ impl Files<'_> {
         }
     }
 
-    fn make_room(&mut self) -> FsResult<()> {
+    fn check_open_limit(&mut self) -> FsResult<()> {
         self.open.files.retain(|(file, _)| file.strong_count() > 0);
         if self.open.files.len() >= MAX_OPEN || self.open.listings.len() >= MAX_OPEN {
             return Err(self.refuse(Refusal::OpenFiles(MAX_OPEN)));

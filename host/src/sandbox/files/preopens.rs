@@ -12,7 +12,7 @@ use wasmtime_wasi::{
     p2::bindings::filesystem::preopens,
 };
 
-use super::{Files, resolve::Place, turn::Turns};
+use super::{FilesystemView, resolve::RootedPath, turn::WriteLocks};
 use crate::{
     grant::{Grants, Mount},
     sandbox::ComponentError,
@@ -20,24 +20,24 @@ use crate::{
 
 #[derive(Default)]
 pub struct Preopens {
-    mounts: Vec<(String, Place)>,
-    pub(super) turns: Turns,
+    mounts: Vec<(String, RootedPath)>,
+    pub(super) write_locks: WriteLocks,
 }
 
-/// An open folder, which no path that starts from it can leave. For a granted file it is the folder
-/// that holds the file.
+/// An open folder that paths resolved from it cannot escape. For a grant of a single file, this is
+/// the file's parent folder.
 pub struct Root {
     pub path: PathBuf,
     pub is_writable: bool,
     pub dir: cap_std::fs::Dir,
-    /// The same folder, for wasmtime to use on a thread that may block.
+    /// A handle whose operations block the current thread. Used only on blocking threads.
     pub blocking: Dir,
-    /// The same folder, for a guest to hold. Its operations stay off the async threads.
+    /// The handle given to guests. wasmtime moves its operations off the async threads.
     shared: Dir,
 }
 
-/// Stands at `/` for every path that is not granted. Without it such a path would fail inside the
-/// guest, and the host could not say what was refused.
+/// A placeholder mounted at `/` to catch every path that is not granted. Without it, such a path
+/// would fail inside the guest, and the host could not report the refusal.
 pub struct NotGranted;
 
 impl Root {
@@ -58,7 +58,7 @@ impl Root {
 
 impl Preopens {
     pub fn open(grants: &Grants) -> Result<Self, ComponentError> {
-        let mut mounts = Vec::<(String, Place)>::new();
+        let mut mounts = Vec::<(String, RootedPath)>::new();
         for Mount { name, path, writable } in grants.mounts() {
             let folder = path.ancestors().find(|above| above.is_dir()).unwrap_or(path);
             let mut roots = mounts.iter().map(|(_, place)| &place.root);
@@ -70,20 +70,22 @@ impl Preopens {
                     .into(),
             };
             let relative = path.strip_prefix(folder).unwrap_or(path).to_owned();
-            mounts.push((name, Place { root, relative }));
+            mounts.push((name, RootedPath { root, relative }));
         }
         let roots = mounts.iter().map(|(_, place)| &*place.root);
-        let turns = Turns::new(roots.filter(|root| root.is_writable).map(|root| &*root.path));
-        Ok(Self { mounts, turns })
+        let write_locks =
+            WriteLocks::new(roots.filter(|root| root.is_writable).map(|root| &*root.path));
+        Ok(Self { mounts, write_locks })
     }
 
-    /// To a guest's C library `.` and `/` are one folder, so this one catches every other path.
+    /// Whether `.` is mounted. A guest's libc treats `.` and `/` as one folder, so that mount
+    /// catches every path that matches no other mount.
     pub(super) fn has_current_folder(&self) -> bool {
         self.mounts.iter().any(|(name, _)| name == ".")
     }
 }
 
-impl preopens::Host for Files<'_> {
+impl preopens::Host for FilesystemView<'_> {
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Resource<Descriptor>, String)>> {
         let (preopens, table) = (&self.access.preopens, &mut *self.wasi.table);
         let mut folders = Vec::new();
@@ -100,9 +102,10 @@ impl preopens::Host for Files<'_> {
     }
 }
 
-impl Files<'_> {
-    /// A C library that is linked with no current folder looks for `./docs/a` at the root, and not
-    /// in `docs`. This picks the mount that was meant, from among those that the guest holds anyway.
+impl FilesystemView<'_> {
+    /// Redirects a path such as `./docs/a` to the mount `docs`. A libc built without
+    /// current-directory support looks such a path up at the root instead. Only mounts that the
+    /// guest already holds are chosen.
     pub(super) fn route(
         &self,
         folder: Resource<Descriptor>,
@@ -117,7 +120,8 @@ impl Files<'_> {
         while let Some(rest) = plain.strip_prefix("./") {
             plain = rest.trim_start_matches('/');
         }
-        let matches = mounts.iter().filter_map(|(&rep, name)| Some((rep, below(name, plain)?)));
+        let matches =
+            mounts.iter().filter_map(|(&rep, name)| Some((rep, strip_mount(name, plain)?)));
         let Some((rep, rest)) = matches.min_by_key(|(_, rest)| rest.len()) else {
             return (folder, path);
         };
@@ -126,7 +130,7 @@ impl Files<'_> {
     }
 }
 
-/// What follows this mount's name in a path that starts with it.
-fn below<'a>(name: &str, path: &'a str) -> Option<&'a str> {
+/// The rest of `path` after the mount `name`, or `None` if the path is not under that mount.
+fn strip_mount<'a>(name: &str, path: &'a str) -> Option<&'a str> {
     path.strip_prefix(name).filter(|rest| rest.is_empty() || rest.starts_with('/'))
 }

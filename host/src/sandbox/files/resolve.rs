@@ -1,6 +1,7 @@
-//! Follows a guest's path to the file that it really names, so that the grants can decide on that.
+//! Resolves symlinks and `..` in a guest's path, so that the grants are checked against the real file.
 //!
-//! Guests can neither make nor move a link, so none can change the answer before it is used.
+//! Guests can neither create nor move symlinks, so no guest can change the result between check and
+//! use.
 
 use std::{
     ffi::OsString,
@@ -19,37 +20,37 @@ const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
 const PARENT: &str = "..";
 
-/// A path under one of the folders that were opened at load.
+/// A path relative to one of the root folders that were opened at load.
 #[derive(Clone)]
-pub struct Place {
+pub struct RootedPath {
     pub root: Arc<Root>,
     pub relative: PathBuf,
 }
 
-/// A path as a guest gave it.
+/// An unresolved path from a guest, with the folder that it is relative to.
 pub struct GuestPath {
-    pub from: Place,
+    pub from: RootedPath,
     pub path: String,
-    /// Whether a link at its end is followed.
+    /// Whether to follow a symlink in the last component.
     pub follows: bool,
     pub intent: Intent,
 }
 
-/// A place that the guest may use, with no link before its last name.
+/// A path that the grants allow. Only its last component can be a symlink.
 pub struct Resolved {
-    pub place: Place,
-    /// `None` if nothing is there.
+    pub place: RootedPath,
+    /// `None` if the path does not exist.
     pub kind: Option<FileType>,
     /// Whether the guest's path ends in a slash.
     pub names_a_folder: bool,
 }
 
-impl Place {
+impl RootedPath {
     pub fn absolute(&self) -> PathBuf {
         self.root.path.iter().chain(&self.relative).collect()
     }
 
-    /// Its path from the root, which is `.` for the root itself.
+    /// The path relative to the root, or `.` for the root itself.
     pub fn path(&self) -> &Path {
         if self.relative.as_os_str().is_empty() { Path::new(".") } else { &self.relative }
     }
@@ -81,13 +82,14 @@ impl Disk {
         let names_a_folder = path.ends_with('/') || path.ends_with("/.");
         let follows = follows || (names_a_folder && intent == Intent::Read);
 
-        // The names that are still to be followed, the next one last.
-        let mut pending = names_of(&from.relative.join(path)).ok_or_else(outside)?;
-        let mut place = Place { root: from.root, relative: PathBuf::new() };
+        // A stack of the components left to resolve, with the next one on top.
+        let mut pending = reversed_components(&from.relative.join(path)).ok_or_else(outside)?;
+        let mut place = RootedPath { root: from.root, relative: PathBuf::new() };
         let (mut kind, mut links) = (None, 0);
         while let Some(name) = pending.pop() {
             if name == PARENT {
-                // Whether `a/../b` works would otherwise show what a closed folder holds.
+                // Without this check, the success of `a/../b` would reveal the contents of a closed
+                // folder.
                 self.permit(&place, Intent::Read)?;
                 if !place.root.dir.symlink_metadata(place.path())?.is_dir() {
                     return Err(ErrorCode::NotDirectory.into());
@@ -98,7 +100,7 @@ impl Disk {
                 continue;
             }
             place.relative.push(name);
-            // An error is reported only once the path is known to be open.
+            // Ignore errors for now. They are reported only after the grants have allowed the path.
             kind = place.kind().ok().flatten();
             if !kind.is_some_and(|kind| kind.is_symlink()) || (pending.is_empty() && !follows) {
                 continue;
@@ -122,7 +124,7 @@ impl Disk {
                     &target
                 }
             };
-            pending.extend(names_of(target).ok_or_else(outside)?);
+            pending.extend(reversed_components(target).ok_or_else(outside)?);
             kind = None;
         }
         self.permit(&place, intent)?;
@@ -133,14 +135,14 @@ impl Disk {
         Ok(Resolved { place, kind, names_a_folder })
     }
 
-    pub fn permit(&self, place: &Place, intent: Intent) -> FsResult<()> {
+    pub fn permit(&self, place: &RootedPath, intent: Intent) -> FsResult<()> {
         let permitted = self.access.grants.permit_path(&place.absolute(), intent);
         permitted.map_err(|refusal| self.refuse(refusal))
     }
 }
 
-/// The names of a path in reverse, unless it is absolute.
-fn names_of(path: &Path) -> Option<Vec<OsString>> {
+/// The components of `path` in reverse order, or `None` if the path is absolute.
+fn reversed_components(path: &Path) -> Option<Vec<OsString>> {
     let parts = path.components().rev().filter(|part| *part != Component::CurDir);
     let name = |part: Component| match part {
         Component::Prefix(_) | Component::RootDir => None,

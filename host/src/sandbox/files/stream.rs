@@ -1,51 +1,51 @@
-//! A stream to a file, counted against the call's limit on writing.
+//! A file output stream whose bytes count against the call's write limit.
 
 use std::{io, sync::Arc};
 
 use bytes::Bytes;
 use wasmtime_wasi::p2::{DynOutputStream, OutputStream, Pollable, StreamError, StreamResult};
 
-use super::changes::Damage;
-use crate::sandbox::access::Ledger;
+use super::changes::WriteFailureFlag;
+use crate::sandbox::access::CallLedger;
 
-pub struct Counted {
+pub struct MeteredStream {
     pub stream: DynOutputStream,
-    pub ledger: Arc<Ledger>,
-    pub damage: Damage,
+    pub ledger: Arc<CallLedger>,
+    pub failure_flag: WriteFailureFlag,
 }
 
-impl Counted {
+impl MeteredStream {
     fn charge(&self, bytes: &Bytes) -> StreamResult<()> {
-        if self.ledger.may_write(bytes.len() as u64) {
+        if self.ledger.try_charge_write(bytes.len() as u64) {
             return Ok(());
         }
         let error = io::Error::from(io::ErrorKind::QuotaExceeded);
-        self.damage.note(Err(StreamError::LastOperationFailed(error.into())))
+        self.failure_flag.set_on_error(Err(StreamError::LastOperationFailed(error.into())))
     }
 }
 
 #[async_trait::async_trait]
-impl OutputStream for Counted {
+impl OutputStream for MeteredStream {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
         self.charge(&bytes)?;
-        self.damage.note(self.stream.write(bytes))
+        self.failure_flag.set_on_error(self.stream.write(bytes))
     }
 
     async fn blocking_write_and_flush(&mut self, bytes: Bytes) -> StreamResult<()> {
         self.charge(&bytes)?;
-        self.damage.note(self.stream.blocking_write_and_flush(bytes).await)
+        self.failure_flag.set_on_error(self.stream.blocking_write_and_flush(bytes).await)
     }
 
     fn flush(&mut self) -> StreamResult<()> {
-        self.damage.note(self.stream.flush())
+        self.failure_flag.set_on_error(self.stream.flush())
     }
 
     fn check_write(&mut self) -> StreamResult<usize> {
-        self.damage.note(self.stream.check_write())
+        self.failure_flag.set_on_error(self.stream.check_write())
     }
 
-    /// The guest has dropped the stream. Its last write is finished, so that no file is saved
-    /// without its end.
+    /// Called when the guest drops the stream. Waits for the last write, so that the file is not
+    /// saved truncated.
     async fn cancel(&mut self) {
         self.stream.ready().await;
         _ = self.check_write();
@@ -53,7 +53,7 @@ impl OutputStream for Counted {
 }
 
 #[async_trait::async_trait]
-impl Pollable for Counted {
+impl Pollable for MeteredStream {
     async fn ready(&mut self) {
         self.stream.ready().await;
     }

@@ -1,7 +1,7 @@
-//! Makes calls that can change the same files take turns, whatever plugin or process they are in.
+//! Write locks, which make calls that can write the same files take turns, across plugins and processes.
 //!
-//! A call locks each folder that it may write, and takes a shared lock on each folder above. So
-//! two calls wait for each other exactly when one's folder is, or holds, the other's.
+//! A call takes an exclusive lock on each folder that it may write to, and a shared lock on each
+//! ancestor. So two calls conflict exactly when one's folder equals or contains the other's.
 
 use std::{
     collections::BTreeMap,
@@ -19,22 +19,22 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(16);
 
 /// The locks that one plugin's calls need.
 #[derive(Default)]
-pub struct Turns {
+pub struct WriteLocks {
     /// Each folder, and whether its lock is exclusive.
     folders: Arc<BTreeMap<PathBuf, bool>>,
-    /// The system's locks keep no order, so this plugin's own calls queue here first.
+    /// OS file locks are not fair, so this plugin's own calls queue on this mutex first.
     queue: Arc<Mutex<()>>,
 }
 
-/// Held from a call's first use of a writable folder to its end.
-pub struct Turn {
+/// Held from a call's first use of a writable folder until the call ends.
+pub struct WriteLockGuard {
     _locks: Vec<Lock>,
     _first_in_queue: OwnedMutexGuard<()>,
 }
 
 struct Lock(File);
 
-impl Turns {
+impl WriteLocks {
     pub fn new<'a>(writable: impl IntoIterator<Item = &'a Path>) -> Self {
         let mut folders = BTreeMap::new();
         for folder in writable {
@@ -45,13 +45,13 @@ impl Turns {
         Self { folders: Arc::new(folders), queue: Arc::default() }
     }
 
-    pub async fn wait(&self) -> io::Result<Turn> {
+    pub async fn wait(&self) -> io::Result<WriteLockGuard> {
         let (first, mut pause) = (self.queue.clone().lock_owned().await, FIRST_PAUSE);
-        // A thread that waits for a lock could not be cancelled, so this polls.
+        // Poll, because a thread blocked on a file lock could not be cancelled.
         loop {
             let folders = self.folders.clone();
             if let Some(locks) = tokio::task::spawn_blocking(move || try_lock(&folders)).await?? {
-                return Ok(Turn { _locks: locks, _first_in_queue: first });
+                return Ok(WriteLockGuard { _locks: locks, _first_in_queue: first });
             }
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
@@ -59,20 +59,21 @@ impl Turns {
     }
 }
 
-/// Takes all of the locks or none, so that no two calls can wait for each other.
+/// Takes all of the locks or none, so that two calls cannot deadlock.
 fn try_lock(folders: &BTreeMap<PathBuf, bool>) -> io::Result<Option<Vec<Lock>>> {
     use io::ErrorKind::{NotFound, PermissionDenied};
     let mut locks = Vec::new();
     for (folder, &is_exclusive) in folders {
         let file = match open(folder) {
-            // No call of this user's can have been granted such a folder either.
+            // No other call by this user can have been granted a missing or unreadable folder, so
+            // it needs no lock.
             Err(error) if matches!(error.kind(), NotFound | PermissionDenied) => continue,
             opened => opened?,
         };
         match if is_exclusive { file.try_lock() } else { file.try_lock_shared() } {
             Ok(()) => locks.push(Lock(file)),
             Err(TryLockError::WouldBlock) => return Ok(None),
-            // Where a file system has no locks, only the queue orders calls.
+            // On a file system without locks, only the in-process queue serializes calls.
             Err(TryLockError::Error(_)) => {}
         }
     }
@@ -84,7 +85,7 @@ fn open(folder: &Path) -> io::Result<File> {
     File::open(folder)
 }
 
-/// Windows cannot lock a folder, so a file stands in for it.
+/// Windows cannot lock a folder, so use a lock file in the temporary folder.
 #[cfg(not(unix))]
 fn open(folder: &Path) -> io::Result<File> {
     let name = format!("toolcrib-{}.lock", blake3::hash(folder.as_os_str().as_encoded_bytes()));
@@ -92,7 +93,8 @@ fn open(folder: &Path) -> io::Result<File> {
 }
 
 impl Drop for Lock {
-    /// Closing is not enough while a process that was just forked still has the file.
+    /// Unlocks explicitly, since closing does not release the lock while a just-forked child shares
+    /// the descriptor.
     fn drop(&mut self) {
         _ = self.0.unlock();
     }

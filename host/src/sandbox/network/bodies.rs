@@ -1,4 +1,5 @@
-//! HTTP bodies in the host's memory, which is outside the guest's limit and so has its own.
+//! Buffers HTTP bodies in host memory. The guest's memory limit does not cover them, so they have
+//! their own limit.
 
 use std::{pin::pin, sync::Arc};
 
@@ -9,41 +10,45 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub const MAX_BYTES: usize = 32 << 20;
 
-/// The room that one instance has for bodies, going out or coming in.
+/// One instance's memory budget for request and response bodies. One permit is one byte.
 #[derive(Clone)]
-pub struct Room(Arc<Semaphore>);
+pub struct BodyBudget(Arc<Semaphore>);
 
-/// A whole body, which takes up room until it is dropped.
-pub struct Held {
+/// A fully buffered body, which counts against the budget until it is dropped.
+pub struct BufferedBody {
     pub bytes: Vec<u8>,
-    room: Option<OwnedSemaphorePermit>,
+    permit: Option<OwnedSemaphorePermit>,
 }
 
-impl Default for Room {
+impl Default for BodyBudget {
     fn default() -> Self {
         Self(Arc::new(Semaphore::new(MAX_BYTES)))
     }
 }
 
-impl Room {
-    /// All of `body`, or `None` as soon as there is no room for it. Its trailers are dropped.
-    pub async fn hold<B: Body<Data = Bytes>>(&self, body: B) -> Result<Option<Held>, B::Error> {
-        let (mut body, mut held) = (pin!(body), Held { bytes: Vec::new(), room: None });
+impl BodyBudget {
+    /// Buffers all of `body`, dropping its trailers. Returns `None` as soon as the budget runs out.
+    pub async fn buffer<B: Body<Data = Bytes>>(
+        &self,
+        body: B,
+    ) -> Result<Option<BufferedBody>, B::Error> {
+        let (mut body, mut buffered) =
+            (pin!(body), BufferedBody { bytes: Vec::new(), permit: None });
         while let Some(frame) = body.frame().await {
             let Ok(data) = frame?.into_data() else { continue };
             let size = u32::try_from(data.len()).unwrap_or(u32::MAX);
             let Ok(more) = self.0.clone().try_acquire_many_owned(size) else { return Ok(None) };
-            match &mut held.room {
-                Some(room) => room.merge(more),
-                None => held.room = Some(more),
+            match &mut buffered.permit {
+                Some(permit) => permit.merge(more),
+                None => buffered.permit = Some(more),
             }
-            held.bytes.extend_from_slice(&data);
+            buffered.bytes.extend_from_slice(&data);
         }
-        Ok(Some(held))
+        Ok(Some(buffered))
     }
 }
 
-impl AsRef<[u8]> for Held {
+impl AsRef<[u8]> for BufferedBody {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }

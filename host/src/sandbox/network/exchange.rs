@@ -1,4 +1,4 @@
-//! One request, and its whole response.
+//! Checks and sends one HTTP request, and buffers its response.
 
 use std::time::Duration;
 
@@ -14,7 +14,8 @@ use crate::{
     web::{AddressRefused, root_cause},
 };
 
-/// Many servers take one of these for the method.
+/// Many servers let these headers override the request method, so their values need the same
+/// permission check.
 const METHOD_OVERRIDES: [&str; 3] =
     ["x-http-method-override", "x-http-method", "x-method-override"];
 
@@ -25,7 +26,7 @@ pub struct Exchange {
     reach: Reach,
     /// Whether the plugin has any secret, for this server or another.
     has_secret: bool,
-    patience: Option<Duration>,
+    response_timeout: Option<Duration>,
 }
 
 impl Exchange {
@@ -57,22 +58,22 @@ impl Exchange {
             let (name, value) = &**header;
             parts.headers.insert(name, value.clone());
         }
-        // The client sets this from the body that it is really given.
+        // The HTTP client computes this header from the actual body.
         parts.headers.remove(header::CONTENT_LENGTH);
 
         let reach = permit.reach;
         let mut request = reqwest::Request::new(parts.method, url);
         *request.headers_mut() = parts.headers;
-        let patience = options
+        let response_timeout = options
             .first_byte_timeout
             .map(|wait| wait.saturating_add(options.connect_timeout.unwrap_or_default()));
-        Ok(Self { sender, request, body, reach, has_secret, patience })
+        Ok(Self { sender, request, body, reach, has_secret, response_timeout })
     }
 
     pub async fn run(self) -> Result<Response<WasiBody>, Error> {
-        let Self { sender, mut request, body, reach, has_secret, patience } = self;
+        let Self { sender, mut request, body, reach, has_secret, response_timeout } = self;
         let too_large = || sender.refuse(Refusal::Bodies(bodies::MAX_BYTES));
-        let body = sender.room.hold(body).await?.ok_or_else(too_large)?;
+        let body = sender.body_budget.buffer(body).await?.ok_or_else(too_large)?;
         if sender.only_reads && has_mutation(&body.bytes) {
             return Err(sender.refuse(Refusal::Mutation));
         }
@@ -82,13 +83,16 @@ impl Exchange {
             request.headers_mut().insert(header::CONTENT_LENGTH, HeaderValue::from(0));
         }
 
-        let _turn = sender.turns.acquire().await;
+        let _permit = sender.request_permits.acquire().await;
         let (url, clients) = (request.url().clone(), &sender.access.clients);
         let client = clients
             .get(reach, url.scheme() == "https")
             .map_err(|error| Error::InternalError(Some(error.to_string())))?;
-        let response =
-            tokio::time::timeout(patience.unwrap_or(Duration::MAX), client.execute(request)).await;
+        let response = tokio::time::timeout(
+            response_timeout.unwrap_or(Duration::MAX),
+            client.execute(request),
+        )
+        .await;
         let response = response
             .map_err(|_| Error::HttpResponseTimeout)?
             .map_err(|error| sender.explain(&error, &url))?;
@@ -98,8 +102,8 @@ impl Exchange {
             scrub::check_is_plain(&parts).map_err(|refusal| sender.refuse(refusal))?;
         }
         let mut body = sender
-            .room
-            .hold(body)
+            .body_budget
+            .buffer(body)
             .await
             .map_err(|error| sender.explain(&error, &url))?
             .ok_or_else(too_large)?;

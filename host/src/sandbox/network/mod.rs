@@ -1,6 +1,7 @@
-//! A guest's network: HTTP requests that its grants allow, and nothing else.
+//! A guest's network access: only the HTTP requests that its grants allow.
 //!
-//! The host follows no redirect. A guest that follows one makes a new request, checked like any other.
+//! The host never follows redirects. A guest that follows one makes a new request, which is checked
+//! like any other.
 
 mod bodies;
 mod exchange;
@@ -19,8 +20,8 @@ use wasmtime_wasi::{
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpHooks};
 
 use super::{
-    access::{Access, Ledger},
-    state::State,
+    access::{Access, CallLedger},
+    state::InstanceState,
 };
 use crate::{
     grant::Refusal,
@@ -28,14 +29,15 @@ use crate::{
 };
 
 const REQUESTS_AT_ONCE: usize = 8;
-/// A guest may hold hundreds of header sets and body streams, so each is small.
+/// A guest may hold hundreds of header sets and body streams, so the size of each is capped low.
 const MAX_HEADER_BYTES: usize = 32 << 10;
 const CHUNK_BYTES: usize = 64 << 10;
 
-/// Always links wasi:http, which JavaScript guests import unasked. Requests are refused one by one.
-pub fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> {
-    /// The WASI context refuses each of these, but tells nobody.
-    fn refused(state: &mut State) -> WasiSocketsCtxView<'_> {
+/// Always links wasi:http, since JavaScript guests import it even if they do not use it. Grants are
+/// checked for each request instead.
+pub fn add_to_linker(linker: &mut Linker<InstanceState>) -> wasmtime::Result<()> {
+    /// The WASI context denies socket and DNS calls silently, so record the refusal here.
+    fn refused(state: &mut InstanceState) -> WasiSocketsCtxView<'_> {
         state.refuse(Refusal::Socket);
         state.sockets()
     }
@@ -55,27 +57,28 @@ pub fn context() -> WasiHttpCtx {
 #[derive(Clone)]
 pub struct Sender {
     access: Arc<Access>,
-    ledger: Arc<Ledger>,
-    turns: Arc<Semaphore>,
-    room: bodies::Room,
+    ledger: Arc<CallLedger>,
+    request_permits: Arc<Semaphore>,
+    body_budget: bodies::BodyBudget,
     pub only_reads: bool,
     pub observer: Option<Observer>,
 }
 
 impl Sender {
-    pub fn new(access: Arc<Access>, ledger: Arc<Ledger>) -> Self {
-        let turns = Arc::new(Semaphore::new(REQUESTS_AT_ONCE));
+    pub fn new(access: Arc<Access>, ledger: Arc<CallLedger>) -> Self {
+        let request_permits = Arc::new(Semaphore::new(REQUESTS_AT_ONCE));
         Self {
             access,
             ledger,
-            turns,
-            room: bodies::Room::default(),
+            request_permits,
+            body_budget: bodies::BodyBudget::default(),
             only_reads: true,
             observer: None,
         }
     }
 
-    /// Decides now, so that a refusal is this call's even if the guest never waits for it.
+    /// Checks the grants before returning the future, so that a refusal is recorded for this call
+    /// even if the guest never awaits the response.
     fn exchange(
         &self,
         request: http::Request<WasiBody>,
@@ -108,20 +111,20 @@ fn explain(error: &Error) -> String {
     }
 }
 
-type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
+type HookFuture<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 
 impl WasiHttpHooks for Sender {
     fn send_request(
         &mut self,
         request: http::Request<WasiBody>,
         options: Option<RequestOptions>,
-        _: Pending<()>,
-    ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
+        _: HookFuture<()>,
+    ) -> HookFuture<(http::Response<WasiBody>, HookFuture<()>)> {
         let response = self.exchange(request, options.unwrap_or_default());
-        Box::new(async { Ok((response.await?, Box::new(async { Ok(()) }) as Pending<()>)) })
+        Box::new(async { Ok((response.await?, Box::new(async { Ok(()) }) as HookFuture<()>)) })
     }
 
-    /// The client sets it from the URL that was checked.
+    /// The HTTP client sets `Host` from the URL that was checked against the grants.
     fn set_host_header(&mut self) -> bool {
         false
     }

@@ -1,32 +1,33 @@
-//! Keeps secrets out of what a server sends back to a guest.
+//! Removes secrets from the responses that a guest receives.
 //!
-//! A secret can be found only where it comes whole and unencoded. So requests ask for such a
-//! response, and any other is refused. This holds for every server that the plugin reaches, since
-//! one may pass on what another was sent. Trailers are never read: see `Room::hold`.
+//! A secret can be detected only in a complete, unencoded response. So requests ask for such a
+//! response, and any other is refused. This applies to every server that the plugin reaches, since
+//! one server may echo a secret that was sent to another. Trailers are dropped unread: see
+//! `BodyBudget::buffer`.
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header, response::Parts};
 
 use crate::grant::{Refusal, Secret};
 
-/// Character sets in which ASCII text has other bytes.
+/// Character sets that encode ASCII text as different bytes, which would hide a secret.
 const WIDE_CHARSETS: [&str; 6] = ["utf-16", "utf-32", "utf-7", "ucs-2", "ucs-4", "unicode"];
 
-/// Takes out of a request what asks for an encoded body, or for some of its bytes. A server is
-/// free to ignore each of these headers, so a guest has to cope with the answer.
+/// Removes the request headers that ask for an encoded body or a byte range. Servers may ignore all
+/// of these headers, so a guest must already handle a full, unencoded response.
 pub fn ask_for_plain_response(headers: &mut HeaderMap) {
     headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     for name in ["te", "accept-charset", "a-im", "request-range"] {
         headers.remove(name);
     }
-    // Other ranges, such as `items=0-9`, choose a page of results.
+    // Other range units, such as `items=0-9`, are used for pagination and are kept.
     if lowercase(headers, header::RANGE).any(|range| range.contains("bytes")) {
         headers.remove(header::RANGE);
     }
 }
 
-/// Refuses a response in which a secret could go unseen.
+/// Refuses an encoded or partial response, in which a secret could go undetected.
 pub fn check_is_plain(Parts { status, headers, .. }: &Parts) -> Result<(), Refusal> {
-    // The client undoes one `chunked`, and no other transfer coding.
+    // The HTTP client decodes a single `chunked`, and no other transfer coding.
     let transfer: Vec<_> = lowercase(headers, header::TRANSFER_ENCODING).collect();
     let is_wide = |kind: String| {
         let mut charsets = kind.split("charset").skip(1);
@@ -60,7 +61,8 @@ pub fn scrub_headers(secret: &Secret, headers: &mut HeaderMap) {
     }
 }
 
-/// An error can quote the server, as that for HTTP/2's GOAWAY does.
+/// Removes secrets from an error message, which can contain text from the server, as an HTTP/2
+/// GOAWAY error does.
 pub fn scrub_error(secrets: &[Secret], text: String) -> String {
     let mut bytes = text.into_bytes();
     secrets.iter().for_each(|secret| secret.scrub(&mut bytes));

@@ -1,4 +1,5 @@
-//! `host.send`: a whole request in, and a whole response out.
+//! Implements `host.send`, which takes a complete request and returns a complete response, with no
+//! streaming.
 
 use http::{HeaderName, HeaderValue};
 use http_body_util::{BodyExt, Full};
@@ -7,7 +8,7 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 use super::{MAX_HEADER_BYTES, Sender, explain};
 use crate::sandbox::bindings::host::{Request, Response};
 
-/// What a header costs beyond its bytes, so that empty ones are bounded too.
+/// Added to the size of each header, so that the size limit also bounds the number of empty headers.
 const HEADER_OVERHEAD: usize = 32;
 
 impl Sender {
@@ -25,7 +26,7 @@ impl Sender {
         })
     }
 
-    /// Applies the rules that wasi:http applies while a request is put together.
+    /// Builds the request, with the same validation that wasi:http applies when a guest builds one.
     fn checked(&mut self, request: Request) -> Result<http::Request<WasiBody>, String> {
         let Request { method, url, headers, body } = request;
         let size = headers.iter().map(|(name, value)| name.len() + value.len() + HEADER_OVERHEAD);

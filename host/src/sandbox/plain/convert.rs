@@ -1,4 +1,4 @@
-//! Values, between JSON and the component model.
+//! Converts values between JSON and the component model.
 
 use std::fmt;
 
@@ -8,20 +8,20 @@ use wasmtime::component::Val;
 
 use super::shape::Shape;
 
-/// A value that fits its schema and not its type, such as text that is not base64.
-pub struct Mistake<'a> {
+/// A JSON value that passes its schema but cannot be converted to its WIT type, such as invalid base64.
+pub struct ConversionError<'a> {
     path: String,
     expected: &'a Shape,
 }
 
-impl Mistake<'_> {
+impl ConversionError<'_> {
     fn within(mut self, step: fmt::Arguments) -> Self {
         self.path.insert_str(0, &step.to_string());
         self
     }
 }
 
-impl fmt::Display for Mistake<'_> {
+impl fmt::Display for ConversionError<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let path = self.path.trim_start_matches('.');
         match self.expected {
@@ -34,25 +34,25 @@ impl fmt::Display for Mistake<'_> {
 pub fn fields_from_json<'a>(
     fields: &'a [(String, Shape)],
     json: &Value,
-) -> Result<Vec<(String, Val)>, Mistake<'a>> {
+) -> Result<Vec<(String, Val)>, ConversionError<'a>> {
     let field = |(name, shape): &'a (String, Shape)| {
         Ok((
             name.clone(),
             from_json(shape, &json[name])
-                .map_err(|mistake| mistake.within(format_args!(".{name}")))?,
+                .map_err(|mismatch| mismatch.within(format_args!(".{name}")))?,
         ))
     };
     fields.iter().map(field).collect()
 }
 
-fn from_json<'a>(shape: &'a Shape, json: &Value) -> Result<Val, Mistake<'a>> {
-    let mistake = || Mistake { path: String::new(), expected: shape };
+fn from_json<'a>(shape: &'a Shape, json: &Value) -> Result<Val, ConversionError<'a>> {
+    let mismatch = || ConversionError { path: String::new(), expected: shape };
     let items = |shapes: &mut dyn Iterator<Item = &'a Shape>| {
         let item = |(at, (json, shape))| {
-            from_json(shape, json).map_err(|mistake| mistake.within(format_args!("[{at}]")))
+            from_json(shape, json).map_err(|mismatch| mismatch.within(format_args!("[{at}]")))
         };
         json.as_array()
-            .ok_or_else(mistake)?
+            .ok_or_else(mismatch)?
             .iter()
             .zip(shapes)
             .enumerate()
@@ -66,20 +66,20 @@ fn from_json<'a>(shape: &'a Shape, json: &Value) -> Result<Val, Mistake<'a>> {
         Shape::Option(_) | Shape::OptionOfOption(_) if json.is_null() => Val::Option(None),
         Shape::Option(inner) => Val::Option(Some(Box::new(from_json(inner, json)?))),
         Shape::Variant(_) | Shape::OptionOfOption(_) | Shape::Result(_) => {
-            let (name, carried) =
-                shape.cases().iter().find(|(name, _)| json["tag"] == *name).ok_or_else(mistake)?;
-            let value = carried
+            let (name, payload) =
+                shape.cases().iter().find(|(name, _)| json["tag"] == *name).ok_or_else(mismatch)?;
+            let value = payload
                 .as_ref()
-                .map(|carried| from_json(carried, &json["val"]).map(Box::new))
+                .map(|payload| from_json(payload, &json["val"]).map(Box::new))
                 .transpose();
-            let value = value.map_err(|mistake| mistake.within(format_args!(".val")))?;
+            let value = value.map_err(|mismatch| mismatch.within(format_args!(".val")))?;
             match shape {
                 Shape::Result(_) => Val::Result(if name == "ok" { Ok(value) } else { Err(value) }),
                 Shape::OptionOfOption(_) => Val::Option(value),
                 _ => Val::Variant(name.clone(), value),
             }
         }
-        _ => leaf_from_json(shape, json).ok_or_else(mistake)?,
+        _ => leaf_from_json(shape, json).ok_or_else(mismatch)?,
     })
 }
 
@@ -87,7 +87,8 @@ fn leaf_from_json(shape: &Shape, json: &Value) -> Option<Val> {
     Some(match *shape {
         Shape::Bool => Val::Bool(json.as_bool()?),
         Shape::Integer { signed, bits } => {
-            // JSON Schema counts 5.0 as an integer. A larger float has already been rounded.
+            // JSON Schema counts 5.0 as an integer. A float above 2^53 may have been rounded, so it
+            // is rejected.
             let exact = || {
                 json.as_f64()
                     .filter(|number| number.abs() <= 2_f64.powi(53))
@@ -125,13 +126,13 @@ fn leaf_from_json(shape: &Shape, json: &Value) -> Option<Val> {
     })
 }
 
-/// `None` if the value holds a number that JSON cannot.
+/// Returns `None` if the value contains NaN or an infinity, which JSON cannot represent.
 pub fn to_json(shape: &Shape, value: Val) -> Option<Value> {
     let case = |tag: &str, value: Option<Box<Val>>| {
-        let carried = shape.cases().iter().find(|(name, _)| name == tag)?.1.as_ref();
-        match carried.zip(value) {
-            Some((carried, value)) => {
-                Some(Value::from_iter([("tag", json!(tag)), ("val", to_json(carried, *value)?)]))
+        let payload = shape.cases().iter().find(|(name, _)| name == tag)?.1.as_ref();
+        match payload.zip(value) {
+            Some((payload, value)) => {
+                Some(Value::from_iter([("tag", json!(tag)), ("val", to_json(payload, *value)?)]))
             }
             None => Some(json!({"tag": tag})),
         }
@@ -146,7 +147,7 @@ pub fn to_json(shape: &Shape, value: Val) -> Option<Value> {
         (_, Val::U32(number)) => number.into(),
         (_, Val::S64(number)) => number.into(),
         (_, Val::U64(number)) => number.into(),
-        // By its shortest spelling, so that 0.1 does not become 0.10000000149011612.
+        // Convert through the shortest decimal form, so that 0.1 does not become 0.10000000149011612.
         (_, Val::Float32(number)) => Number::from_f64(number.to_string().parse().ok()?)?.into(),
         (_, Val::Float64(number)) => Number::from_f64(number)?.into(),
         (_, Val::Char(character)) => character.to_string().into(),

@@ -1,4 +1,4 @@
-//! The doc comments that some components carry, in the `package-docs` section of WIT's tools.
+//! Reads WIT doc comments from the `package-docs` custom section, which some components have.
 
 use serde_json::Value;
 use wasmparser::{Parser, Payload};
@@ -7,11 +7,11 @@ use wasmparser::{Parser, Payload};
 pub struct Docs(Value);
 
 impl Docs {
-    /// They only describe, so a section that cannot be read counts as none.
+    /// Docs are used only for descriptions, so an unreadable section is treated as absent.
     pub fn of(component: &[u8]) -> Self {
         let mut payloads = Parser::new(0).parse_all(component).map_while(Result::ok);
         let json = payloads.find_map(|payload| match payload {
-            // The first byte is the version of the format. Both versions are read alike.
+            // Skip the first byte, which is the format version. Both versions are parsed the same way.
             Payload::CustomSection(section) if section.name() == "package-docs" => {
                 serde_json::from_slice(section.data().get(1..)?).ok()
             }
@@ -31,7 +31,8 @@ impl Docs {
     }
 }
 
-/// Where a world has an export: apart, if an import has its name, and otherwise among the imports.
+/// The two places where a world may document an export: under an exports key if an import has the
+/// same name, and otherwise together with the imports.
 fn exports<'a>(world: &'a Value, interface: Option<&str>, name: &str) -> [&'a Value; 2] {
     match interface {
         Some(interface) => {

@@ -1,4 +1,4 @@
-//! Components that export no toolkit: each exported function is a tool.
+//! Plain components, which do not export the toolkit interface. Each exported function becomes a tool.
 
 mod convert;
 mod docs;
@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 pub use docs::Docs;
 use serde_json::value::to_raw_value;
-use shape::{Shape, Unfit};
+use shape::{Shape, UnsupportedType};
 use wasmtime::{
     Store,
     component::{
@@ -17,22 +17,22 @@ use wasmtime::{
     },
 };
 
-use super::{bindings::toolkit, state::State};
+use super::{bindings::toolkit, state::InstanceState};
 use crate::tool::{Failure, Output, names::shorten};
 
 const MAX_DESCRIPTION: usize = 2 << 10;
 
 pub struct Plain {
-    pub pre: InstancePre<State>,
+    pub pre: InstancePre<InstanceState>,
     functions: Vec<Function>,
-    /// For each function that is not a tool, its name and why not.
+    /// One message for each function that cannot be a tool, giving its name and the reason.
     pub skipped: Vec<String>,
 }
 
-/// An exported function, with its conversions worked out.
+/// An exported function, with the shapes needed to convert its arguments and result.
 pub struct Function {
     name: String,
-    /// Its interface, and its own name there.
+    /// The function's interface, if any, and its unqualified name.
     path: (Option<String>, String),
     index: ComponentExportIndex,
     parameters: Vec<(String, Shape)>,
@@ -40,7 +40,7 @@ pub struct Function {
 }
 
 impl Plain {
-    pub fn new(pre: InstancePre<State>) -> Self {
+    pub fn new(pre: InstancePre<InstanceState>) -> Self {
         let (component, engine) = (pre.component(), pre.engine());
         let ty = component.component_type();
         let mut exported = Vec::new();
@@ -76,7 +76,7 @@ impl Plain {
                 .filter(|_| uses[&name] > 1)
                 .map_or(name.clone(), |interface| format!("{interface}.{name}"));
             match index
-                .ok_or(Unfit::Handle)
+                .ok_or(UnsupportedType::Handle)
                 .and_then(|index| Function::new(&name, path, index, &function))
             {
                 Ok(function) => functions.push(function),
@@ -93,7 +93,7 @@ impl Plain {
         self.functions.is_empty()
     }
 
-    /// What the component would say of itself if it had a toolkit.
+    /// Builds a toolkit manifest from the exported functions.
     pub fn manifest(&self, docs: &Docs) -> toolkit::Manifest {
         toolkit::Manifest {
             version: String::new(),
@@ -113,7 +113,7 @@ impl Plain {
     }
 }
 
-/// `shapes` for `acme:geometry/shapes@1.0.0`.
+/// An interface's name without package or version: `shapes` for `acme:geometry/shapes@1.0.0`.
 fn short_name(interface: &str) -> &str {
     let name = interface.split('@').next().unwrap_or(interface);
     name.rsplit(['/', ':']).next().unwrap_or(name)
@@ -125,12 +125,13 @@ impl Function {
         path: (Option<String>, String),
         index: ComponentExportIndex,
         ty: &ComponentFunc,
-    ) -> Result<Self, Unfit> {
-        // As in `[static]counter.reset`, whose types need not show the resource.
+    ) -> Result<Self, UnsupportedType> {
+        // A name such as `[static]counter.reset` belongs to a resource, even if its signature does
+        // not mention one.
         if name.contains('[') {
-            return Err(Unfit::Handle);
+            return Err(UnsupportedType::Handle);
         }
-        let mut shapes = shape::Budget::default();
+        let mut shapes = shape::TypeBudget::default();
         let parameters = ty
             .params()
             .map(|(name, ty)| Ok((name.to_owned(), shapes.of(&ty)?)))
@@ -158,7 +159,8 @@ impl Function {
         }
     }
 
-    /// What it returns when it does not return an `err`.
+    /// The shape of a successful return value: the `ok` type of a `result`, or else the whole
+    /// return type.
     fn success(&self) -> Option<&Shape> {
         match self.returns.as_ref()? {
             Shape::Result(cases) => cases[0].1.as_ref(),
@@ -166,21 +168,22 @@ impl Function {
         }
     }
 
-    /// How many of the host's bytes each byte of its result may take while it is read.
+    /// The host bytes needed for each byte of the result. Each element of a list takes up a whole
+    /// `Val`.
     pub fn expansion(&self) -> usize {
         if self.returns.as_ref().is_some_and(Shape::has_list) { size_of::<Val>() } else { 1 }
     }
 
     pub fn arguments(&self, json: &serde_json::Value) -> Result<Vec<Val>, Failure> {
         let fields = convert::fields_from_json(&self.parameters, json)
-            .map_err(|mistake| Failure::InvalidArguments(mistake.to_string()))?;
+            .map_err(|mismatch| Failure::InvalidArguments(mismatch.to_string()))?;
         Ok(fields.into_iter().map(|(_, value)| value).collect())
     }
 
     pub async fn call(
         &self,
         instance: &Instance,
-        store: &mut Store<State>,
+        store: &mut Store<InstanceState>,
         arguments: &[Val],
     ) -> wasmtime::Result<Option<Val>> {
         let function = instance

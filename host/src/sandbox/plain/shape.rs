@@ -1,18 +1,18 @@
-//! The WIT types that JSON can stand for, with their schemas and their spelling.
+//! The WIT types that JSON can represent, with their JSON schemas and their WIT syntax.
 
 use std::fmt;
 
 use serde_json::{Map, Value, json};
 use wasmtime::component::Type;
 
-/// Types share their parts, so a small component can hold a huge one. These keep a function's
-/// schemas within the limits of [`Schema`](crate::tool::Schema).
+/// Type definitions can reuse each other, so a small component can expand to a huge type. These
+/// caps keep a function's schemas within the limits of [`Schema`](crate::tool::Schema).
 const MAX_DEPTH: usize = 24;
 const MAX_WEIGHT: usize = 48 << 10;
-/// About what one type takes up in a schema.
+/// The approximate size in bytes of one type in a schema.
 const WEIGHT_OF_A_TYPE: usize = 100;
 
-/// A case's name, and what it carries.
+/// A variant case's name and its payload type, if any.
 pub type Case = (String, Option<Shape>);
 
 #[derive(Debug, PartialEq)]
@@ -40,25 +40,25 @@ pub enum Shape {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unfit {
+pub enum UnsupportedType {
     #[error("it has to do with a resource, a stream or a future, which JSON cannot stand for")]
     Handle,
     #[error("its types are too large, or nested too deeply")]
     TooLarge,
 }
 
-/// What one function's types have used up.
+/// The nesting depth and estimated schema size that one function's types have used so far.
 #[derive(Default)]
-pub struct Budget {
+pub struct TypeBudget {
     depth: usize,
     weight: usize,
 }
 
-impl Budget {
-    pub fn of(&mut self, ty: &Type) -> Result<Shape, Unfit> {
+impl TypeBudget {
+    pub fn of(&mut self, ty: &Type) -> Result<Shape, UnsupportedType> {
         (self.depth, self.weight) = (self.depth + 1, self.weight + WEIGHT_OF_A_TYPE);
         if self.depth > MAX_DEPTH || self.weight > MAX_WEIGHT {
-            return Err(Unfit::TooLarge);
+            return Err(UnsupportedType::TooLarge);
         }
         let integer = |signed, bits| Shape::Integer { signed, bits };
         let shape = match ty {
@@ -109,21 +109,21 @@ impl Budget {
                 self.case("ok", result.ok())?,
                 self.case("err", result.err())?,
             ])),
-            _ => return Err(Unfit::Handle),
+            _ => return Err(UnsupportedType::Handle),
         };
         self.depth -= 1;
         Ok(shape)
     }
 
-    fn case(&mut self, name: &str, ty: Option<Type>) -> Result<Case, Unfit> {
+    fn case(&mut self, name: &str, ty: Option<Type>) -> Result<Case, UnsupportedType> {
         self.weight += WEIGHT_OF_A_TYPE * 3 / 2;
         Ok((self.name(name)?, ty.map(|ty| self.of(&ty)).transpose()?))
     }
 
-    fn name(&mut self, name: &str) -> Result<String, Unfit> {
-        // A field's name stands in `properties` and in `required`, each time in quotes.
+    fn name(&mut self, name: &str) -> Result<String, UnsupportedType> {
+        // A field's name appears twice, quoted: in `properties` and in `required`.
         self.weight += 2 * (name.len() + 3);
-        if self.weight > MAX_WEIGHT { Err(Unfit::TooLarge) } else { Ok(name.to_owned()) }
+        if self.weight > MAX_WEIGHT { Err(UnsupportedType::TooLarge) } else { Ok(name.to_owned()) }
     }
 }
 
@@ -200,7 +200,8 @@ fn case_schema((name, shape): &Case) -> Value {
     schema
 }
 
-/// Widens `type` where it can, so that an error inside the value keeps its path.
+/// Makes a schema accept `null`. Extends `type` instead of wrapping the schema, so that a
+/// validation error inside the value keeps its path.
 fn nullable(mut schema: Value) -> Value {
     schema["type"] = json!([schema["type"], "null"]);
     for (keyword, null) in [("enum", Value::Null), ("anyOf", json!({"type": "null"}))] {
@@ -219,10 +220,10 @@ fn join(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// As WIT spells it, with named types written out.
+/// Formats the type in WIT syntax, with named types expanded.
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let carried = |(_, shape): &Case| shape.as_ref().map_or("_".to_owned(), Self::to_string);
+        let payload = |(_, shape): &Case| shape.as_ref().map_or("_".to_owned(), Self::to_string);
         match self {
             Self::Bool => write!(f, "bool"),
             Self::Integer { signed, bits } => {
@@ -245,8 +246,8 @@ impl fmt::Display for Shape {
             Self::Enum(names) => write!(f, "enum {{ {} }}", join(names)),
             Self::Flags(names) => write!(f, "flags {{ {} }}", join(names)),
             Self::Option(inner) => write!(f, "option<{inner}>"),
-            Self::OptionOfOption(cases) => write!(f, "option<{}>", carried(&cases[0])),
-            Self::Result(cases) => write!(f, "result<{}>", join(cases.iter().map(carried))),
+            Self::OptionOfOption(cases) => write!(f, "option<{}>", payload(&cases[0])),
+            Self::Result(cases) => write!(f, "result<{}>", join(cases.iter().map(payload))),
         }
     }
 }
