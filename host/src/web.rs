@@ -1,4 +1,4 @@
-//! Pooled HTTP clients that check the address that they really dial.
+//! Pooled HTTP clients that check the IP address they actually connect to.
 
 use std::{collections::HashMap, error::Error};
 
@@ -13,16 +13,17 @@ use crate::grant::Reach;
 
 const IDLE_PER_HOST: usize = 8;
 #[cfg(feature = "agent")]
-const MODEL_CONNECT: std::time::Duration = std::time::Duration::from_secs(10);
+const MODEL_CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 
-/// One client for each reach, so that a connection which one grant allowed never serves another.
+/// Keeps a separate client for each [`Reach`], so that a pooled connection is never reused under a
+/// grant that would not allow its address.
 #[derive(Debug, Default)]
 pub struct Clients(Mutex<HashMap<(Purpose, bool), Client>>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Purpose {
     Granted(Reach),
-    /// The user's own model, which may lie behind the system's proxy.
+    /// Requests to the user's model provider, which may need the system's proxy.
     #[cfg(feature = "agent")]
     Model {
         is_direct: bool,
@@ -38,7 +39,8 @@ impl Clients {
         self.client(Purpose::Granted(reach), is_secure)
     }
 
-    /// A proxy could read a key in plain HTTP, so such a request goes directly.
+    /// The client for a model's URL. It bypasses the proxy for loopback, and for plain HTTP with a
+    /// credential, which the proxy could read.
     #[cfg(feature = "agent")]
     pub fn for_model(&self, url: &url::Url, has_key: bool) -> reqwest::Result<Client> {
         let is_direct =
@@ -51,21 +53,25 @@ impl Clients {
         if let Some(client) = clients.get(&(purpose, is_secure)) {
             return Ok(client.clone());
         }
-        // Plain HTTP does without the system's roots, which are slow to read and may be missing.
+        // Plain HTTP skips the system's root certificates, which are slow to load and may be
+        // missing.
         let builder =
             if is_secure { Client::builder() } else { Client::builder().tls_certs_only([]) };
         let builder = match purpose {
-            // A proxy would look names up itself.
+            // A proxy would resolve names itself, bypassing the address check.
             Purpose::Granted(reach) => builder
-                .dns_resolver(Checking(reach))
+                .dns_resolver(CheckedResolver(reach))
                 .no_proxy()
                 .pool_max_idle_per_host(IDLE_PER_HOST),
             #[cfg(feature = "agent")]
-            Purpose::Model { is_direct: true } => builder.no_proxy().connect_timeout(MODEL_CONNECT),
+            Purpose::Model { is_direct: true } => {
+                builder.no_proxy().connect_timeout(MODEL_CONNECT_TIMEOUT)
+            }
             #[cfg(feature = "agent")]
-            Purpose::Model { is_direct: false } => builder.connect_timeout(MODEL_CONNECT),
+            Purpose::Model { is_direct: false } => builder.connect_timeout(MODEL_CONNECT_TIMEOUT),
         };
-        // A redirect would skip the grants, or take a key elsewhere. What a guest asks for arrives as it was sent.
+        // A redirect would bypass the grants or send a key to another server. Gzip is off so that a
+        // guest gets the response bytes as the server sent them.
         let builder = builder.redirect(redirect::Policy::none()).no_gzip();
         let client = builder.user_agent(concat!("toolcrib/", env!("CARGO_PKG_VERSION"))).build()?;
         clients.insert((purpose, is_secure), client.clone());
@@ -73,10 +79,11 @@ impl Clients {
     }
 }
 
-/// The addresses that it returns are the ones dialled, so a name cannot change between check and use.
-struct Checking(Reach);
+/// A DNS resolver that returns only allowed addresses. The client connects to exactly those, which
+/// prevents DNS rebinding.
+struct CheckedResolver(Reach);
 
-impl Resolve for Checking {
+impl Resolve for CheckedResolver {
     fn resolve(&self, name: Name) -> Resolving {
         let reach = self.0;
         Box::pin(async move {
@@ -91,12 +98,13 @@ impl Resolve for Checking {
     }
 }
 
-/// The innermost error. The outer ones repeat the URL, which may hold a token.
+/// The innermost error. The outer errors repeat the URL, which may contain a token.
 pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
     std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
 }
 
-/// Whether a request to `url` would leave this machine unencrypted, to be read by any proxy or network.
+/// Whether a request to `url` would leave this machine unencrypted, readable by any proxy or
+/// network.
 pub fn is_exposed(url: &url::Url) -> bool {
     url.scheme() != "https" && !is_loopback(url)
 }

@@ -5,15 +5,15 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 /// The addresses that a granted name may resolve to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Reach {
-    /// Those of the public internet.
+    /// Public internet addresses.
     Public,
     /// This machine's loopback addresses.
     Loopback,
-    /// Any.
+    /// Any address.
     Anywhere,
 }
 
-/// IANA's special-purpose IPv4 ranges that are not globally reachable, with multicast.
+/// IANA's special-purpose IPv4 ranges that are not globally reachable, plus multicast.
 const SPECIAL_V4: [([u8; 4], u32); 14] = [
     ([0, 0, 0, 0], 8),
     ([10, 0, 0, 0], 8),
@@ -31,11 +31,11 @@ const SPECIAL_V4: [([u8; 4], u32); 14] = [
     ([224, 0, 0, 0], 3),
 ];
 
-/// A public address by IANA's lists, which leads to the platform on every Azure machine.
+/// IANA lists this address as public, but on every Azure VM it reaches Azure's platform services.
 const AZURE_PLATFORM: Ipv4Addr = Ipv4Addr::new(168, 63, 129, 16);
 
 impl Reach {
-    /// Whether `address` is one of them.
+    /// Whether a request may be sent to `address`.
     pub fn allows(self, address: IpAddr) -> bool {
         match (self, address.to_canonical()) {
             (Self::Anywhere, _) => true,
@@ -58,9 +58,9 @@ fn is_public_v6(address: Ipv6Addr) -> bool {
         is_public_v4(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)))
     };
     match address.segments() {
-        // NAT64 and 6to4 lead to the IPv4 address inside them.
+        // NAT64 and 6to4 addresses route to the IPv4 address embedded in them.
         [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => embedded(high, low),
-        // Protocol assignments, Teredo among them, and documentation.
+        // The ranges for IETF protocol assignments (including Teredo) and for documentation.
         [0x2001, 0..0x200 | 0xdb8, ..] | [0x3fff, 0..0x1000, ..] => false,
         [0x2000..0x4000, ..] => true,
         _ => false,
@@ -72,7 +72,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn classes_of_address() {
+    fn addresses_are_classed_as_public_loopback_or_neither() {
         let check = |addresses: &str, expected| {
             for address in addresses.split_whitespace() {
                 let allowed = [Reach::Public, Reach::Loopback]

@@ -1,13 +1,13 @@
-//! The names that stay closed inside a granted folder, unless a grant names them.
+//! File names that stay inaccessible ("closed") inside a granted folder, unless a grant names them.
 
 use std::fmt;
 
-/// Starts the name of a file that the host is about to move into place. It may be a draft of a
+/// The name prefix of a temporary file that the host will rename into place. It may be a draft of a
 /// closed file, so it is closed too.
 pub const DRAFT_PREFIX: &str = ".toolcrib-draft-";
 
-/// Files and folders that hold credentials, MCP clients' configs among them.
-const SECRET: &[&str] = &[
+/// Files and folders that hold credentials, including the configs of MCP clients.
+const SECRET_NAMES: &[&str] = &[
     ".aws",
     ".claude.json",
     ".docker",
@@ -31,8 +31,8 @@ const SECRET: &[&str] = &[
     "opencode.jsonc",
 ];
 
-/// The same, where only the folder that holds a file shows what it is.
-const SECRET_IN: &[(&str, &str)] = &[
+/// Files that hold credentials only when they are in a certain folder, as (folder, file).
+const SECRET_NAMES_BY_FOLDER: &[(&str, &str)] = &[
     (".claude", ".credentials.json"),
     (".claude", "settings.local.json"),
     (".codex", "auth.json"),
@@ -41,8 +41,8 @@ const SECRET_IN: &[(&str, &str)] = &[
     (".zed", "settings.json"),
 ];
 
-/// Git, a shell, an editor, a coding agent or Toolcrib acts on these without asking.
-const ACTED_ON: &[&str] = &[
+/// Git, a shell, an editor, a coding agent or Toolcrib runs or obeys these files without asking.
+const READ_ONLY_NAMES: &[&str] = &[
     ".bash_aliases",
     ".bash_login",
     ".bash_logout",
@@ -76,49 +76,49 @@ const ACTED_ON: &[&str] = &[
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Closed {
-    /// Its name is one that holds credentials.
+    /// Files with this name usually hold credentials.
     Secret,
-    /// Other programs act on it, so it may be read but not changed.
+    /// Other programs run or obey the file, so it may be read but not changed.
     ActedOn,
-    /// It is among the settings and data that programs keep in the home folder.
+    /// The path is part of the settings and data that programs keep in the home folder.
     Home,
-    /// The plugin's `deny` list matches it.
+    /// The plugin's `deny` list matches the path.
     Denied,
 }
 
 impl Closed {
-    /// Why the last of these folded names is closed by its name alone, if it is.
+    /// Why the built-in name lists close the last component of the folded path `names`, if they do.
     pub(super) fn by_name(names: &[String]) -> Option<Self> {
         let (name, above) = names.split_last()?;
         let is_example = [".example", ".sample", ".template"].iter().any(|end| name.ends_with(end));
         let is_in = |(folder, file): &(&str, &str)| {
             name == file && above.last().is_some_and(|parent| parent == folder)
         };
-        // Each submodule and worktree has a config of its own, further down.
+        // Each submodule and worktree has its own config, deeper inside `.git`.
         let is_git_config = matches!(name.as_str(), "config" | "config.worktree")
             && above.iter().any(|folder| folder == ".git");
-        let is_secret = SECRET.contains(&name.as_str())
+        let is_secret = SECRET_NAMES.contains(&name.as_str())
             || (name.starts_with(".env.") && !is_example)
             || name.ends_with(".pem")
             || name.ends_with(".key")
-            || SECRET_IN.iter().any(is_in)
+            || SECRET_NAMES_BY_FOLDER.iter().any(is_in)
             || is_git_config
             || name.starts_with(DRAFT_PREFIX)
             || is_short_name(name);
         if is_secret {
             Some(Self::Secret)
         } else {
-            ACTED_ON.contains(&name.as_str()).then_some(Self::ActedOn)
+            READ_ONLY_NAMES.contains(&name.as_str()).then_some(Self::ActedOn)
         }
     }
 
-    /// Whether a folded name is closed where it lies directly in the home folder.
+    /// Whether a folded name is closed when it is directly in the home folder.
     pub(super) fn in_home(name: &str) -> bool {
         name.starts_with('.') || matches!(name, "library" | "appdata")
     }
 }
 
-/// On Windows a name such as `GIT~1` can stand for any other.
+/// On Windows, an 8.3 short name such as `GIT~1` can be an alias of any file.
 fn is_short_name(name: &str) -> bool {
     cfg!(windows)
         && name.len() <= 12

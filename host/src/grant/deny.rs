@@ -8,17 +8,18 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::folded::{Folded, fold, fold_path};
 
-/// A glob that closes what it matches, and all that is under that.
+/// A glob that blocks access to the paths it matches and to everything under them.
 ///
-/// `*.sqlite` and `secrets/**` match at any depth. One that starts with `./`, `../`, `/`, `~/` or
-/// `${workspace}/` is a path.
+/// `*.sqlite` and `secrets/**` match at any depth. A pattern that starts with `./`, `../`, `/`,
+/// `~/` or `${workspace}/` is anchored at that folder.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub struct DenyPattern {
     text: String,
-    /// The leading folders of a path, up to its first wildcard. Empty for a pattern that is no path.
+    /// The leading folders of an anchored pattern, up to its first wildcard. Empty if it is not
+    /// anchored.
     start: String,
-    /// What follows them, if anything does.
+    /// The rest of the pattern after `start`, if there is any.
     glob: Option<GlobMatcher>,
 }
 
@@ -29,7 +30,7 @@ pub struct DenyPattern {
 )]
 pub struct DenyError(String, String);
 
-/// A pattern, with the folders that it starts from.
+/// A pattern and the resolved folders that it is anchored at.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Deny {
     pattern: DenyPattern,
@@ -42,7 +43,7 @@ impl DenyPattern {
         &self.text
     }
 
-    /// The folder that it starts from, as it is written, unless it matches at any depth.
+    /// The folder that the pattern is anchored at, as written. `None` if it matches at any depth.
     pub(crate) fn start(&self) -> Option<&str> {
         Some(self.start.as_str()).filter(|start| !start.is_empty())
     }
@@ -57,7 +58,7 @@ impl Deny {
         &self.pattern
     }
 
-    /// Whether it matches the whole of this folded path.
+    /// Whether the pattern matches the whole folded path `names`.
     pub(super) fn matches(&self, names: &[String]) -> bool {
         let mut below = self.starts.iter().filter_map(|start| names.strip_prefix(&start[..]));
         below.any(|below| match &self.pattern.glob {
@@ -65,15 +66,15 @@ impl Deny {
                 let path = below.join("/");
                 !below.is_empty()
                     && (glob.is_match(&path)
-                        || (!path.is_ascii() && glob.is_match(one_byte_each(&path))))
+                        || (!path.is_ascii() && glob.is_match(one_byte_per_char(&path))))
             }
             None => below.is_empty(),
         })
     }
 }
 
-/// globset's `?` matches a byte, so each other letter becomes one.
-fn one_byte_each(path: &str) -> String {
+/// globset's `?` matches a single byte, so this replaces each non-ASCII character with one byte.
+fn one_byte_per_char(path: &str) -> String {
     path.nfc().map(|c| if c.is_ascii() { c } else { '\0' }).collect()
 }
 
@@ -83,7 +84,7 @@ impl TryFrom<String> for DenyPattern {
     fn try_from(text: String) -> Result<Self, DenyError> {
         let refuse = |why: &str| DenyError(text.clone(), why.to_owned());
         let spelled = text.trim().replace('\\', "/");
-        // What is under a match is closed anyway, so `a/**` is `a`.
+        // Everything under a match is denied anyway, so `a/**` is the same as `a`.
         let parts: Vec<_> =
             spelled.trim_end_matches('/').trim_end_matches("/**").split('/').collect();
         let is_path = matches!(parts[0], "" | "." | ".." | "~" | "${workspace}")

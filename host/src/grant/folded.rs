@@ -1,10 +1,11 @@
-//! Paths in a form that ignores every difference in spelling that some file system ignores.
+//! Path folding: normalizes away every spelling difference that some file system ignores, such as
+//! case.
 
 use std::path::{Component, Path};
 
 use unicode_normalization::UnicodeNormalization;
 
-/// The names along a path, each one folded.
+/// The components of a path, each normalized by [`fold`].
 pub type Folded = Vec<String>;
 
 pub fn fold_path(path: &Path) -> Folded {
@@ -26,7 +27,7 @@ pub fn fold(text: &str) -> String {
         return text.to_ascii_lowercase();
     }
     let is_skipped = |&c: &char| matches!(u32::from(c), 0x200c..=0x200f | 0x202a..=0x202e | 0x206a..=0x206f | 0xfeff);
-    // The round trip through capitals turns `ß` into `ss` and `ﬁ` into `fi`, as APFS does.
+    // The round trip through upper case turns `ß` into `ss` and `ﬁ` into `fi`, as APFS does.
     let letters = text.chars().filter(|c| !is_skipped(c)).flat_map(char::to_lowercase);
     letters.flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfd().collect()
 }

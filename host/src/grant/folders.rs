@@ -1,4 +1,4 @@
-//! Granted folders, and where a guest finds them.
+//! Granted folders, and the paths at which they are mounted in the guest.
 
 use std::{
     collections::BTreeMap,
@@ -10,21 +10,21 @@ use super::Grants;
 /// A granted folder, or a single file.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Folder {
-    /// Where it really is: absolute, and with no link on the way.
+    /// The canonical path: absolute, with all symlinks resolved.
     pub path: PathBuf,
-    /// Other paths under which a guest finds it, such as the relative one that the grant gives.
+    /// Other guest paths for the folder, such as the relative path in the grant.
     pub aliases: Vec<String>,
-    /// Whether it may be written as well as read.
+    /// Whether the folder may be written as well as read.
     pub writable: bool,
-    /// The grant as the config has it.
+    /// The grant's text in the config.
     pub(crate) written: String,
-    /// Where that says it is, before any link in it is followed.
+    /// The path that `written` names, before any symlink in it is followed.
     pub(crate) spelled: PathBuf,
-    /// Each link at its top that has a closed name, and where that leads.
+    /// The symlinks directly in the folder that have closed names, as (link, target).
     pub(crate) closed_links: Vec<(PathBuf, PathBuf)>,
 }
 
-/// One path under which a guest finds a folder.
+/// One path at which a folder is mounted in the guest.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Mount<'a> {
@@ -32,15 +32,15 @@ pub struct Mount<'a> {
     pub name: String,
     /// The folder on the host.
     pub path: &'a Path,
-    /// Whether it may be written.
+    /// Whether the guest may write through this mount.
     pub writable: bool,
 }
 
 impl Grants {
-    /// Every path under which a guest finds a folder.
+    /// The mounts for all granted folders.
     ///
-    /// A guest uses the longest that fits. So a folder inside a writable one is writable too, or
-    /// granting it for reading would take something away.
+    /// A guest uses the longest mount that matches a path. So a folder inside a writable folder is
+    /// mounted writable too; otherwise a read grant would take away write access.
     pub fn mounts(&self) -> Vec<Mount<'_>> {
         let mut mounts = BTreeMap::new();
         for Folder { path, aliases, .. } in &self.folders {
@@ -59,7 +59,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_longest_mount_gives_what_the_grants_together_do() {
+    fn the_longest_matching_mount_is_writable_if_any_covering_grant_is() {
         let mut random = fastrand::Rng::with_seed(4);
         let mut path = |depth| {
             (0..random.usize(1..depth))

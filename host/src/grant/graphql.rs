@@ -3,7 +3,8 @@
 use serde_json::{Deserializer, value::RawValue};
 use url::form_urlencoded;
 
-/// Whether a request's body has a mutation in it: as it is, or as the `query` of JSON or of a form.
+/// Whether a request body contains a mutation, as raw GraphQL or in a JSON or form field named
+/// `query`.
 pub fn has_mutation(body: &[u8]) -> bool {
     let text = String::from_utf8_lossy(body);
     let mut fields = form_urlencoded::parse(body);
@@ -12,26 +13,26 @@ pub fn has_mutation(body: &[u8]) -> bool {
         || fields.any(|(name, value)| name == "query" && defines_mutation(&value))
 }
 
-/// This looks at the strings alone, since servers take much that is not quite JSON.
+/// Scans only the string literals, because servers accept many bodies that are not valid JSON.
 fn has_mutation_in_json(mut rest: &str) -> bool {
-    let mut follows_the_key = false;
+    let mut follows_query_key = false;
     while let Some(start) = rest.find('"') {
         let Some(Ok(raw)) = Deserializer::from_str(&rest[start..]).into_iter::<&RawValue>().next()
         else {
-            return follows_the_key;
+            return follows_query_key;
         };
-        // A query with half a surrogate pair cannot be checked.
+        // A query with an unpaired surrogate cannot be decoded, so it counts as a mutation.
         let text = serde_json::from_str::<String>(raw.get());
-        if follows_the_key && text.as_deref().map_or(true, defines_mutation) {
+        if follows_query_key && text.as_deref().map_or(true, defines_mutation) {
             return true;
         }
-        follows_the_key = text.is_ok_and(|text| text.eq_ignore_ascii_case("query"));
+        follows_query_key = text.is_ok_and(|text| text.eq_ignore_ascii_case("query"));
         rest = &rest[start + raw.get().len()..];
     }
     false
 }
 
-/// Whether a definition at the top of a document starts with the word `mutation`.
+/// Whether a top-level definition of a GraphQL document starts with the keyword `mutation`.
 fn defines_mutation(mut rest: &str) -> bool {
     let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let (mut depth, mut keyword) = (0_usize, None);

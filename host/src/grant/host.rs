@@ -1,4 +1,4 @@
-//! Servers, as `allow.net` names them.
+//! The host patterns of `allow.net`.
 
 use std::{fmt, net::IpAddr, str::FromStr};
 
@@ -7,7 +7,7 @@ use url::{Host, Url};
 
 /// `api.example.com`, `*.example.com:8443`, `127.0.0.1:9000`, `[::1]:9000` or `*`.
 ///
-/// Without a port it means the scheme's own, 80 or 443; only `*` means every port.
+/// Without a port, a pattern matches the scheme's default, 80 or 443. Only `*` matches every port.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct HostPattern {
@@ -18,7 +18,7 @@ pub struct HostPattern {
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Hosts {
     All,
-    /// Every name under this one, and not itself.
+    /// Every subdomain of this domain, but not the domain itself.
     Under(String),
     One(Host),
 }
@@ -31,44 +31,45 @@ enum Hosts {
 pub struct PatternError(String);
 
 impl HostPattern {
-    /// The pattern for just the server of `url`, if that is an HTTP URL with a plain host.
+    /// The pattern that matches only the server of `url`. `None` unless it is an HTTP(S) URL with a
+    /// valid host.
     pub fn of(url: &Url) -> Option<Self> {
         let host = url.host().filter(|_| matches!(url.scheme(), "http" | "https"))?;
-        Some(Self { hosts: Hosts::One(plain(host.to_owned())?), port: url.port() })
+        Some(Self { hosts: Hosts::One(normalize_host(host.to_owned())?), port: url.port() })
     }
 
-    /// Whether it names the host and the port of `url`.
+    /// Whether the pattern matches the host and the port of `url`.
     pub fn matches(&self, url: &Url) -> bool {
-        let is_its_port = match self.port {
+        let port_matches = match self.port {
             Some(port) => url.port_or_known_default() == Some(port),
             None => self.is_any() || url.port().is_none(),
         };
-        is_its_port && self.matches_host(url)
+        port_matches && self.matches_host(url)
     }
 
-    /// Whether it names the host of `url`, on whatever port.
+    /// Whether the pattern matches the host of `url`, ignoring the port.
     pub(super) fn matches_host(&self, url: &Url) -> bool {
         Self::of(url).is_some_and(|server| self.hosts.contain(&server.hosts))
     }
 
-    /// Whether it names every server that `other` does, taking no port to be that of HTTPS.
+    /// Whether the pattern matches every server that `other` does. A missing port counts as 443.
     pub fn covers(&self, other: &Self) -> bool {
-        let is_its_port = self.port.unwrap_or(443) == other.port.unwrap_or(443)
+        let port_matches = self.port.unwrap_or(443) == other.port.unwrap_or(443)
             || (self.is_any() && self.port.is_none());
-        is_its_port && self.hosts.contain(&other.hosts)
+        port_matches && self.hosts.contain(&other.hosts)
     }
 
-    /// Whether its host is `*`.
+    /// Whether the pattern's host is `*`.
     pub fn is_any(&self) -> bool {
         self.hosts == Hosts::All
     }
 
-    /// Whether anyone can run a server that it names: it is `*`, or a whole top-level domain.
+    /// Whether anyone could run a matching server: the pattern is `*` or a whole top-level domain.
     pub(super) fn is_open_to_anyone(&self) -> bool {
         self.is_any() || matches!(&self.hosts, Hosts::Under(parent) if !parent.contains('.'))
     }
 
-    /// Whether it names one host.
+    /// Whether the pattern names one host, with no wildcard.
     pub fn is_exact(&self) -> bool {
         matches!(self.hosts, Hosts::One(_))
     }
@@ -107,8 +108,8 @@ impl Hosts {
     }
 }
 
-/// A host without the dot that may end a name, unless it has what no real name has.
-fn plain(host: Host) -> Option<Host> {
+/// Strips a domain's trailing dot. `None` if the domain is too long or has an invalid label.
+fn normalize_host(host: Host) -> Option<Host> {
     let Host::Domain(name) = host else { return Some(host) };
     let name = name.strip_suffix('.').unwrap_or(&name);
     let is_label = |label: &str| {
@@ -127,7 +128,7 @@ impl FromStr for HostPattern {
                 Some((hosts, port)) => (hosts, Some(port.parse().ok().filter(|&port| port != 0)?)),
                 None => (text, None),
             };
-            let host = |text| plain(Host::parse(text).ok()?);
+            let host = |text| normalize_host(Host::parse(text).ok()?);
             let hosts = match hosts.strip_prefix("*.") {
                 _ if hosts == "*" => Hosts::All,
                 Some(parent) => match host(parent)? {
@@ -139,7 +140,7 @@ impl FromStr for HostPattern {
             Some(Self { hosts, port })
         };
         parse().ok_or_else(|| {
-            // A whole URL may have been pasted, with its login or its token.
+            // The user may have pasted a whole URL, so keep its login and query out of the error.
             let server = text.rsplit('@').next().unwrap_or(text);
             PatternError(server.split('?').next().unwrap_or(server).to_owned())
         })
@@ -193,7 +194,7 @@ mod tests {
     }
 
     #[test]
-    fn mistakes_are_refused() {
+    fn malformed_patterns_are_rejected() {
         for text in [
             "",
             "https://a.com",
@@ -228,12 +229,12 @@ mod tests {
             let ((granted, granted_port, is_wild), (asked, asked_port, _)) = (server(), server());
             let pattern =
                 format!("{}{}", if is_wild { "*." } else { "" }, spell(&granted, granted_port));
-            let is_its_host = if is_wild {
+            let host_matches = if is_wild {
                 asked.len() > granted.len() && asked.ends_with(&granted)
             } else {
                 asked == granted
             };
-            let expected = is_its_host && granted_port.unwrap_or(443) == asked_port.unwrap_or(443);
+            let expected = host_matches && granted_port.unwrap_or(443) == asked_port.unwrap_or(443);
             let asked = spell(&asked, asked_port);
             assert_eq!(
                 matches(&pattern, &format!("https://{asked}/")),

@@ -1,4 +1,4 @@
-//! What a plugin may reach, as plain data. Nothing here opens a file or a socket.
+//! The permissions of a plugin, as plain data. Nothing here opens a file or a socket.
 
 mod address;
 mod closed;
@@ -36,27 +36,27 @@ pub use withheld::Withheld;
 
 use crate::tool::Effect;
 
-/// All that one plugin was given. The default is nothing.
+/// Everything that one plugin is allowed to access. The default allows nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Grants {
-    /// Folders and files to read, and perhaps to write.
+    /// Folders and files that the plugin may read, and write if they are marked writable.
     pub folders: Vec<Folder>,
-    /// Names of environment variables.
+    /// Names of the environment variables that the plugin may read.
     pub env: Vec<String>,
-    /// Servers to send HTTP requests to.
+    /// Servers that the plugin may send HTTP requests to.
     pub net: Vec<HostPattern>,
-    /// Servers among those that may be at private addresses.
+    /// The servers in `net` that may resolve to private addresses.
     pub private: Vec<HostPattern>,
-    /// URLs that tools which only read may POST to.
+    /// URLs that read-only tools may POST to.
     pub query: Vec<Url>,
-    /// Names of the embedding program's functions.
+    /// Names of the embedding program's functions that the plugin may call.
     pub host: Vec<String>,
     /// Commands that may be started as MCP servers, outside the sandbox.
     pub exec: Vec<String>,
     /// Credentials for the host to add to requests.
     pub secrets: Vec<Secret>,
-    /// Why it does not get some of what the config gives it.
+    /// The reasons why some grants in the config are withheld from the plugin.
     pub withheld: Vec<Withheld>,
     pub(crate) closures: Closures,
 }
@@ -67,25 +67,26 @@ impl Grants {
         self.folders.iter().any(|folder| folder.writable)
     }
 
-    /// The effect of a tool with these grants, which is not taken on trust.
+    /// The effect of a tool with these grants. A declared `read` counts only if the host can
+    /// enforce it.
     pub fn effect(&self, declared: Option<Effect>, stateful: bool) -> Effect {
         let has_network = !self.net.is_empty();
-        // Even a GET can carry away a file, or whatever a misled model puts in a URL.
+        // Even a GET can leak a file, or whatever a misled model puts in a URL.
         let can_leak = self.net.iter().any(HostPattern::is_open_to_anyone)
             || (has_network && !self.folders.is_empty());
-        // A lasting instance can keep a writable file open.
-        let cannot_be_held = can_leak || (stateful && self.can_write());
+        // A stateful instance can keep a writable file open between calls.
+        let read_is_unenforceable = can_leak || (stateful && self.can_write());
         match declared {
             _ if !has_network && !self.can_write() && self.host.is_empty() => {
                 declared.unwrap_or(Effect::Read)
             }
-            Some(Effect::Read) if !cannot_be_held => Effect::Read,
+            Some(Effect::Read) if !read_is_unenforceable => Effect::Read,
             _ => declared.map_or(Effect::Write, |declared| declared.max(Effect::Write)),
         }
     }
 }
 
-/// `text` as a TOML string, whose escapes include all of JSON's that are written here.
+/// Quotes `text` as a TOML string. TOML accepts every escape that serde_json writes.
 pub(crate) fn quoted(text: impl ToString) -> String {
     serde_json::Value::from(text.to_string()).to_string()
 }

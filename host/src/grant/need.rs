@@ -1,4 +1,4 @@
-//! What a plugin asks for.
+//! The grants that a plugin asks for.
 
 use std::fmt;
 
@@ -6,33 +6,33 @@ use url::Url;
 
 use super::{Grants, HostPattern, SecretSpec, quoted};
 
-/// A grant that a plugin asks for. Asking gives it nothing.
+/// A grant that a plugin asks for. Asking does not give the plugin any access.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Need {
-    /// What it asks for.
+    /// The requested grant.
     pub grant: Grant,
-    /// Why, in the plugin's own words.
+    /// Why the plugin wants the grant, in its own words.
     pub reason: String,
-    /// Whether the plugin can be called without it.
+    /// Whether the plugin can be called without the grant.
     pub optional: bool,
 }
 
-/// One grant. It is shown as the line of the config that gives it.
+/// One grant. It displays as the config line that gives it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Grant {
-    /// This folder to read, or any that the user chooses.
+    /// Read access to a folder. `None` leaves the choice of folder to the user.
     Read(Option<String>),
-    /// This folder to write, or any that the user chooses.
+    /// Write access to a folder. `None` leaves the choice of folder to the user.
     Write(Option<String>),
     /// An environment variable.
     Env(String),
-    /// A server.
+    /// HTTP access to a server.
     Net(HostPattern),
     /// A server that may be at a private address.
     Private(HostPattern),
-    /// A URL that takes queries by POST.
+    /// A URL that read-only tools may POST queries to.
     Query(Url),
     /// A function of the embedding program.
     Host(String),
@@ -43,7 +43,7 @@ pub enum Grant {
 }
 
 impl Grant {
-    /// Its table and key under `[plugin.NAME]`, and its value or item in TOML.
+    /// The grant's table and key under `[plugin.NAME]`, and its value or array item as TOML.
     pub(crate) fn entry(&self) -> (&'static str, &str, String) {
         let folder = |folder: &Option<String>| quoted(folder.as_deref().unwrap_or("FOLDER"));
         match self {
@@ -70,8 +70,8 @@ impl fmt::Display for Grant {
 }
 
 impl Grants {
-    /// Whether these meet a need for `grant`. Where a plugin asks for a wildcard, the user may
-    /// choose among the hosts that it names.
+    /// Whether these grants satisfy a need for `grant`. If a plugin asks for a wildcard host, a
+    /// grant of any matching host is enough.
     pub fn meet(&self, grant: &Grant) -> bool {
         match grant {
             Grant::Read(_) => !self.folders.is_empty(),
@@ -88,7 +88,7 @@ impl Grants {
         }
     }
 
-    /// Each of these grants, with folders as they resolved.
+    /// All the grants as a list, with each folder as its resolved path.
     pub fn list(&self) -> Vec<Grant> {
         let folders = self.folders.iter().map(|folder| {
             let path = Some(folder.path.to_string_lossy().into_owned());

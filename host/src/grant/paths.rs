@@ -1,4 +1,4 @@
-//! Whether a guest may use a path.
+//! Decides whether a guest may access a path.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -8,16 +8,16 @@ use super::{
     quoted,
 };
 
-/// What a guest wants with a path, from the mildest to the gravest.
+/// The access that a guest wants to a path, ordered from least to most invasive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Intent {
     Read,
     Write,
-    /// Deleting it, moving it, or moving something onto it.
+    /// Deleting the path, moving it, or moving something onto it.
     Remove,
 }
 
-/// What is closed inside a plugin's folders, beside the names that always are.
+/// The paths that are closed inside a plugin's folders, in addition to the built-in closed names.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Closures {
     pub deny: Vec<Deny>,
@@ -30,18 +30,20 @@ impl Closures {
         Self { home: home.map(fold_path), ..Self::default() }
     }
 
-    /// Why `path` is closed to a grant of `folder`. The folder itself, and those above it, are open.
+    /// Why `path` is closed under a grant of `folder`, if it is. Only the components below `folder`
+    /// are checked.
     pub fn closed_below(&self, folder: &Path, path: &Path, intent: Intent) -> Option<Closed> {
         self.first_closed(folder, &fold_path(path), intent)
     }
 
-    /// The same, for a path that is folded already.
+    /// Like `closed_below`, for a path that is already folded.
     fn first_closed(&self, folder: &Path, names: &[String], intent: Intent) -> Option<Closed> {
         let open = folder.components().filter(|part| matches!(part, Component::Normal(_)));
-        (open.count()..names.len()).find_map(|last| self.closed(&names[..=last], intent))
+        (open.count()..names.len()).find_map(|last| self.why_closed(&names[..=last], intent))
     }
 
-    /// Whether a folder that no grant has named is, or is in, a secret one or a path of `deny`.
+    /// Whether `folder`, which no grant names explicitly, is at or under a secret name or a path in
+    /// `deny`.
     pub fn is_off_limits(&self, folder: &Path) -> bool {
         let names = fold_path(folder);
         let mut paths = self.deny.iter().filter(|deny| deny.pattern().start().is_some());
@@ -49,8 +51,8 @@ impl Closures {
             || paths.any(|deny| (0..names.len()).any(|last| deny.matches(&names[..=last])))
     }
 
-    /// Why the last of these folded names is closed, if it is.
-    fn closed(&self, names: &[String], intent: Intent) -> Option<Closed> {
+    /// Why the last component of the folded path `names` is closed, if it is.
+    fn why_closed(&self, names: &[String], intent: Intent) -> Option<Closed> {
         let in_home = self.home.as_ref().and_then(|home| names.strip_prefix(&home[..]));
         match Closed::by_name(names) {
             _ if self.deny.iter().any(|pattern| pattern.matches(names)) => Some(Closed::Denied),
@@ -61,43 +63,50 @@ impl Closures {
     }
 }
 
-/// Whether a path from some folder has a name in it that holds credentials.
+/// Whether any component of a relative path has a name that is known to hold credentials.
 pub fn is_secret(path: &Path) -> bool {
     Closures::default().closed_below(Path::new(""), path, Intent::Read).is_some()
 }
 
 impl Grants {
-    /// Decides on a path that is absolute, and has no link before its last name.
+    /// Checks access to `path`, which must be absolute with no symlink before its last component.
     pub(crate) fn permit_path(&self, path: &Path, intent: Intent) -> Result<(), Refusal> {
         let holds_a_grant = |folder: &Folder| folder.path != path && folder.path.starts_with(path);
         if intent == Intent::Read && self.folders.iter().any(holds_a_grant) {
             return Ok(());
         }
-        if self.folders_with(path, intent).next().is_none() {
+        if self.folders_granting(path, intent).next().is_none() {
             return Err(Refusal::of_path(self, intent != Intent::Read));
         }
         let names = fold_path(path);
         match self.closures.reserved.iter().find(|reserved| reserved.forbids(&names, intent)) {
             Some(reserved) => Err(Refusal::Reserved(reserved.what)),
-            None => self.permit_names(path, &names, intent),
+            None => self.permit_unless_closed(path, &names, intent),
         }
     }
 
-    /// Decides on a path as the guest spelled it, before a link in it is followed.
+    /// Checks access to `path` as the guest wrote it, before any symlink in it is followed.
     pub(crate) fn permit_spelling(&self, path: &Path, intent: Intent) -> Result<(), Refusal> {
-        let names_it = |folder: &Folder| folder.gives(intent) && path.starts_with(&folder.spelled);
-        if self.folders.iter().any(|folder| folder.spelled != folder.path && names_it(folder)) {
+        let contains_path =
+            |folder: &Folder| folder.allows(intent) && path.starts_with(&folder.spelled);
+        if self.folders.iter().any(|folder| folder.spelled != folder.path && contains_path(folder))
+        {
             return Ok(());
         }
-        self.permit_names(path, &fold_path(path), intent)
+        self.permit_unless_closed(path, &fold_path(path), intent)
     }
 
-    /// A path is closed if it is closed in each folder that holds it.
-    fn permit_names(&self, path: &Path, names: &[String], intent: Intent) -> Result<(), Refusal> {
+    /// Refuses `path` only if it is closed under every granted folder that contains it.
+    fn permit_unless_closed(
+        &self,
+        path: &Path,
+        names: &[String],
+        intent: Intent,
+    ) -> Result<(), Refusal> {
         let mut closed = None;
-        for folder in self.folders_with(path, intent) {
+        for folder in self.folders_granting(path, intent) {
             let through_a_link = folder
-                .other_spellings(path)
+                .paths_through_closed_links(path)
                 .find_map(|path| self.closures.closed_below(&folder.path, &path, intent));
             match through_a_link.or_else(|| self.closures.first_closed(&folder.path, names, intent))
             {
@@ -107,17 +116,22 @@ impl Grants {
         }
         closed.map_or(Ok(()), |(folder, why)| {
             let to_write = intent != Intent::Read;
-            Err(Refusal::Closed { why, to_write, line: self.line_to_open(folder, path, to_write) })
+            Err(Refusal::Closed {
+                why,
+                to_write,
+                line: self.config_line_to_open(folder, path, to_write),
+            })
         })
     }
 
-    fn folders_with(&self, path: &Path, intent: Intent) -> impl Iterator<Item = &Folder> {
-        let holds = move |folder: &&Folder| folder.gives(intent) && path.starts_with(&folder.path);
+    fn folders_granting(&self, path: &Path, intent: Intent) -> impl Iterator<Item = &Folder> {
+        let holds = move |folder: &&Folder| folder.allows(intent) && path.starts_with(&folder.path);
         self.folders.iter().filter(holds)
     }
 
-    /// The whole line of the config, so that it can take the place of the one that is there.
-    fn line_to_open(&self, folder: &Folder, path: &Path, to_write: bool) -> String {
+    /// The config line that would open `path`. It repeats the current grants, so it can replace the
+    /// existing line.
+    fn config_line_to_open(&self, folder: &Folder, path: &Path, to_write: bool) -> String {
         let below = path.strip_prefix(&folder.path).unwrap_or(path).to_string_lossy();
         let added = format!("{}/{below}", folder.written.trim_end_matches('/'));
         let listed = self.folders.iter().filter(|folder| folder.writable == to_write);
@@ -128,12 +142,12 @@ impl Grants {
 }
 
 impl Folder {
-    fn gives(&self, intent: Intent) -> bool {
+    fn allows(&self, intent: Intent) -> bool {
         self.writable || intent == Intent::Read
     }
 
-    /// The paths by which this folder's closed links lead to `path`.
-    fn other_spellings(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
+    /// The other paths that reach `path` through this folder's symlinks with closed names.
+    fn paths_through_closed_links(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
         let through =
             |(link, target): &(PathBuf, PathBuf)| Some(link.join(path.strip_prefix(target).ok()?));
         self.closed_links.iter().filter_map(through)
@@ -200,7 +214,7 @@ mod tests {
     }
 
     #[test]
-    fn a_grant_opens_just_what_it_names() {
+    fn a_grant_opens_only_the_closed_path_that_it_names() {
         for (read, write, path, expected) in [
             (&["/p/.env"][..], &["/p"][..], "/p/.env", "r"),
             (&["/p/.env"], &["/p"], "/p/a/.env", ""),

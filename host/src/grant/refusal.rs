@@ -1,4 +1,4 @@
-//! What a guest tried and was not allowed.
+//! The operations that the host can refuse a guest.
 
 use std::{fmt, sync::Arc};
 
@@ -6,31 +6,33 @@ use bytesize::ByteSize;
 
 use super::{Closed, Grant, Grants, HostPattern, Need, Withheld};
 
-/// Something that a guest was refused. Its text has no path and no URL, which may be the caller's
-/// arguments, so that is fit for the audit log.
+/// An operation that the host refused. Its text omits the requested path or URL, which may come
+/// from the caller's arguments, so it is safe for the audit log.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Refusal {
-    /// A path outside the folders that it may read.
+    /// Reading a path outside the readable folders, which are listed.
     Read(Arc<[String]>),
-    /// A path outside the folders that it may write.
+    /// Writing a path outside the writable folders, which are listed.
     Write(Arc<[String]>),
     /// A closed path inside a granted folder.
     Closed {
-        /// Why it is closed.
+        /// Why the path is closed.
         why: Closed,
-        /// Whether the guest wanted to change it.
+        /// Whether the guest tried to change the path.
         to_write: bool,
-        /// The line of the config that would open it.
+        /// The config line that would open the path.
         line: String,
     },
-    /// This part of what decides a plugin's rights or holds Toolcrib's data.
+    /// Access to a reserved path, described here, that controls plugins' permissions or holds
+    /// Toolcrib's data.
     Reserved(&'static str),
-    /// What the config grants, and the plugin does not get.
+    /// Use of a grant that is in the config but is withheld from the plugin.
     Withheld(Withheld),
-    /// Its turn to change files, which another call had.
+    /// The call ran out of time while it waited for another call that changes the same folder.
     Turn,
-    /// Rewriting a file in a folder where the user may make none.
+    /// Saving a file in a folder that the user cannot write to. A save replaces the file with a new
+    /// one.
     Unreplaceable,
     /// Moving a folder with more than this many entries.
     LargeMove(usize),
@@ -48,46 +50,46 @@ pub enum Refusal {
     Host(HostPattern),
     /// A request to a granted name that resolves to no public address.
     PrivateAddress(HostPattern),
-    /// A request that could change something, by a tool that declares `read`.
+    /// A request that could change data, by a tool that declares `read`.
     OnlyReads {
-        /// Where it was going.
+        /// The server that the request was for.
         server: HostPattern,
-        /// Whether `allow.query` could have let it through.
+        /// Whether the request was a POST, which `allow.query` can allow.
         is_post: bool,
     },
     /// A GraphQL mutation, by a tool that declares `read`.
     Mutation,
-    /// A method that no grant allows.
+    /// An HTTP method that no grant allows.
     Method(&'static str),
-    /// A URL with no proper host.
+    /// A URL that is not HTTP(S) or has no valid host.
     BadUrl,
     /// Holding more than this many bytes of HTTP bodies at once.
     Bodies(usize),
     /// A compressed or otherwise encoded response, which might hide a secret.
     Compressed,
-    /// A range of a response's bytes, which might hold a piece of a secret.
+    /// A byte range of a response, which might contain part of a secret.
     ByteRange,
     /// A raw socket or a name look-up.
     Socket,
-    /// This function of the embedding program, which is not granted.
+    /// A call to this function of the embedding program, which is not granted.
     Function(String),
-    /// A function that the embedding program does not have.
+    /// A call to a function that the embedding program does not have.
     NoSuchFunction,
-    /// A function of the embedding program, by a tool that declares `read`.
+    /// A call to a function of the embedding program, by a tool that declares `read`.
     FunctionByReader,
-    /// Any call, since the plugin lacks something that it needs.
+    /// Any call to the plugin, because a grant that it requires is missing.
     Unmet(Box<Need>),
 }
 
 impl Refusal {
-    /// The refusal of a path, with the folders in which it would have been allowed.
+    /// The refusal for a path outside the grants. It lists the folders where the access is allowed.
     pub(crate) fn of_path(grants: &Grants, to_write: bool) -> Self {
         let folders = grants.folders.iter().filter(|folder| folder.writable || !to_write);
         let folders = folders.map(|folder| folder.path.display().to_string()).collect();
         if to_write { Self::Write(folders) } else { Self::Read(folders) }
     }
 
-    /// The line under `[plugin.NAME]` that would have allowed it, if any would.
+    /// The config line under `[plugin.NAME]` that would allow the operation, if there is one.
     pub fn cure(&self) -> Option<String> {
         let grant = match self {
             Self::Read(_) => Grant::Read(None),

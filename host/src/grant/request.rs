@@ -1,24 +1,25 @@
-//! Whether an HTTP request may be sent.
+//! Decides whether an HTTP request may be sent.
 
 use url::Url;
 
 use super::{Grants, HostPattern, Reach, Refusal, Secret};
 
-/// These tunnel, or echo the request with its secrets.
+/// These methods open a tunnel, or echo the request back with its secrets.
 const FORBIDDEN_METHODS: [&str; 3] = ["CONNECT", "TRACE", "TRACK"];
 
-/// The terms on which a request may be sent.
+/// The conditions under which an allowed request is sent.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Permit<'a> {
-    /// The addresses that its host's name may resolve to.
+    /// The addresses that the request's host name may resolve to.
     pub reach: Reach,
     /// The secrets to add.
     pub secrets: Vec<&'a Secret>,
 }
 
 impl Grants {
-    /// Decides on a request. `only_reads` holds the tool to a declared effect of `read`.
+    /// Checks a request against the grants. `only_reads` enforces a tool's declared effect of
+    /// `read`.
     pub fn permit(&self, method: &str, url: &Url, only_reads: bool) -> Result<Permit<'_>, Refusal> {
         let server = HostPattern::of(url).ok_or(Refusal::BadUrl)?;
         if let Some(method) =
@@ -34,7 +35,7 @@ impl Grants {
         let reach = match server.address() {
             _ if self.private.iter().any(|pattern| pattern.matches_host(url)) => Reach::Anywhere,
             Some(_) if is_named => Reach::Anywhere,
-            // An address in a URL is dialled as it is, with no look-up to check.
+            // An IP address in a URL skips the DNS resolver's check, so it is checked here.
             Some(address) if !Reach::Public.allows(address) => return Err(Refusal::Host(server)),
             None if is_named && server.is_localhost() => Reach::Loopback,
             _ => Reach::Public,

@@ -1,4 +1,4 @@
-//! What no grant opens: all that decides a plugin's rights, or holds Toolcrib's data.
+//! Paths that no grant can open, because they control plugins' permissions or hold Toolcrib's data.
 
 use std::path::Path;
 
@@ -7,25 +7,25 @@ use super::{
     folded::{Folded, fold_path},
 };
 
-/// One place that is carved out of every grant.
+/// A path that is excluded from every grant.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Reserved {
-    /// What it is, for messages.
+    /// A description of the path, for messages.
     pub what: &'static str,
     path: Folded,
     extent: Extent,
-    /// The mildest use that is refused.
+    /// The least invasive access that is refused. More invasive kinds are refused too.
     refuses: Intent,
 }
 
-/// What is reserved at a path.
+/// Which files a reserved path covers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
-    /// The path, and all that is under it.
+    /// The path and everything under it.
     Tree,
     /// The path alone.
     Entry,
-    /// A file, and those beside it that add a suffix to its name, such as a database's journal.
+    /// A file and its siblings whose names add a suffix to its name, such as a database's journal.
     Family,
     /// The Markdown files directly in a folder.
     Markdown,
@@ -36,23 +36,24 @@ impl Reserved {
         Self { what, path: fold_path(path), extent, refuses }
     }
 
-    /// Whether it forbids this use of a folded path.
+    /// Whether this reservation forbids `intent` on the folded path `names`.
     pub(super) fn forbids(&self, names: &[String], intent: Intent) -> bool {
         intent >= self.refuses && self.covers(names)
     }
 
-    /// Whether it forbids this use of the very folder that a grant names.
+    /// Whether this reservation forbids `intent` on the granted folder itself.
     pub fn forbids_grant(&self, folder: &Path, intent: Intent) -> bool {
         self.forbids(&fold_path(folder), intent)
     }
 
-    /// Whether a grant of `folder` reaches any of it.
+    /// Whether a grant of `folder` overlaps the reserved path.
     pub fn is_reached_by(&self, folder: &Path) -> bool {
         let folder = fold_path(folder);
         self.path.starts_with(&folder) || self.covers(&folder)
     }
 
-    /// Whether `other` forbids nothing that this does not.
+    /// Whether this reservation forbids everything that `other` does, which makes `other`
+    /// redundant.
     pub fn includes(&self, other: &Self) -> bool {
         self.extent == Extent::Tree && self.forbids(&other.path, other.refuses)
     }

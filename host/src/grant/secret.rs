@@ -1,4 +1,4 @@
-//! Credentials that the host adds to requests, and that a guest never holds.
+//! Credentials that the host adds to requests. A guest never sees them.
 
 use std::fmt;
 
@@ -9,15 +9,15 @@ use url::Url;
 
 use super::{HostPattern, Reach, Sensitive, quoted};
 
-/// Where a secret comes from, and where it goes.
+/// The config of a secret: where its value is read from, and where it is sent.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SecretSpec {
-    /// The environment variable that holds it.
+    /// The environment variable that holds the value.
     pub env: String,
-    /// The one server that is sent it.
+    /// The only server that receives the secret.
     pub host: HostPattern,
-    /// The header, with `{}` for the secret.
+    /// The header to send, with `{}` as the placeholder for the value.
     #[serde(default = "bearer")]
     pub header: String,
 }
@@ -26,7 +26,7 @@ fn bearer() -> String {
     "Authorization: Bearer {}".to_owned()
 }
 
-/// As an inline table of the config.
+/// Formats the spec as a TOML inline table, as in the config.
 impl fmt::Display for SecretSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [env, host, header] = [quoted(&self.env), quoted(&self.host), quoted(&self.header)];
@@ -34,22 +34,22 @@ impl fmt::Display for SecretSpec {
     }
 }
 
-/// A secret that cannot be used. No message holds its value.
+/// Why a secret cannot be used. No message contains the secret's value.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SecretError {
-    /// Its variable is not set, or is empty.
+    /// The environment variable is unset or empty.
     #[error("the variable {0} is not set. Set it where Toolcrib is started, or remove this secret")]
     Unset(String),
-    /// Its variable holds what no header can.
+    /// The environment variable contains a character that is not valid in a header.
     #[error(
         "the variable {0} holds a line break or another control character. Set it to the secret alone"
     )]
     BadValue(String),
-    /// Its host has a wildcard.
+    /// The `host` has a wildcard.
     #[error("a secret goes to one server, so its `host` cannot have a wildcard")]
     Wildcard,
-    /// Its header is malformed.
+    /// The `header` is malformed.
     #[error(
         "a secret's `header` is a name, a colon and a value with {{}} in it, like \"Authorization: Bearer {{}}\""
     )]
@@ -59,9 +59,9 @@ pub enum SecretError {
 /// A secret with its value, which `Debug` does not show.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Secret {
-    /// Its name in the config.
+    /// The secret's name in the config.
     pub name: String,
-    /// Where it comes from, and where it goes.
+    /// Where the value is read from, and where it is sent.
     pub spec: SecretSpec,
     pub(crate) header: Sensitive<(HeaderName, HeaderValue)>,
     pub(crate) value: Sensitive<String>,
@@ -102,13 +102,14 @@ impl Secret {
         host.matches(url) && (url.scheme() == "https" || (is_loopback && host.has_port()))
     }
 
-    /// Whether the secret is in a header's name, which is always in lower case.
+    /// Whether a header name contains the secret. Ignores case, because header names are
+    /// lowercased.
     pub(crate) fn is_in_name(&self, name: &HeaderName) -> bool {
         let value = self.value.as_bytes();
         name.as_str().as_bytes().windows(value.len()).any(|part| part.eq_ignore_ascii_case(value))
     }
 
-    /// Overwrites the secret wherever it is in `bytes`, keeping their length.
+    /// Overwrites each occurrence of the secret in `bytes` with `*`, keeping the length.
     pub(crate) fn scrub(&self, bytes: &mut [u8]) {
         let finder = memmem::Finder::new(self.value.as_bytes());
         let mut rest = bytes;

@@ -1,30 +1,30 @@
-//! Grants that the config has, and that a plugin does not get.
+//! Grants that are in the config but are withheld from the plugin.
 
 use std::path::PathBuf;
 
 use super::{Grant, Grants, Refusal};
 
-/// Why a plugin does not get what the config gives it.
+/// Why a grant in the config is withheld from the plugin.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Withheld {
-    /// This grant starts at a workspace that is the home folder, or holds it.
+    /// This grant is relative to the workspace, which is the home folder or one of its ancestors.
     #[error(
         "`{0}` grants nothing, because the workspace is the home folder or one above it. Start Toolcrib in a project, or name one with --workspace"
     )]
     HomeWorkspace(String),
-    /// This grant starts at a workspace that lies in a closed folder.
+    /// This grant is relative to the workspace, which is inside a closed folder.
     #[error(
         "`{0}` grants nothing, because the workspace is in a closed folder. If you mean that place, grant it by its own path"
     )]
     ClosedWorkspace(String),
-    /// A link takes this grant out of the workspace, or into a closed place.
+    /// A symlink redirects this grant out of the workspace or to a closed path.
     #[error(
         "`{0}` grants nothing, because a link takes it to {to}. If you mean that place, grant it by its own path",
         to = .1.display()
     )]
     Redirected(String, PathBuf),
-    /// This part of the plugin's code is not as it was when the user trusted it.
+    /// This part of the plugin's code has changed since the user trusted it.
     #[error(
         "it has no grants and starts no server, because {0} has changed since you trusted it. If you expect that, run `toolcrib trust`"
     )]
@@ -32,15 +32,16 @@ pub enum Withheld {
 }
 
 impl Grants {
-    /// Puts the true reason in place of each refusal whose advice would be to add a withheld grant.
+    /// Replaces refusals that would advise adding a withheld grant with the reason why it is
+    /// withheld.
     pub(crate) fn explain(&self, refusals: &mut Vec<Refusal>) {
         let count = refusals.len();
-        let lost_all = self.withheld.iter().any(|why| matches!(why, Withheld::CodeChanged(_)));
+        let all_withheld = self.withheld.iter().any(|why| matches!(why, Withheld::CodeChanged(_)));
         refusals.retain(|refusal| match refusal {
             _ if self.withheld.is_empty() => true,
             Refusal::Read(_) | Refusal::Write(_) => false,
             Refusal::Unmet(need) if matches!(need.grant, Grant::Read(_) | Grant::Write(_)) => false,
-            _ => !lost_all,
+            _ => !all_withheld,
         });
         let is_redirected = self.withheld.iter().any(|why| matches!(why, Withheld::Redirected(..)));
         let is_closed = |refusal: &Refusal| matches!(refusal, Refusal::Closed { .. });

@@ -1,4 +1,4 @@
-//! Keeps credentials out of sources and messages, and gives them to private downloads.
+//! Keeps credentials out of sources and messages, and adds them to private downloads.
 
 use std::env;
 
@@ -6,11 +6,11 @@ use url::Url;
 
 use super::InstallError;
 
-/// Holds URL prefixes with their credentials. Each names its own server, so a stranger's lockfile
-/// cannot send one elsewhere.
+/// The environment variable that lists URL prefixes with their credentials. Each prefix names its
+/// server, so an untrusted lockfile cannot send a credential elsewhere.
 pub const VARIABLE: &str = "TOOLCRIB_DOWNLOAD_AUTH";
 
-/// Query parameters that are known to choose a file. Any other may be a credential.
+/// Query parameters that are known only to select a file. Any other parameter may be a credential.
 const PUBLIC_PARAMETERS: [&str; 18] = [
     "api-version",
     "at",
@@ -68,14 +68,15 @@ fn add_from(entries: &str, url: &Url) -> Result<Url, InstallError> {
     Ok(whole)
 }
 
-/// `address` without what could be a credential. It may be malformed, so it is not parsed.
+/// Masks possible credentials in `address`. The address may be malformed, so it is not parsed as a
+/// URL.
 pub fn redact(address: &str) -> String {
     let is_scheme = |scheme: &str| !scheme.contains([':', '/', '?', '=']);
     let start =
         address.find("://").filter(|&end| is_scheme(&address[..end])).map_or(0, |end| end + 3);
     let (scheme, rest) = address.split_at(start);
     let (place, query) = rest.split_at(rest.find(['?', '=']).unwrap_or(rest.len()));
-    // This `@` may end a password with a `?` in it.
+    // This `@` may be the end of a password that contains a `?`.
     if query.contains('@') {
         return format!("{scheme}…");
     }

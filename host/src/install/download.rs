@@ -1,4 +1,4 @@
-//! Saves a file from the web, within a bound.
+//! Downloads a file over HTTP, with a size limit.
 
 use std::{error::Error, fs::File, io::Write, path::Path, time::Duration};
 
@@ -10,8 +10,8 @@ use url::Url;
 use super::{InstallError, credentials, unpack::MAX_BYTES};
 use crate::web::{is_loopback, root_cause};
 
-/// How long a server may be silent.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+/// The timeout for connecting and for each read.
+pub const NETWORK_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 10;
 
 pub async fn get(url: &Url, file: &Path) -> Result<(), InstallError> {
@@ -27,7 +27,7 @@ pub async fn get(url: &Url, file: &Path) -> Result<(), InstallError> {
     let response = client.get(credentials::add_to(url)?).send().await.map_err(failed)?;
     let status = response.status();
     if !status.is_success() {
-        // Some servers answer 404 for what is private.
+        // Some servers answer 404 for a private file.
         let advice = match status.as_u16() {
             401 | 403 | 404 => {
                 format!(". If it is private, {} has to hold its token", credentials::VARIABLE)
@@ -39,26 +39,28 @@ pub async fn get(url: &Url, file: &Path) -> Result<(), InstallError> {
     save(&shown, response.content_length(), response.bytes_stream(), file).await
 }
 
-/// A client for a server on this machine, which no proxy may see, or else for one with HTTPS.
+/// A client builder for downloads. With `is_local` it bypasses proxies, which must not see loopback
+/// requests.
 pub fn client(is_local: bool) -> ClientBuilder {
     let client = Client::builder()
         // A redirect would pass the query, with its token, to the next server in `Referer`.
         .referer(false)
         .no_gzip()
-        .connect_timeout(PATIENCE)
-        .read_timeout(PATIENCE)
+        .connect_timeout(NETWORK_TIMEOUT)
+        .read_timeout(NETWORK_TIMEOUT)
         .user_agent(concat!("toolcrib/", env!("CARGO_PKG_VERSION")));
     if is_local { client.no_proxy() } else { client }
 }
 
-/// Whether a server may send us on to `next`. Only one on this machine may lead to plain HTTP.
+/// Whether a redirect to `next` may be followed. Plain HTTP is allowed only from loopback to
+/// loopback.
 pub fn is_safe_to_follow(is_local: bool, next: &Url) -> bool {
     next.scheme() == "https" || (is_local && is_loopback(next))
 }
 
 pub async fn save<E: Error + 'static>(
     from: &impl ToString,
-    promised: Option<u64>,
+    declared_length: Option<u64>,
     mut chunks: impl Stream<Item = Result<Bytes, E>> + Unpin,
     file: &Path,
 ) -> Result<(), InstallError> {
@@ -66,7 +68,7 @@ pub async fn save<E: Error + 'static>(
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|error| remote(from, &error))?;
         length += chunk.len() as u64;
-        if promised.unwrap_or(0).max(length) > MAX_BYTES {
+        if declared_length.unwrap_or(0).max(length) > MAX_BYTES {
             return Err(InstallError::TooLarge);
         }
         file.write_all(&chunk)?;

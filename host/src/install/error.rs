@@ -8,10 +8,10 @@ use super::credentials::VARIABLE;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum InstallError {
-    /// This text names no source, for this reason.
+    /// The text is not a valid source, for the reason given.
     #[error("`{0}` cannot be a source: {1}. `toolcrib add --help` shows each form")]
     BadSource(String, &'static str),
-    /// The URL of this download, which is shown without it, may hold a credential.
+    /// A download URL may contain a credential. The URL here is redacted.
     #[error(
         "`{0}` cannot be a source: its password or query may be a secret, and the lockfile would hold it. Leave that out of the URL, and set {VARIABLE} to it instead, as in `https://HOST/?private_token=TOKEN` or `https://USER:PASSWORD@HOST/`"
     )]
@@ -21,30 +21,30 @@ pub enum InstallError {
         "entry {0} of {VARIABLE} is not a URL. Each is such as `https://HOST/?private_token=TOKEN`, with spaces between them"
     )]
     BadDownloadAuth(usize),
-    /// Git failed on this repository, with these words.
+    /// Git failed on the repository, with the message given.
     #[error("git cannot get {0}: {1}")]
     Git(String, String),
-    /// This address cannot be read or written, for this reason.
+    /// A download, pull or push failed at the address, for the reason given.
     #[error("cannot use {0}: {1}")]
     Remote(String, String),
-    /// A marketplace cannot give the plugin, for this reason.
+    /// A marketplace cannot provide the plugin, for the reason given.
     #[error("{0}")]
     Marketplace(String),
-    /// This file of the plugin is refused, for this reason.
+    /// A file of the plugin is rejected, for the reason given.
     #[error("the plugin's `{0}` is refused: {1}")]
     BadFile(String, String),
-    /// An archive cannot be read, for this reason.
+    /// An archive cannot be read, for the reason given.
     #[error("its archive is damaged, or is no archive: {0}")]
     BadArchive(String),
-    /// The plugin is past a limit.
+    /// The plugin exceeds the limit on size or file count.
     #[error(
         "a plugin may have 20,000 files and 512 MiB, and this has more. Name its own folder, if it has one"
     )]
     TooLarge,
-    /// What came from this source is not what was pinned.
+    /// The content fetched from this source does not match the pinned hash.
     #[error("{0} no longer has what the lockfile pins. If you expect that, run `toolcrib update`")]
     Mismatch(String),
-    /// This machine's own files cannot be used.
+    /// A local file operation failed.
     #[error(transparent)]
     Io(#[from] io::Error),
 }

@@ -1,4 +1,5 @@
-//! Gets one commit's files with the user's own git, and so with their credentials. Nothing is checked out.
+//! Exports one commit's files with the user's git, so their credentials apply. Nothing is checked
+//! out.
 
 use std::{
     fs,
@@ -11,30 +12,32 @@ use url::Url;
 use super::{InstallError, credentials::redact_urls, source::Repository, unpack};
 use crate::web::is_loopback;
 
-/// With these, the files are the repository's own bytes, whatever it or this machine has set.
-const AS_STORED: &str =
+/// Git attributes that export the exact stored bytes, whatever the repository or the user
+/// configures.
+const RAW_EXPORT_ATTRIBUTES: &str =
     "* -export-ignore -export-subst -text -eol -filter -ident -working-tree-encoding\n";
 
-/// Fills `folder`. Returns the repository at the commit that was taken, and its submodules.
+/// Exports the files into `folder`. Returns the repository pinned to the fetched commit, and its
+/// submodules.
 pub fn export(
     repository: &Repository,
     scratch: &Path,
     folder: &Path,
 ) -> Result<(Repository, Vec<String>), InstallError> {
     let ([url, reference, within], store) = (repository.parts(), scratch.join("git"));
-    // Git may quote a URL from the user's `insteadOf`, or from a redirect, with its token.
+    // Git's message may quote a URL with a token, from the user's `insteadOf` or from a redirect.
     let failed = |why: &str| InstallError::Git(repository.to_string(), redact_urls(why.trim()));
     let git = |words: &[&str]| {
         let mut command = Command::new("git");
         command.arg("--git-dir").arg(&store).args(words).stdin(Stdio::null());
-        // A hook that runs Toolcrib has these set for its own repository.
+        // When a git hook runs Toolcrib, these variables point at the hook's repository.
         for name in ["GIT_WORK_TREE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"] {
             command.env_remove(name);
         }
         command
     };
-    let unstarted = |error| failed(&format!("{error}. Check that git is installed"));
-    let finish = |mut command: Command| match command.output().map_err(unstarted)? {
+    let spawn_failed = |error| failed(&format!("{error}. Check that git is installed"));
+    let finish = |mut command: Command| match command.output().map_err(spawn_failed)? {
         done if done.status.success() => Ok(String::from_utf8_lossy(&done.stdout).into_owned()),
         done => Err(failed(&String::from_utf8_lossy(&done.stderr))),
     };
@@ -42,9 +45,9 @@ pub fn export(
 
     run(&["init", "--bare", "--quiet", "--template="])?;
     fs::create_dir_all(store.join("info"))?;
-    fs::write(store.join("info/attributes"), AS_STORED)?;
+    fs::write(store.join("info/attributes"), RAW_EXPORT_ATTRIBUTES)?;
     let mut fetch = git(&[]);
-    // The user's `insteadOf` decides where git really goes.
+    // The user's `insteadOf` may rewrite the URL, so check the URL that git will really use.
     protect_credentials(&mut fetch, run(&["ls-remote", "--get-url", "--", url])?.trim());
     fetch.args(["fetch", "--quiet", "--depth=1", "--no-tags", "--", url, reference]);
     finish(fetch)?;
@@ -58,7 +61,7 @@ pub fn export(
     let mut archive = git(&["archive", "--format=tar", &tree])
         .stdout(Stdio::piped())
         .spawn()
-        .map_err(unstarted)?;
+        .map_err(spawn_failed)?;
     let unpacked = archive.stdout.take().map(|tar| unpack::tar(tar, folder));
     let status = archive.wait()?;
     unpacked.transpose()?;
@@ -71,7 +74,7 @@ pub fn export(
 /// Keeps git from sending the user's credentials unencrypted, to a proxy or after a redirect.
 fn protect_credentials(git: &mut Command, url: &str) {
     if Url::parse(url).is_ok_and(|url| url.scheme() == "http" && is_loopback(&url)) {
-        // These also override `http.proxy` in git's config.
+        // These variables also override `http.proxy` in git's config.
         git.envs([("no_proxy", "*"), ("NO_PROXY", "*")]);
     } else {
         git.args(["-c", "protocol.http.allow=never"]);

@@ -1,4 +1,4 @@
-//! Finds where a marketplace's entry leads.
+//! Resolves a marketplace entry to the repository that holds the plugin.
 
 use std::path::Path;
 
@@ -28,29 +28,34 @@ const DESCRIPTIVE_KEYS: [&str; 14] = [
 ];
 
 /// One plugin of a marketplace.
-pub struct Entry {
-    /// Where the plugin is.
+pub struct MarketplaceEntry {
+    /// The repository and folder that hold the plugin.
     pub place: Repository,
     /// The entry as JSON, without its `source`.
     pub manifest: String,
-    /// Where to read the same entry again, if it may hold a credential and so stays out of the lockfile.
+    /// Set if the entry may hold a credential. The lockfile then stores this source, from which the
+    /// entry can be read again, instead of the entry itself.
     pub private_source: Option<Source>,
 }
 
 #[derive(Deserialize)]
-struct Marketplace {
+struct MarketplaceFile {
     #[serde(default)]
     metadata: Value,
     plugins: Vec<Map<String, Value>>,
 }
 
-pub fn look_up(name: &str, market: &Repository, scratch: &Path) -> Result<Entry, InstallError> {
+pub fn look_up(
+    name: &str,
+    market: &Repository,
+    scratch: &Path,
+) -> Result<MarketplaceEntry, InstallError> {
     let refuse =
         |why: &str| InstallError::Marketplace(format!("in the marketplace {market}, {why}"));
     let (folder, inputs) = (scratch.join("market"), Inputs::default());
     let (pinned, _) = git::export(market, scratch, &folder)?;
     let mut reader = Reader::open(&folder, &inputs)?;
-    let Some((_, Marketplace { metadata, plugins })) = reader.marketplace() else {
+    let Some((_, MarketplaceFile { metadata, plugins })) = reader.marketplace() else {
         let fault = reader
             .findings
             .first()
@@ -63,14 +68,18 @@ pub fn look_up(name: &str, market: &Repository, scratch: &Path) -> Result<Entry,
         || refuse(&format!("there is no plugin `{name}`. {}", Suggestion::new(name, names())));
     let mut entry = entry.ok_or_else(unknown)?.clone();
     let source = entry.shift_remove("source").unwrap_or_default();
-    let place = place(&source, pinned.clone(), metadata["pluginRoot"].as_str().unwrap_or_default());
+    let place = resolve_source(
+        &source,
+        pinned.clone(),
+        metadata["pluginRoot"].as_str().unwrap_or_default(),
+    );
     let place =
         place.map_err(|why| refuse(&format!("the source of `{name}` is refused: {why}")))?;
     let is_public = entry
         .iter()
         .all(|(key, value)| DESCRIPTIVE_KEYS.contains(&&**key) && has_only_plain_urls(value));
     let private_source = (!is_public).then(|| Source::Entry(name.to_owned(), pinned));
-    Ok(Entry { place, manifest: Value::from(entry).to_string(), private_source })
+    Ok(MarketplaceEntry { place, manifest: Value::from(entry).to_string(), private_source })
 }
 
 /// Whether no URL in `value` has a login or a query.
@@ -83,7 +92,11 @@ fn has_only_plain_urls(value: &Value) -> bool {
     }
 }
 
-fn place(source: &Value, market: Repository, root: &str) -> Result<Repository, &'static str> {
+fn resolve_source(
+    source: &Value,
+    market: Repository,
+    root: &str,
+) -> Result<Repository, &'static str> {
     let text = |key| source[key].as_str().unwrap_or_default();
     let repository = match (source.as_str(), text("source")) {
         (Some(path), _) if path.starts_with('.') => return market.within(path),
@@ -106,9 +119,9 @@ mod tests {
 
     #[test]
     fn each_kind_of_source_leads_to_a_repository() {
-        let led = |source| {
+        let resolve = |source| {
             let market = Repository::parse("a/market#abc").unwrap();
-            place(&source, market, "./all")
+            resolve_source(&source, market, "./all")
                 .map(|place| place.to_string().replace("https://github.com/", ""))
         };
         for (source, expected) in [
@@ -120,14 +133,14 @@ mod tests {
                 "b/c#def:pr",
             ),
         ] {
-            assert_eq!(led(source).unwrap(), expected);
+            assert_eq!(resolve(source).unwrap(), expected);
         }
         for source in [
             json!("../pr"),
             json!({"source": "npm"}),
             json!({"source": "url", "url": "file:///repo"}),
         ] {
-            assert!(led(source).is_err());
+            assert!(resolve(source).is_err());
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Fetches plugins from git, the web and OCI registries, and publishes them. It runs nothing of them.
+//! Fetches plugins from git, the web and OCI registries, and publishes them. It runs no plugin
+//! code.
 
 mod credentials;
 mod download;
@@ -23,30 +24,30 @@ use crate::{
     plugin::Reader,
 };
 
-const STAGING: &str = ".staging-";
-/// A download that has been still for this long belongs to a process that was killed.
-const ABANDONED: Duration = Duration::from_secs(24 * 60 * 60);
+const STAGING_PREFIX: &str = ".staging-";
+/// A staging folder that is unmodified for this long was left behind by a killed process.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Puts plugins where the resolver finds them by their pins.
+/// Fetches plugins into the plugin store, where the resolver looks them up by their lockfile pins.
 pub struct Installer(Shelf);
 
 /// A plugin that has been fetched.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Fetched {
-    /// Its entry for the lockfile.
+    /// The plugin's entry for the lockfile.
     pub pin: Pin,
-    /// Its git submodules, which were not fetched.
+    /// The paths of the plugin's git submodules, which were not fetched.
     pub left_out: Vec<String>,
 }
 
 impl Installer {
-    /// One for the user whose folders these are.
+    /// An installer that uses the plugin store in `dirs`.
     pub fn new(dirs: &Dirs) -> Self {
         Self(Shelf::of(dirs))
     }
 
-    /// Fetches what `source` stands for now.
+    /// Fetches the version that `source` currently points to.
     pub async fn latest(&self, source: &Source) -> Result<Fetched, InstallError> {
         let (place, entry) = match source {
             Source::Entry(name, market) => {
@@ -56,10 +57,10 @@ impl Installer {
             other => (other.clone(), None),
         };
         let staged = self.stage()?;
-        let (pinned, left_out) = self.bring(&place, staged.path()).await?;
+        let (pinned, left_out) = self.fetch_into(&place, staged.path()).await?;
         let (folder, inputs) = (staged.path().join("plugin"), Inputs::default());
-        let has_its_own = Reader::open(&folder, &inputs)?.manifest().is_some();
-        let entry = entry.filter(|_| !has_its_own);
+        let has_manifest = Reader::open(&folder, &inputs)?.manifest().is_some();
+        let entry = entry.filter(|_| !has_manifest);
         add_manifest(&folder, entry.as_ref().map(|entry| &*entry.manifest))?;
         let content = Shelf::seal(staged.path())?;
         self.0.keep(staged.path(), content)?;
@@ -77,7 +78,7 @@ impl Installer {
         Ok(Fetched { pin, left_out })
     }
 
-    /// Makes sure that exactly what `pin` names is here. Returns whether it had to be fetched.
+    /// Ensures that the store has exactly the pinned content. Returns whether it had to be fetched.
     pub async fn restore(&self, pin: &Pin) -> Result<bool, InstallError> {
         if self.0.check(pin.content).is_ok() {
             return Ok(false);
@@ -85,8 +86,8 @@ impl Installer {
         self.fetch_pinned(pin).await.map(|()| true)
     }
 
-    /// Whether a pin's own source gives what is pinned. Its author then had that plugin, and is not
-    /// guessing at a private repository that only this user can reach.
+    /// Whether the pin's `source` really serves the pinned content. If so, the lockfile's author
+    /// had the plugin, and is not guessing at a private repository that only this user can reach.
     pub async fn is_genuine(&self, pin: &Pin) -> bool {
         let place = |source| match source {
             Source::Entry(name, market) => {
@@ -94,7 +95,7 @@ impl Installer {
             }
             other => Ok(other),
         };
-        let is_one_place =
+        let is_same_location =
             match (Source::from_pin(&pin.source).and_then(place), Source::from_pin(&pin.pinned)) {
                 (Ok(Source::Git(source)), Ok(Source::Git(pinned))) => {
                     let ([url, _, folder], [pinned_url, _, pinned_folder]) =
@@ -107,12 +108,12 @@ impl Installer {
                 }
                 _ => pin.source == pin.pinned,
             };
-        is_one_place && self.fetch_pinned(pin).await.is_ok()
+        is_same_location && self.fetch_pinned(pin).await.is_ok()
     }
 
     async fn fetch_pinned(&self, pin: &Pin) -> Result<(), InstallError> {
         let staged = self.stage()?;
-        self.bring(&Source::from_pin(&pin.pinned)?, staged.path()).await?;
+        self.fetch_into(&Source::from_pin(&pin.pinned)?, staged.path()).await?;
         add_manifest(&staged.path().join("plugin"), self.manifest_of(pin)?.as_deref())?;
         if Shelf::seal(staged.path())? != pin.content {
             return Err(InstallError::Mismatch(credentials::redact_urls(&pin.pinned)));
@@ -130,8 +131,9 @@ impl Installer {
         Ok(Some(marketplace::look_up(&name, &market, self.stage()?.path())?.manifest))
     }
 
-    /// Fills `staged/plugin`. Returns the source with its commit or digest, and what was left out.
-    async fn bring(
+    /// Fetches into `staged/plugin`. Returns the source with its commit or digest, and the skipped
+    /// submodules.
+    async fn fetch_into(
         &self,
         source: &Source,
         staged: &Path,
@@ -160,24 +162,27 @@ impl Installer {
         }
     }
 
-    /// An empty folder beside the shelf's own, so that one rename moves it into place.
+    /// Creates an empty staging folder inside the plugin store, so that one rename moves it into
+    /// place. Also deletes abandoned staging folders.
     fn stage(&self) -> Result<TempDir, InstallError> {
         let shelf = &self.0.0;
         files::create_private_folder(shelf)?;
         for entry in fs::read_dir(shelf)?.flatten() {
             let age = entry.metadata().and_then(|metadata| metadata.modified()).ok();
-            if entry.file_name().as_encoded_bytes().starts_with(STAGING.as_bytes())
-                && age.and_then(|since| since.elapsed().ok()).is_some_and(|age| age > ABANDONED)
+            if entry.file_name().as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes())
+                && age
+                    .and_then(|since| since.elapsed().ok())
+                    .is_some_and(|age| age > ABANDONED_AFTER)
             {
                 _ = fs::remove_dir_all(entry.path());
             }
         }
-        Ok(tempfile::Builder::new().prefix(STAGING).tempdir_in(shelf)?)
+        Ok(tempfile::Builder::new().prefix(STAGING_PREFIX).tempdir_in(shelf)?)
     }
 }
 
 fn add_manifest(folder: &Path, manifest: Option<&str>) -> Result<(), InstallError> {
     let Some(manifest) = manifest else { return Ok(()) };
-    let mut tree = unpack::Tree::open(folder)?;
+    let mut tree = unpack::FolderWriter::open(folder)?;
     tree.file(Path::new("plugin.json"), false, manifest.as_bytes())
 }

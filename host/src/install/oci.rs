@@ -1,4 +1,5 @@
-//! Pulls and pushes plugins. A lone component has the CNCF's Wasm layout, which other hosts read.
+//! Pulls and pushes plugins as OCI artifacts. A single component uses the CNCF Wasm layout, which
+//! other hosts can read.
 
 use std::{
     fs,
@@ -21,7 +22,7 @@ use wasmparser::{Parser, Payload};
 
 use super::{
     InstallError, Source,
-    download::{self, PATIENCE},
+    download::{self, NETWORK_TIMEOUT},
     pack,
     source::Format,
     unpack,
@@ -33,7 +34,8 @@ const COMPONENT_CONFIG: &str = "application/vnd.wasm.config.v0+json";
 const FOLDER: &str = "application/vnd.toolcrib.plugin.v1.tar+gzip";
 const FOLDER_CONFIG: &str = "application/vnd.toolcrib.plugin.config.v1+json";
 
-/// Saves the artifact's one layer. Returns the reference with its digest, and what the layer is.
+/// Saves the artifact's plugin layer to `file`. Returns the reference with its digest, and the
+/// layer's format.
 pub async fn pull(reference: &Reference, file: &Path) -> Result<(Reference, Format), InstallError> {
     let ((client, auth), failed) = (connect(reference).await?, |error| explain(reference, &error));
     let (manifest, digest) = client.pull_image_manifest(reference, &auth).await.map_err(failed)?;
@@ -46,7 +48,7 @@ pub async fn pull(reference: &Reference, file: &Path) -> Result<(Reference, Form
         let why = "it is not one Wasm component or one plugin. It may be a container's image";
         return Err(InstallError::Remote(reference.to_string(), why.to_owned()));
     };
-    // By its digest alone, so that no other address in the manifest is followed.
+    // Pull by digest only, so that external URLs in the manifest are not followed.
     let blob = client.pull_blob_stream(reference, layer.digest.as_str()).await.map_err(failed)?;
     download::save(reference, blob.content_length, blob, file).await?;
     Ok((reference.clone_with_digest(digest), format))
@@ -62,7 +64,7 @@ pub async fn push(path: &Path, to: &Source) -> Result<Vec<PathBuf>, InstallError
     };
     let (layer, config, left_out) = if path.is_dir() {
         let (archive, left_out) = pack::folder(path)?;
-        // What nobody could install is not published.
+        // Unpack the archive as a test, so that a plugin that cannot be installed is not published.
         unpack::tar(flate2::read::GzDecoder::new(&archive[..]), tempfile::tempdir()?.path())?;
         (
             ImageLayer::new(archive, FOLDER.into(), None),
@@ -128,8 +130,8 @@ async fn connect(reference: &Reference) -> Result<(Client, RegistryAuth), Instal
         protocol: if is_local { ClientProtocol::Http } else { ClientProtocol::Https },
         platform_resolver: Some(Box::new(for_wasm)),
         use_monolithic_push: true,
-        connect_timeout: Some(PATIENCE),
-        read_timeout: Some(10 * PATIENCE),
+        connect_timeout: Some(NETWORK_TIMEOUT),
+        read_timeout: Some(10 * NETWORK_TIMEOUT),
         // A proxy would read the password in plain HTTP. This client ignores the environment's
         // proxies only if it is given one of its own, so it gets one that applies to no host.
         http_proxy: is_local.then(|| format!("http://{registry}")),
@@ -143,7 +145,8 @@ async fn connect(reference: &Reference) -> Result<(Client, RegistryAuth), Instal
         Ok(DockerCredential::UsernamePassword(user, password)) => {
             RegistryAuth::Basic(user, password)
         }
-        // Registries that give such a token take it as this user's password.
+        // Registries that issue identity tokens accept them as the password of this placeholder
+        // user.
         Ok(DockerCredential::IdentityToken(token)) => {
             RegistryAuth::Basic("00000000-0000-0000-0000-000000000000".to_owned(), token)
         }
@@ -160,7 +163,8 @@ async fn connect(reference: &Reference) -> Result<(Client, RegistryAuth), Instal
     Ok((Client::try_from(config).map_err(|error| explain(reference, &error))?, auth))
 }
 
-/// The client sends the password to whichever token server the registry names, even by plain HTTP.
+/// Rejects a registry whose token server is not safe to use. The OCI client would send the password
+/// to any token server that the registry names, even over plain HTTP.
 async fn check_token_server(reference: &Reference, is_local: bool) -> Result<(), InstallError> {
     let failed = |error: reqwest::Error| download::remote(reference, &error);
     let scheme = if is_local { "http" } else { "https" };

@@ -1,4 +1,4 @@
-//! Turns a plugin's folder into one archive, the same for the same files.
+//! Packs a plugin's folder into a reproducible archive.
 
 use std::path::{Path, PathBuf};
 
@@ -11,10 +11,10 @@ use super::{
 };
 use crate::files::is_hidden;
 
-/// The hidden files that are parts of a plugin. Others, such as `.env`, are the author's own.
+/// The hidden files that belong to a plugin. Others, such as `.env`, are private to the author.
 const HIDDEN_PARTS: [&str; 5] = [".claude-plugin", ".github", ".plugin", ".mcp.json", ".lsp.json"];
 
-/// The archive, and the hidden files that are not in it.
+/// Returns the `.tar.gz` archive of `root`, and the hidden files that were left out.
 pub fn folder(root: &Path) -> Result<(Vec<u8>, Vec<PathBuf>), InstallError> {
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
     archive.mode(tar::HeaderMode::Deterministic);
@@ -23,10 +23,10 @@ pub fn folder(root: &Path) -> Result<(Vec<u8>, Vec<PathBuf>), InstallError> {
     let (mut left_out, mut files, mut bytes) = (Vec::new(), 0, 0);
     let entries =
         WalkDir::new(root).min_depth(1).sort_by_file_name().into_iter().filter_entry(|entry| {
-            let is_own = is_hidden(entry.path())
+            let is_private_file = is_hidden(entry.path())
                 && !HIDDEN_PARTS.iter().any(|part| entry.file_name() == *part);
-            left_out.extend(is_own.then(|| entry.path().to_owned()));
-            !is_own
+            left_out.extend(is_private_file.then(|| entry.path().to_owned()));
+            !is_private_file
         });
     for entry in entries {
         let entry = entry.map_err(std::io::Error::from)?;

@@ -1,4 +1,4 @@
-//! What a user types to name a plugin's source. The text alone decides its kind.
+//! Parses the text that names a plugin's source. The syntax alone determines the kind of source.
 
 use std::{fmt, path::Path, str::FromStr};
 
@@ -10,13 +10,13 @@ use crate::{config::Lock, web::is_loopback};
 
 const GIT_SCHEMES: [&str; 5] = ["https", "ssh", "file", "http", "git"];
 
-/// Where a plugin comes from. Its text reads back as the same.
+/// Where a plugin comes from. Its `Display` output parses back to the same value.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Source {
-    /// A git repository, or a folder of one.
+    /// A git repository, or a folder in a repository.
     Git(Repository),
-    /// The entry of this name in a marketplace.
+    /// The plugin with this name in a marketplace repository.
     Entry(String, Repository),
     /// A component or an archive on the web.
     Download(Url, Format),
@@ -24,7 +24,8 @@ pub enum Source {
     Oci(Reference),
 }
 
-/// None of its parts can be taken for an option of git's, or lead out of the repository.
+/// A git repository with an optional ref and folder. Each field is validated, so that git cannot
+/// take it for an option and the folder cannot leave the repository.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Repository {
     url: String,
@@ -61,7 +62,7 @@ impl FromStr for Source {
     }
 }
 
-/// The URL and its format, if `text` is that of a component or an archive on the web.
+/// The URL and its format, if `text` is the HTTP(S) URL of a component or an archive.
 fn as_download(text: &str) -> Option<(Url, Format)> {
     let url = Url::parse(text).ok().filter(|url| url.scheme().starts_with("http"))?;
     let path = url.path().to_lowercase();
@@ -96,7 +97,7 @@ fn parse(text: &str) -> Parsed<Source> {
     }
 }
 
-/// Such as `git@github.com:acme/tools`.
+/// Whether `text` is an scp-style git address, such as `git@github.com:acme/tools`.
 fn is_scp(text: &str) -> bool {
     let is_word = |word: &str| {
         word.starts_with(char::is_alphanumeric)
@@ -126,7 +127,7 @@ fn check_url(url: &Url) -> Parsed<()> {
 }
 
 impl Repository {
-    /// Reads `PLACE#REF:FOLDER`, of which each part after the first is optional.
+    /// Parses `LOCATION#REF:FOLDER`, where the ref and the folder are optional.
     pub(super) fn parse(text: &str) -> Parsed<Self> {
         let (place, fragment) = text.split_once('#').unwrap_or((text, ""));
         let (reference, folder) = fragment.split_once(':').unwrap_or((fragment, ""));
@@ -164,7 +165,8 @@ impl Repository {
         found.at(reference)?.within(folder)
     }
 
-    /// Reads `OWNER/REPO`, which a folder or the browser's `tree/REF/FOLDER` may follow.
+    /// Parses `OWNER/REPO`, optionally followed by a folder or by `tree/REF/FOLDER` as in a browser
+    /// URL.
     fn on_github(path: &str) -> Parsed<Self> {
         let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
         let (owner, name, reference, folder) = match &parts[..] {
@@ -183,7 +185,7 @@ impl Repository {
             .within(&folder.join("/"))
     }
 
-    /// The same at this branch, tag or commit, unless that is empty.
+    /// Sets the branch, tag or commit. An empty `reference` changes nothing.
     pub(super) fn at(self, reference: &str) -> Parsed<Self> {
         let is_odd = |c: char| c.is_control() || " ~^:?*[\\".contains(c);
         match reference {
@@ -195,7 +197,7 @@ impl Repository {
         }
     }
 
-    /// This folder of it.
+    /// Appends `folder` to the path within the repository.
     pub(super) fn within(self, folder: &str) -> Parsed<Self> {
         let parts = self.folder.split('/').chain(folder.split(['/', '\\']));
         let parts: Vec<_> = parts.filter(|part| !["", "."].contains(part)).collect();
@@ -205,7 +207,7 @@ impl Repository {
         Ok(Self { folder: parts.join("/"), ..self })
     }
 
-    /// Its URL, its reference and its folder, which may be empty.
+    /// The URL, the ref (`HEAD` by default) and the folder, which may be empty.
     pub(super) fn parts(&self) -> [&str; 3] {
         [&self.url, if self.reference.is_empty() { "HEAD" } else { &self.reference }, &self.folder]
     }
@@ -216,12 +218,13 @@ impl Repository {
 }
 
 impl Source {
-    /// Reads what a lockfile pins. Early releases pinned downloads with any query, and those still work.
+    /// Parses a source from a lockfile. Unlike `from_str`, this accepts any query in a download
+    /// URL, because early releases pinned such URLs.
     pub(super) fn from_pin(text: &str) -> Result<Self, InstallError> {
         parse(text).map_err(|why| InstallError::BadSource(credentials::redact(text), why))
     }
 
-    /// The name that its plugin gets unless the user gives another.
+    /// The default name for the plugin from this source.
     pub fn name(&self) -> String {
         let path = match self {
             Self::Entry(name, _) => return name.clone(),
@@ -263,7 +266,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_form_has_one_spelling_and_a_name() {
+    fn each_source_form_has_a_canonical_text_and_a_default_name() {
         for (typed, spelled, name) in [
             (" acme/tools\n", "https://github.com/acme/tools", "tools"),
             ("acme/tools/plugins/pr/#v1", "https://github.com/acme/tools#v1:plugins/pr", "pr"),
@@ -295,7 +298,7 @@ mod tests {
     }
 
     #[test]
-    fn what_could_mislead_git_or_leak_is_refused() {
+    fn sources_that_could_inject_git_options_or_leak_credentials_are_rejected() {
         for typed in [
             "",
             "tools",

@@ -1,5 +1,5 @@
-//! Turns a download into a plugin's folder. Every write goes through a handle on that folder, which
-//! no path or link can leave.
+//! Unpacks a download into a plugin's folder. Every write goes through a handle on that folder, so
+//! no path or symlink can escape it.
 
 use std::{
     fmt::Display,
@@ -18,22 +18,24 @@ pub const MAX_BYTES: u64 = 512 << 20;
 pub const MAX_FILES: usize = 20_000;
 const MAX_DEPTH: usize = 64;
 const MAX_LINK: u64 = 4096;
-/// A folder of one of these names is a part of a plugin, and no wrapping around one.
-const PARTS: [&str; 3] = ["skills", "commands", "agents"];
+/// A lone top-level folder with one of these names is part of the plugin, not a wrapper around it.
+const PART_FOLDERS: [&str; 3] = ["skills", "commands", "agents"];
 
 pub fn file(path: &Path, format: Format, folder: &Path) -> Result<(), InstallError> {
     let file = BufReader::new(File::open(path)?);
     match format {
-        Format::Component => Tree::open(folder)?.file(Path::new("plugin.wasm"), false, file),
+        Format::Component => {
+            FolderWriter::open(folder)?.file(Path::new("plugin.wasm"), false, file)
+        }
         Format::TarGz => tar(MultiGzDecoder::new(file), folder),
         Format::Zip => zip(file, folder),
     }
 }
 
 pub fn tar(from: impl Read, folder: &Path) -> Result<(), InstallError> {
-    // Headers and long names take room too.
+    // The stream's limit is doubled because tar headers and long names take space too.
     let (mut archive, mut tree) =
-        (tar::Archive::new(from.take(2 * MAX_BYTES)), Tree::open(folder)?);
+        (tar::Archive::new(from.take(2 * MAX_BYTES)), FolderWriter::open(folder)?);
     for entry in archive.entries().map_err(damaged)? {
         let entry = entry.map_err(damaged)?;
         let path = entry.path().map_err(damaged)?.into_owned();
@@ -48,7 +50,7 @@ pub fn tar(from: impl Read, folder: &Path) -> Result<(), InstallError> {
             _ => return Err(refuse(&path, "it is no file, folder or symbolic link")),
         }
     }
-    // The checksum comes last, and git fails if it is not read to the end.
+    // Read to the end: the gzip checksum comes last, and git fails if its output is not drained.
     let mut rest = archive.into_inner();
     io::copy(&mut rest, &mut io::sink()).map_err(damaged)?;
     if rest.limit() == 0 { Err(InstallError::TooLarge) } else { tree.finish() }
@@ -56,7 +58,7 @@ pub fn tar(from: impl Read, folder: &Path) -> Result<(), InstallError> {
 
 fn zip(from: BufReader<File>, folder: &Path) -> Result<(), InstallError> {
     let (mut archive, mut tree) =
-        (zip::ZipArchive::new(from).map_err(damaged)?, Tree::open(folder)?);
+        (zip::ZipArchive::new(from).map_err(damaged)?, FolderWriter::open(folder)?);
     for position in 0..archive.len() {
         let entry = archive.by_index(position).map_err(damaged)?;
         let path = PathBuf::from(String::from_utf8_lossy(entry.name_raw()).replace('\\', "/"));
@@ -69,12 +71,12 @@ fn zip(from: BufReader<File>, folder: &Path) -> Result<(), InstallError> {
     tree.finish()
 }
 
-/// Most archives hold one folder, which holds the plugin.
+/// Most archives wrap the plugin in one top-level folder. This moves that folder's contents up.
 pub fn unwrap_lone_folder(folder: &Path, scratch: &Path) -> io::Result<()> {
     let entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
     if let [lone] = &entries[..]
         && lone.file_type()?.is_dir()
-        && !PARTS.iter().any(|part| lone.file_name() == *part)
+        && !PART_FOLDERS.iter().any(|part| lone.file_name() == *part)
     {
         let aside = scratch.join("lone");
         fs::rename(lone.path(), &aside)?;
@@ -96,16 +98,16 @@ fn refuse(path: &Path, why: impl Display) -> InstallError {
     InstallError::BadFile(path.display().to_string(), why.to_string())
 }
 
-/// A folder that is being filled.
-pub struct Tree {
+/// Writes files and symlinks into a folder, enforcing the limits on size, count and depth.
+pub struct FolderWriter {
     folder: Dir,
-    /// Made last, so that no file is written through one.
+    /// Symlinks are created last, so that no file is written through a symlink.
     links: Vec<(PathBuf, PathBuf)>,
     files: usize,
     bytes: u64,
 }
 
-impl Tree {
+impl FolderWriter {
     pub fn open(path: &Path) -> io::Result<Self> {
         fs::create_dir_all(path)?;
         let folder = Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
@@ -118,7 +120,7 @@ impl Tree {
         is_executable: bool,
         from: impl Read,
     ) -> Result<(), InstallError> {
-        self.make_way(path)?;
+        self.prepare_path(path)?;
         let mut options = OpenOptions::new();
         #[cfg(unix)]
         cap_std::fs::OpenOptionsExt::mode(&mut options, if is_executable { 0o755 } else { 0o644 });
@@ -132,12 +134,12 @@ impl Tree {
     }
 
     fn link(&mut self, path: PathBuf, target: PathBuf) -> Result<(), InstallError> {
-        self.make_way(&path)?;
+        self.prepare_path(&path)?;
         self.links.push((path, target));
         Ok(())
     }
 
-    fn make_way(&mut self, path: &Path) -> Result<(), InstallError> {
+    fn prepare_path(&mut self, path: &Path) -> Result<(), InstallError> {
         self.files += 1;
         if self.files > MAX_FILES {
             return Err(InstallError::TooLarge);

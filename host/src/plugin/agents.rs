@@ -9,54 +9,55 @@ use serde_json::Value;
 
 use super::{
     Fault, Finding, Manifest, Reader,
-    frontmatter::{Document, Mistake},
+    frontmatter::{Document, FrontmatterError},
     manifest::one_or_many,
-    reader::Inside,
-    switches::Chooser,
+    reader::PluginPath,
+    switches::PartFilter,
     tool_items::{self, Request, ToolItem},
 };
 use crate::files::{Inputs, has_extension, is_hidden};
 
-/// Keys that ask for something which is not done. The last two are slips for keys that are read.
-const UNUSED: [&str; 6] =
+/// Keys that Toolcrib ignores. The last two are misspellings of `maxSteps` and `maxTokens`.
+const IGNORED_KEYS: [&str; 6] =
     ["mcp-servers", "mcpServers", "hooks", "disallowedTools", "max_steps", "max_tokens"];
 
 /// An agent as its file defines it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct AgentDefinition {
-    /// Its name within any plugin: the one that it gives, if that can be typed, or else its file's.
+    /// The agent's name without its plugin: the `name` key if it has only letters, digits and
+    /// `-_.`, or else the file's name.
     pub name: String,
-    /// The plugin that ships it.
+    /// The plugin that ships the agent.
     pub plugin: Option<String>,
-    /// When to hand work to it.
+    /// When to delegate work to the agent.
     pub description: String,
-    /// Its system prompt.
+    /// The agent's system prompt.
     pub instructions: String,
-    /// The model that it asks for.
+    /// The model that the agent asks for.
     pub model: Option<String>,
-    /// The plugins that it gets whole, if it lists any.
+    /// The plugins that the agent gets in full, if it has a `plugins` key.
     pub plugins: Option<Vec<String>>,
-    /// The tools that it asks for, if it lists any.
+    /// The tools that the agent asks for, if it has a `tools` key.
     pub tools: Option<Vec<ToolItem>>,
-    /// The agents that it may hand work to.
+    /// The agents that this agent may delegate work to.
     pub agents: Vec<String>,
-    /// How often its model is asked in one run.
+    /// The maximum number of model requests in one run.
     pub max_steps: u32,
-    /// How long each of its model's replies may be.
+    /// The maximum number of tokens in each model reply.
     pub max_tokens: u32,
-    /// Whether it runs when no agent is named.
+    /// Whether this agent runs when the user names no agent.
     pub is_default: bool,
-    /// Its file.
+    /// The file that defines the agent.
     pub file: PathBuf,
-    /// The name that it gives, even if that cannot be typed.
+    /// The `name` key as written, even if it is not usable as `name`.
     pub(crate) label: Option<String>,
-    /// Its keys that declare what Toolcrib does not run.
+    /// The keys in the agent's file that Toolcrib ignores.
     pub(crate) unused: Vec<&'static str>,
 }
 
 impl AgentDefinition {
-    /// An agent with these instructions, and all else at its default.
+    /// An agent with these instructions and defaults for everything else.
     pub fn new(name: impl Into<String>, instructions: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -76,19 +77,20 @@ impl AgentDefinition {
         }
     }
 
-    /// `plugin:name`, or the bare name of one that no plugin ships.
+    /// `plugin:name`, or just the name if the agent is not from a plugin.
     pub fn full_name(&self) -> String {
         self.plugin
             .as_ref()
             .map_or_else(|| self.name.clone(), |plugin| format!("{plugin}:{}", self.name))
     }
 
-    /// Whether it may be given tools that it does not name. A stranger's agent never is.
+    /// Whether the agent may inherit tools that it does not list. An agent from a plugin never
+    /// does.
     pub(crate) fn inherits(&self) -> bool {
         self.plugin.is_none() && self.plugins.as_ref().is_none_or(|plugins| !plugins.is_empty())
     }
 
-    /// The plugins and servers that it names.
+    /// The plugins and MCP servers that the agent refers to.
     pub fn mentions(&self) -> impl Iterator<Item = &str> {
         let in_tools = self.tools.iter().flatten().flat_map(|item| match item.request() {
             Request::Plugin(name, _) | Request::Server(name, _) => vec![name],
@@ -104,7 +106,7 @@ fn plugin_of(agent: &str) -> Option<&str> {
     agent.split_once(':').map(|(plugin, _)| plugin)
 }
 
-/// The files of a project's own agents. A folder of this name may hold code too, which is passed over.
+/// The files that define a project's own agents. The folder may also hold code, which is skipped.
 pub fn agent_files(folder: &Path) -> Vec<PathBuf> {
     let mut files: Vec<_> =
         fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
@@ -120,8 +122,9 @@ pub fn project_agents(folder: &Path, inputs: &Inputs) -> (Vec<AgentDefinition>, 
     let Ok(mut reader) = Reader::open(folder, inputs) else { return Default::default() };
     let read = |path: PathBuf| {
         inputs.note(&path);
-        // A link may lead anywhere, since one that leaves a found project needs trust.
-        reader.agent(&Inside { real: path.clone(), path, is_folder: false })
+        // Symlinks are not checked here: one that leaves a discovered project already requires
+        // trust.
+        reader.agent(&PluginPath { real: path.clone(), path, is_folder: false })
     };
     (files.into_iter().filter_map(read).collect(), reader.findings)
 }
@@ -130,20 +133,23 @@ impl Reader<'_> {
     pub(super) fn agents(
         &mut self,
         manifest: &Manifest,
-        chooser: &mut Chooser,
+        part_filter: &mut PartFilter,
     ) -> Vec<AgentDefinition> {
         let places = self.declared_or(manifest, "agents", &["agents", "com.github.copilot/agents"]);
         let mut agents = Vec::new();
         for (file, _) in self.markdown(places) {
-            // An agent's name is in its file, so one that is switched off is read, and then forgotten.
+            // An agent's name is inside its file, so even a switched-off agent is read, and then
+            // discarded.
             let reported = self.findings.len();
             let agent = self.agent(&file);
             let is_stray = agent.is_none()
                 && self.findings[reported..].iter().all(|finding| finding.fault.is_warning());
-            let name = agent.as_ref().map_or_else(|| name_of(&file), |agent| agent.name.clone());
-            if is_stray || chooser.keeps(&name, &file.path) {
+            let name =
+                agent.as_ref().map_or_else(|| name_from_file(&file), |agent| agent.name.clone());
+            if is_stray || part_filter.keeps(&name, &file.path) {
                 agents.extend(agent.map(|mut agent| {
-                    // Which agent answers by default is for the user to say.
+                    // Only the user may choose the default agent, so a plugin's `default` is
+                    // ignored.
                     agent.unused.extend(std::mem::take(&mut agent.is_default).then_some("default"));
                     agent
                 }));
@@ -154,7 +160,7 @@ impl Reader<'_> {
         agents
     }
 
-    fn agent(&mut self, file: &Inside) -> Option<AgentDefinition> {
+    fn agent(&mut self, file: &PluginPath) -> Option<AgentDefinition> {
         let document = self.document(file)?;
         if !document.has_frontmatter {
             self.report(&file.path, None, Fault::Stray("an agent's file starts with frontmatter"));
@@ -164,10 +170,11 @@ impl Reader<'_> {
     }
 }
 
-fn definition(document: Document, file: &Inside) -> Result<AgentDefinition, Mistake> {
+fn definition(document: Document, file: &PluginPath) -> Result<AgentDefinition, FrontmatterError> {
     let label = document.label("name");
-    let name = label.filter(|name| !name.is_empty() && name.chars().all(can_be_typed));
-    let defaults = AgentDefinition::new(name.map_or_else(|| name_of(file), str::to_owned), "");
+    let name = label.filter(|name| !name.is_empty() && name.chars().all(is_name_char));
+    let defaults =
+        AgentDefinition::new(name.map_or_else(|| name_from_file(file), str::to_owned), "");
     // Copilot takes a list of models, best first.
     let model = document.value("model", "a model's name", |value| {
         Some(one_or_many(value).first()?.as_str()?.to_owned())
@@ -192,18 +199,18 @@ fn definition(document: Document, file: &Inside) -> Result<AgentDefinition, Mist
         max_tokens: count("maxTokens")?.unwrap_or(defaults.max_tokens),
         is_default: document.value("default", "true or false", is_default)?.unwrap_or_default(),
         label: label.map(str::to_owned),
-        unused: UNUSED.into_iter().filter(|key| document.has(key)).collect(),
+        unused: IGNORED_KEYS.into_iter().filter(|key| document.has(key)).collect(),
         instructions: document.body,
         file: file.real.clone(),
         ..defaults
     })
 }
 
-fn can_be_typed(c: char) -> bool {
+fn is_name_char(c: char) -> bool {
     c.is_alphanumeric() || "-_.".contains(c)
 }
 
-fn name_of(file: &Inside) -> String {
+fn name_from_file(file: &PluginPath) -> String {
     let stem = file.path.file_stem().unwrap_or_default().to_string_lossy();
-    stem.trim_end_matches(".agent").replace(|c| !can_be_typed(c), "-")
+    stem.trim_end_matches(".agent").replace(|c| !is_name_char(c), "-")
 }

@@ -1,17 +1,17 @@
-//! What can be wrong in a plugin's folder.
+//! Errors and warnings about a plugin's folder.
 
 use std::{io, path::PathBuf};
 
 use super::{Part, reader::MAX_FILE_BYTES};
 use crate::tool::Suggestion;
 
-/// A fault, and where it is.
+/// A fault and its location.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Finding {
-    /// The file or folder, unless the fault is in the user's switches.
+    /// The file or folder. `None` if the fault is in the user's switches.
     pub file: Option<PathBuf>,
-    /// The line in it.
+    /// The line in `file`.
     pub line: Option<usize>,
     /// What is wrong.
     pub fault: Fault,
@@ -26,10 +26,10 @@ pub enum Fault {
         "cannot read this: {0}. Check that it is there, and that a text file is saved as UTF-8"
     )]
     Unreadable(io::Error),
-    /// A file is past the size limit.
+    /// A file exceeds the size limit.
     #[error("this is larger than {} MiB, the limit for a plugin's text files. Move the bulk to a file that it links to", MAX_FILE_BYTES >> 20)]
     TooLarge,
-    /// There are more than this many files and folders to look through.
+    /// The plugin has more than this many files and folders to scan, or nests them too deeply.
     #[error(
         "this plugin has more than {0} files and folders among its parts, or nests them too deeply. Move the rest out"
     )]
@@ -40,7 +40,7 @@ pub enum Fault {
     /// A link leads back to itself, or to a folder above it.
     #[error("this is a loop of links. Remove the link")]
     Loop,
-    /// A file is not the JSON that it should be.
+    /// A file is not valid JSON, or has the wrong structure.
     #[error("{0}. Correct the JSON")]
     BadJson(String),
     /// Frontmatter cannot be read.
@@ -49,21 +49,21 @@ pub enum Fault {
     /// An MCP server's declaration cannot be read.
     #[error("the MCP server `{0}` {1}. Correct it, or switch it off")]
     BadServer(String, String),
-    /// Two parts of one kind have one name.
+    /// Two parts of the same kind have the same name.
     #[error("this is called `{name}`, and so is {}. Rename one of them", other.display())]
     NameTaken {
-        /// The name.
+        /// The duplicated name.
         name: String,
-        /// The other part.
+        /// The file of the other part with that name.
         other: PathBuf,
     },
-    /// A switch names a part that is not there.
+    /// A switch names a part that the plugin does not have.
     #[error("the switch `{0}` names `{1}`, which this plugin does not have. {2}")]
     NoSuchPart(Part, String, Suggestion),
-    /// The manifest names a path that is not there.
+    /// The manifest names a path that does not exist.
     #[error("the manifest names `{0}`, which is not there")]
     Missing(String),
-    /// Something lies among parts of this kind, and is not one.
+    /// A file or folder is where parts are expected but is not loaded, for the reason given.
     #[error("this is not loaded, because {0}")]
     Stray(&'static str),
     /// The plugin ships a kind of part that Toolcrib does not run.

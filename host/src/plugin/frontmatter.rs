@@ -1,42 +1,43 @@
-//! The one parser for skills, commands and agents.
+//! The frontmatter parser shared by skills, commands and agents.
 //!
-//! Published frontmatter is often not valid YAML, and its users expect it to load. So the
-//! description is read as the prose that it is, and a key that cannot be read matters only if it is used.
+//! Published frontmatter is often not valid YAML, but users expect it to load. So the description
+//! is read as free text, and a key that fails to parse is an error only if it is used.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use super::{Fault, Reader, reader::Inside};
+use super::{Fault, Reader, reader::PluginPath};
 
 const MAX_BYTES: usize = 64 << 10;
 const MAX_ALIASES: usize = 100;
 const MAX_REPLAYED_EVENTS: usize = 10_000;
-/// These open lines in the examples that descriptions run on into.
+/// Speaker labels in the example dialogues of multi-line descriptions. They look like YAML keys.
 const SPEAKERS: [&str; 5] = ["user", "assistant", "context", "commentary", "example"];
 
 #[derive(Debug, Default)]
 pub struct Document {
     pub has_frontmatter: bool,
     description: Option<String>,
-    /// All that could be read, other than the description.
+    /// Every key that could be parsed, except the description.
     pub keys: Map<String, Value>,
-    /// The line of each key, and why it cannot be read if it cannot.
+    /// The line number of each key, and its parse error if it has one.
     lines: BTreeMap<String, (usize, Option<String>)>,
     pub body: String,
 }
 
-/// A line and what is wrong there.
-pub type Mistake = (usize, String);
+/// A line number and a message that says what is wrong there.
+pub type FrontmatterError = (usize, String);
 
-struct Entry<'a> {
+/// One top-level key and its unparsed text, including any continuation lines.
+struct RawField<'a> {
     key: &'a str,
     line: usize,
     text: String,
 }
 
 impl Document {
-    pub fn parse(text: &str) -> Result<Self, Mistake> {
+    pub fn parse(text: &str) -> Result<Self, FrontmatterError> {
         let mut lines = text
             .split_inclusive('\n')
             .zip(1..)
@@ -45,7 +46,7 @@ impl Document {
         let Some((_, opening)) = lines.next_if(|(line, _)| line.trim_end() == "---") else {
             return Ok(Self { body: text.trim().to_owned(), ..Self::default() });
         };
-        let (mut entries, mut size) = (Vec::<Entry>::new(), 0);
+        let (mut entries, mut size) = (Vec::<RawField>::new(), 0);
         loop {
             let (line, number) =
                 lines.next().ok_or((opening, "the `---` here is never closed".to_owned()))?;
@@ -58,11 +59,15 @@ impl Document {
             }
             match (key_of(line), entries.last_mut()) {
                 _ if line.trim_end() == "---" => break,
-                (Some(key), last) if !last.as_ref().is_some_and(|last| last.runs_on_into(key)) => {
-                    entries.push(Entry { key, line: number, text: line.to_owned() });
+                (Some(key), last)
+                    if !last.as_ref().is_some_and(|last| last.continues_with(key)) =>
+                {
+                    entries.push(RawField { key, line: number, text: line.to_owned() });
                 }
                 (_, Some(last)) => last.text += line,
-                (_, None) => entries.push(Entry { key: "", line: number, text: line.to_owned() }),
+                (_, None) => {
+                    entries.push(RawField { key: "", line: number, text: line.to_owned() })
+                }
             }
         }
         let body = lines.map(|(line, _)| line).collect::<String>().trim().to_owned();
@@ -71,7 +76,7 @@ impl Document {
         Ok(document)
     }
 
-    fn read(&mut self, mut entries: Vec<Entry>, opening: usize) -> Result<(), Mistake> {
+    fn read(&mut self, mut entries: Vec<RawField>, opening: usize) -> Result<(), FrontmatterError> {
         self.description = entries
             .extract_if(.., |entry| entry.key == "description")
             .last()
@@ -120,7 +125,7 @@ impl Document {
             .to_owned()
     }
 
-    /// A key that only labels, so that it is no loss if it cannot be read.
+    /// The string value of a purely descriptive key. A value that failed to parse counts as absent.
     pub fn label(&self, key: &str) -> Option<&str> {
         self.keys.get(key)?.as_str()
     }
@@ -129,13 +134,14 @@ impl Document {
         self.lines.contains_key(key)
     }
 
-    /// A key whose value matters, as `read` makes of it.
+    /// The value of `key`, converted by `read`. A value that cannot be parsed or converted is an
+    /// error.
     pub fn value<T>(
         &self,
         key: &str,
         expected: &str,
         read: impl FnOnce(&Value) -> Option<T>,
-    ) -> Result<Option<T>, Mistake> {
+    ) -> Result<Option<T>, FrontmatterError> {
         let (line, error) = self.lines.get(key).cloned().unwrap_or((1, None));
         match (self.keys.get(key), error) {
             (_, Some(error)) => Err((line, format!("`{key}` is not valid YAML: {error}"))),
@@ -147,21 +153,22 @@ impl Document {
     }
 }
 
-impl Entry<'_> {
-    /// Whether a line that starts like the key `next` is really more of this description.
-    fn runs_on_into(&self, next: &str) -> bool {
+impl RawField<'_> {
+    /// Whether a line that appears to start the key `next` actually continues this description.
+    fn continues_with(&self, next: &str) -> bool {
         let is_in_example = || self.text.rfind("<example>") > self.text.rfind("</example>");
         let is_prose = next.starts_with(char::is_uppercase) || SPEAKERS.contains(&next);
-        let is_ours = ["name", "model", "tools", "plugins", "agents", "maxSteps", "maxTokens"]
+        let is_known_key = ["name", "model", "tools", "plugins", "agents", "maxSteps", "maxTokens"]
             .contains(&next);
-        self.key == "description" && (is_prose || (!is_ours && is_in_example()))
+        self.key == "description" && (is_prose || (!is_known_key && is_in_example()))
     }
 
     fn raw_value(&self) -> &str {
         self.text.split_once(':').map_or("", |(_, value)| value).trim()
     }
 
-    /// One line that is meant as text, though YAML takes a `*` or a `: ` in it for syntax.
+    /// The value if it is one line of unquoted text, which YAML may reject for a `*` or a `: ` in
+    /// it.
     fn plain_value(&self) -> Option<&str> {
         Some(self.raw_value())
             .filter(|value| !value.contains('\n') && !value.starts_with(['[', '{', '"', '\'']))
@@ -175,7 +182,7 @@ impl Entry<'_> {
         {
             return text.trim().to_owned();
         }
-        // A comment before the next key is no part of it.
+        // A YAML comment before the next key is not part of the description.
         while let Some((text, _)) = raw.rsplit_once('\n').filter(|(_, last)| last.starts_with('#'))
         {
             raw = text.trim_end();
@@ -184,7 +191,7 @@ impl Entry<'_> {
             raw.lines().skip_while(|line| ["|", "|-", ">", ">-"].contains(&line.trim()));
         let mut text = lines.next().unwrap_or_default().trim().to_owned();
         for line in lines {
-            // An indented line goes on with the one before it, as in YAML.
+            // An indented line continues the previous line, as in YAML.
             text.push(if line.starts_with([' ', '\t']) && !text.ends_with('\n') {
                 ' '
             } else {
@@ -222,14 +229,18 @@ fn is_over_budget(error: &serde_saphyr::Error) -> bool {
 }
 
 impl Reader<'_> {
-    pub(super) fn document(&mut self, file: &Inside) -> Option<Document> {
+    pub(super) fn document(&mut self, file: &PluginPath) -> Option<Document> {
         let parsed = Document::parse(&self.text(file)?);
         let mut document = self.or_report(file, parsed)?;
         document.body = self.expand(&document.body);
         Some(document)
     }
 
-    pub(super) fn or_report<T>(&mut self, file: &Inside, result: Result<T, Mistake>) -> Option<T> {
+    pub(super) fn or_report<T>(
+        &mut self,
+        file: &PluginPath,
+        result: Result<T, FrontmatterError>,
+    ) -> Option<T> {
         result
             .map_err(|(line, problem)| {
                 self.report(&file.path, Some(line), Fault::BadFrontmatter(problem))

@@ -1,15 +1,15 @@
-//! `plugin.json`, and the entry of `marketplace.json` that stands in for one.
+//! Reads `plugin.json`, or the `marketplace.json` entry that substitutes for it.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use super::{Fault, Reader, reader::Inside};
+use super::{Fault, Reader, reader::PluginPath};
 
-const PLACES: [&str; 4] = [".claude-plugin", ".github/plugin", ".plugin", "."];
+const MANIFEST_FOLDERS: [&str; 4] = [".claude-plugin", ".github/plugin", ".plugin", "."];
 
-/// Each kind of part that Toolcrib does not run, its key in a manifest, and where else it lies.
+/// Each kind of part that Toolcrib does not run, with its manifest key and its default paths.
 const NOT_RUN: [(&str, &str, &[&str]); 7] = [
     ("hooks", "hooks", &["hooks", "hooks.json", "com.github.copilot/hooks"]),
     ("language servers", "lspServers", &[".lsp.json", "lsp.json"]),
@@ -20,58 +20,58 @@ const NOT_RUN: [(&str, &str, &[&str]); 7] = [
     ("editor extensions", "", &["extensions", "com.github.copilot/extensions"]),
 ];
 
-/// The keys that declare parts stay unread until their part is wanted.
+/// A plugin's manifest. The keys that declare parts stay raw JSON until those parts are loaded.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(expecting = "an object")]
 pub struct Manifest {
     pub name: Option<String>,
     #[serde(flatten)]
     pub(super) keys: Map<String, Value>,
-    /// The file that it is in, if there is one.
+    /// The file that the manifest was read from, if any.
     #[serde(skip)]
     pub file: Option<PathBuf>,
 }
 
 impl Manifest {
-    /// A descriptive key such as `version`, or nothing.
+    /// The value of a descriptive key such as `version`, or an empty string.
     pub fn text(&self, key: &str) -> String {
         self.keys.get(key).and_then(Value::as_str).unwrap_or_default().to_owned()
     }
 }
 
 #[derive(Deserialize)]
-struct Marketplace {
+struct MarketplaceManifests {
     plugins: Vec<Manifest>,
 }
 
 impl Reader<'_> {
     pub fn manifest(&mut self) -> Option<Manifest> {
-        let file = self.find_in_places("plugin.json")?;
+        let file = self.find_manifest_file("plugin.json")?;
         Some(Manifest {
             file: Some(file.path.clone()),
             ..self.json(&file).map(|(manifest, _)| manifest).unwrap_or_default()
         })
     }
 
-    /// The entry for `plugin`, where this reads a marketplace's folder.
+    /// The marketplace's entry for `plugin`. The reader must be open on a marketplace's folder.
     pub fn marketplace_entry(&mut self, plugin: &str) -> Option<Manifest> {
-        let (file, Marketplace { plugins }) = self.marketplace()?;
+        let (file, MarketplaceManifests { plugins }) = self.marketplace()?;
         let entry = plugins.into_iter().find(|entry| entry.name.as_deref() == Some(plugin))?;
         Some(Manifest { file: Some(file), ..entry })
     }
 
-    /// Where `marketplace.json` is, and what it holds.
+    /// The path and the parsed contents of `marketplace.json`.
     pub fn marketplace<T: DeserializeOwned>(&mut self) -> Option<(PathBuf, T)> {
-        let file = self.find_in_places("marketplace.json")?;
+        let file = self.find_manifest_file("marketplace.json")?;
         self.json(&file).map(|(held, _)| (file.path, held))
     }
 
-    fn find_in_places(&mut self, name: &str) -> Option<Inside> {
-        PLACES.iter().find_map(|place| self.find(&format!("{place}/{name}")))
+    fn find_manifest_file(&mut self, name: &str) -> Option<PluginPath> {
+        MANIFEST_FOLDERS.iter().find_map(|place| self.find(&format!("{place}/{name}")))
     }
 
-    /// What a JSON file holds, and its text.
-    pub(super) fn json<T: DeserializeOwned>(&mut self, file: &Inside) -> Option<(T, String)> {
+    /// The parsed contents of a JSON file, and its text.
+    pub(super) fn json<T: DeserializeOwned>(&mut self, file: &PluginPath) -> Option<(T, String)> {
         let text = self.text(file)?;
         match serde_json::from_str(&text) {
             Ok(value) => Some((value, text)),
@@ -82,8 +82,8 @@ impl Reader<'_> {
         }
     }
 
-    /// What the manifest declares under `key`, if it has that key.
-    pub(super) fn declared(&mut self, manifest: &Manifest, key: &str) -> Option<Vec<Inside>> {
+    /// The paths that the manifest declares under `key`. `None` if it lacks that key.
+    pub(super) fn declared(&mut self, manifest: &Manifest, key: &str) -> Option<Vec<PluginPath>> {
         let (value, file) =
             (manifest.keys.get(key).filter(|value| !value.is_null())?, manifest.file.as_ref()?);
         let mut found = Vec::new();
@@ -100,17 +100,19 @@ impl Reader<'_> {
         Some(found)
     }
 
-    /// Where parts are whose declaration replaces their default places.
+    /// The paths declared under `key`, or else `defaults`. Warns of an existing default that is
+    /// replaced.
     pub(super) fn declared_or(
         &mut self,
         manifest: &Manifest,
         key: &str,
         defaults: &[&str],
-    ) -> Vec<Inside> {
+    ) -> Vec<PluginPath> {
         let defaults: Vec<_> = defaults.iter().filter_map(|place| self.find(place)).collect();
         let Some(declared) = self.declared(manifest, key) else { return defaults };
-        let overlap =
-            |a: &Inside, b: &Inside| a.real.starts_with(&b.real) || b.real.starts_with(&a.real);
+        let overlap = |a: &PluginPath, b: &PluginPath| {
+            a.real.starts_with(&b.real) || b.real.starts_with(&a.real)
+        };
         for replaced in
             defaults.iter().filter(|default| !declared.iter().any(|place| overlap(place, default)))
         {

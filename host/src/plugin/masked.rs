@@ -1,17 +1,19 @@
-//! Commands, URLs and other text from a config, with whatever may be a key left out.
+//! Masks possible credentials in commands, URLs and other config text, for display.
 
 use url::Url;
 
 use super::{Piece, pieces};
 
-/// Stands for what is left out.
+/// The placeholder for masked text.
 pub const HIDDEN: &str = "…";
 
-/// The longest run of letters that is taken for a word, and of letters and digits mixed.
+/// The longest run of letters that counts as a word. A longer run may be a key.
 const LONGEST_WORD: usize = 20;
+/// The longest run of mixed letters and digits that counts as a word.
 const LONGEST_MIXED: usize = 7;
 
-/// A command means nothing without its arguments, so those that are plain words are shown.
+/// Masks a command's arguments. Plain words stay visible, because a command says little without
+/// them.
 pub fn arguments<'a>(all: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     let show = |(text, is_a_key): (&str, bool)| match text.split_once('=') {
         _ if is_a_key => variables(text),
@@ -24,16 +26,16 @@ pub fn arguments<'a>(all: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     with_keys_marked(all).map(show).collect()
 }
 
-/// The same for a whole command line.
+/// Masks a whole command line, like [`arguments`].
 pub fn command(line: &str) -> String {
     arguments(line.split(' ')).join(" ")
 }
 
-/// The values among a command's arguments whose flags say that they are keys.
+/// The argument values that belong to a flag for a credential, such as `--token`.
 pub fn keys_in<'a>(all: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = &'a str> {
     with_keys_marked(all).filter_map(|(text, is_a_key)| match text.split_once('=') {
         _ if is_a_key => Some(text),
-        joined => joined.filter(|(flag, _)| takes_a_key(flag)).map(|(_, value)| value),
+        joined => joined.filter(|(flag, _)| is_credential_flag(flag)).map(|(_, value)| value),
     })
 }
 
@@ -42,17 +44,18 @@ fn with_keys_marked<'a>(
 ) -> impl Iterator<Item = (&'a str, bool)> {
     all.into_iter().scan("", |before, text| {
         let flag = std::mem::replace(before, text);
-        Some((text, takes_a_key(flag) && !flag.contains('=') && !text.starts_with("--")))
+        Some((text, is_credential_flag(flag) && !flag.contains('=') && !text.starts_with("--")))
     })
 }
 
-fn takes_a_key(flag: &str) -> bool {
+fn is_credential_flag(flag: &str) -> bool {
     let marks = ["auth", "cred", "header", "key", "pass", "secret", "token"];
     ["-H", "-k", "--pat", "Bearer"].contains(&flag)
         || (flag.starts_with('-') && marks.iter().any(|mark| flag.to_lowercase().contains(mark)))
 }
 
-/// A name or a path as it is, a URL by its server, and anything else by its variables.
+/// Masks one word. A name or a path is kept, a URL is cut to its server, and other text to its
+/// variables.
 pub fn word(text: &str) -> String {
     let is_word = |run: &str| {
         // A name may end in one digit, as `context7` does.
@@ -72,7 +75,7 @@ pub fn word(text: &str) -> String {
     }
 }
 
-/// A URL without its user, path and query.
+/// Masks a URL's login, path and query. `None` if `text` is not a URL with a host.
 pub fn address(text: &str) -> Option<String> {
     let url = Url::parse(text).ok()?;
     let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
@@ -84,7 +87,8 @@ pub fn address(text: &str) -> Option<String> {
     })
 }
 
-/// The variables in a text, which decide what the config can take from the environment.
+/// Masks everything but `${VARIABLE}` references, which show what the config reads from the
+/// environment.
 pub fn variables(text: &str) -> String {
     let spell = |piece| match piece {
         Piece::Text("") => String::new(),
@@ -95,7 +99,7 @@ pub fn variables(text: &str) -> String {
     pieces(text).into_iter().map(spell).collect()
 }
 
-/// serde quotes a string that has the wrong type, and that string may be a key.
+/// Removes the string that serde quotes in an "invalid type" message, because it may be a key.
 pub fn without_value(message: &str) -> String {
     let parts = message.split_once("invalid type: string");
     match parts.and_then(|(before, rest)| Some((before, rest.rsplit_once(", expected")?.1))) {

@@ -1,5 +1,5 @@
-//! Plugin folders, as plain data: manifests, skills, commands, agents and MCP declarations.
-//! Nothing here runs anything.
+//! Reads plugin folders into plain data: manifests, skills, commands, agents and MCP declarations.
+//! Nothing here runs plugin code.
 
 mod agents;
 mod commands;
@@ -34,24 +34,24 @@ pub use tool_items::ToolItem;
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Contents {
-    /// Its components.
+    /// The paths of the plugin's Wasm components.
     pub components: Vec<PathBuf>,
-    /// Its skills.
+    /// The plugin's skills.
     pub skills: Vec<Skill>,
-    /// Its commands.
+    /// The plugin's commands.
     pub commands: Vec<Command>,
-    /// Its agents.
+    /// The plugin's agents.
     pub agents: Vec<AgentDefinition>,
-    /// Its MCP servers.
+    /// The MCP servers that the plugin declares.
     pub servers: Vec<DeclaredServer>,
-    /// What is switched off.
+    /// The parts that are switched off.
     pub off: Vec<Off>,
-    /// The kinds of part that it ships and Toolcrib does not run, such as `hooks`.
+    /// The kinds of part that the plugin ships but Toolcrib does not run, such as `hooks`.
     pub not_run: Vec<&'static str>,
 }
 
 impl Contents {
-    /// Whether there is nothing at all, on or off.
+    /// Whether the plugin has no parts at all, counting those that are switched off or not run.
     pub fn is_empty(&self) -> bool {
         let Self { components, skills, commands, agents, servers, off, not_run } = self;
         components.len()
@@ -66,20 +66,21 @@ impl Contents {
 }
 
 impl Reader<'_> {
-    /// Reads each part that `switches` leaves on. A kind of part that is off is not even looked at.
+    /// Reads each part that `switches` enables. If a whole kind of part is off, its files are not
+    /// read.
     pub fn contents(&mut self, manifest: &Manifest, switches: &Switches) -> Contents {
         let mut contents = Contents::default();
         for part in Part::ALL {
-            let mut chooser = switches.chooser(part);
+            let mut part_filter = switches.part_filter(part);
             match part {
-                _ if chooser.is_off() => {}
-                Part::Tools => contents.components = self.components(&mut chooser),
-                Part::Skills => contents.skills = self.skills(manifest, &mut chooser),
-                Part::Commands => contents.commands = self.commands(manifest, &mut chooser),
-                Part::Agents => contents.agents = self.agents(manifest, &mut chooser),
-                Part::Mcp => contents.servers = self.servers(manifest, &mut chooser),
+                _ if part_filter.is_off() => {}
+                Part::Tools => contents.components = self.components(&mut part_filter),
+                Part::Skills => contents.skills = self.skills(manifest, &mut part_filter),
+                Part::Commands => contents.commands = self.commands(manifest, &mut part_filter),
+                Part::Agents => contents.agents = self.agents(manifest, &mut part_filter),
+                Part::Mcp => contents.servers = self.servers(manifest, &mut part_filter),
             }
-            self.findings.extend(chooser.finish(&mut contents.off));
+            self.findings.extend(part_filter.finish(&mut contents.off));
         }
         contents.not_run = self.not_run(manifest);
         contents

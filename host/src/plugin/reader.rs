@@ -1,4 +1,4 @@
-//! Reads inside one plugin's folder, within bounds, and never outside it.
+//! Reads files in one plugin's folder, with limits on size and count, and never outside the folder.
 
 use std::{
     collections::HashSet,
@@ -6,36 +6,37 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use super::{Fault, Finding, switches::Chooser};
+use super::{Fault, Finding, switches::PartFilter};
 use crate::files::{Inputs, has_extension, is_hidden};
 
-/// The variables that stand for a plugin's folder, and for the folder of its data.
+/// The variables that expand to the plugin's folder.
 pub const ROOT_VARIABLES: [&str; 2] = ["PLUGIN_ROOT", "CLAUDE_PLUGIN_ROOT"];
+/// The variables that expand to the plugin's data folder.
 pub const DATA_VARIABLES: [&str; 2] = ["PLUGIN_DATA", "CLAUDE_PLUGIN_DATA"];
 pub const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_ENTRIES: usize = 10_000;
 const MAX_DEPTH: usize = 16;
 
 pub struct Reader<'a> {
-    /// The folder as the user named it, which is how its files are shown.
+    /// The plugin's folder as the user named it. Messages show paths in this form.
     pub(super) root: PathBuf,
     real_root: PathBuf,
-    /// What `${PLUGIN_DATA}` stands for.
+    /// The folder that `${PLUGIN_DATA}` expands to.
     pub data: PathBuf,
     inputs: &'a Inputs,
     entries: usize,
     pub findings: Vec<Finding>,
 }
 
-/// A file or folder that is known to be in the plugin.
+/// A file or folder that has been checked to be inside the plugin.
 #[derive(Clone)]
-pub struct Inside {
+pub struct PluginPath {
     pub path: PathBuf,
     pub real: PathBuf,
     pub is_folder: bool,
 }
 
-impl Inside {
+impl PluginPath {
     pub fn name(&self) -> String {
         self.path
             .file_name()
@@ -68,15 +69,15 @@ impl<'a> Reader<'a> {
         self.findings.push(Finding { file: Some(file.to_owned()), line, fault });
     }
 
-    /// What is at `relative`, if anything is and it is inside the plugin.
-    pub(super) fn find(&mut self, relative: &str) -> Option<Inside> {
+    /// The file or folder at `relative`, if it exists and is inside the plugin.
+    pub(super) fn find(&mut self, relative: &str) -> Option<PluginPath> {
         let relative = relative.replace('\\', "/");
         let parts = Path::new(&relative).components().filter(|part| *part != Component::CurDir);
         self.inspect(parts.fold(self.root.clone(), |path, part| path.join(part)))
     }
 
-    /// What is at a path that the manifest gives.
-    pub(super) fn find_declared(&mut self, manifest: &Path, declared: &str) -> Option<Inside> {
+    /// Like `find`, for a path in the manifest. Reports a fault if the path is missing.
+    pub(super) fn find_declared(&mut self, manifest: &Path, declared: &str) -> Option<PluginPath> {
         let reported = self.findings.len();
         let found = self.find(&self.expand(declared));
         if found.is_none() && self.findings.len() == reported {
@@ -92,12 +93,12 @@ impl<'a> Reader<'a> {
         found
     }
 
-    pub(super) fn inspect(&mut self, path: PathBuf) -> Option<Inside> {
+    pub(super) fn inspect(&mut self, path: PathBuf) -> Option<PluginPath> {
         self.inputs.note(&path);
         path.symlink_metadata().ok()?;
         let fault = match dunce::canonicalize(&path) {
             Ok(real) if real.starts_with(&self.real_root) => {
-                return Some(Inside { is_folder: real.is_dir(), path, real });
+                return Some(PluginPath { is_folder: real.is_dir(), path, real });
             }
             Ok(_) => Fault::Outside,
             Err(error)
@@ -114,8 +115,12 @@ impl<'a> Reader<'a> {
         None
     }
 
-    /// What is in a folder and passes `filter`, in order, without hidden files.
-    pub(super) fn list(&mut self, folder: &Inside, filter: fn(&Path) -> bool) -> Vec<Inside> {
+    /// The entries of `folder` that pass `filter`, sorted, without hidden files.
+    pub(super) fn list(
+        &mut self,
+        folder: &PluginPath,
+        filter: fn(&Path) -> bool,
+    ) -> Vec<PluginPath> {
         let room = MAX_ENTRIES.saturating_sub(self.entries);
         let paths = fs::read_dir(&folder.path)
             .and_then(|entries| entries.take(room + 1).map(|entry| Ok(entry?.path())).collect());
@@ -132,18 +137,19 @@ impl<'a> Reader<'a> {
         paths.into_iter().filter_map(|path| self.inspect(path)).collect()
     }
 
-    fn refuse_as_too_many(&mut self, folder: &Inside) {
+    fn refuse_as_too_many(&mut self, folder: &PluginPath) {
         if self.entries <= MAX_ENTRIES {
             self.report(&folder.path, None, Fault::TooMany(MAX_ENTRIES));
         }
         self.entries = MAX_ENTRIES + 1;
     }
 
-    /// Each Markdown file at or under `places`, once, with its path from its place.
-    pub(super) fn markdown(&mut self, places: Vec<Inside>) -> Vec<(Inside, Vec<String>)> {
+    /// Each Markdown file at or under `places`, once, with its path components relative to its
+    /// place.
+    pub(super) fn markdown(&mut self, places: Vec<PluginPath>) -> Vec<(PluginPath, Vec<String>)> {
         let (mut files, mut seen) = (Vec::new(), HashSet::new());
         let mut pending: Vec<_> =
-            places.into_iter().rev().map(|place| (place, Vec::<Inside>::new())).collect();
+            places.into_iter().rev().map(|place| (place, Vec::<PluginPath>::new())).collect();
         while let Some((found, mut above)) = pending.pop() {
             if above.iter().any(|folder| folder.real.starts_with(&found.real)) {
                 self.report(&found.path, None, Fault::Loop);
@@ -160,14 +166,14 @@ impl<'a> Reader<'a> {
             {
                 self.report(&found.path, None, Fault::Stray("it is a README, or is not Markdown"));
             } else {
-                let names = above.iter().skip(1).chain([&found]).map(Inside::name).collect();
+                let names = above.iter().skip(1).chain([&found]).map(PluginPath::name).collect();
                 files.push((found, names));
             }
         }
         files
     }
 
-    pub(super) fn text(&mut self, file: &Inside) -> Option<String> {
+    pub(super) fn text(&mut self, file: &PluginPath) -> Option<String> {
         let read = || match fs::metadata(&file.real).map_err(Fault::Unreadable)? {
             other if !other.is_file() => {
                 Err(Fault::Unreadable(io::Error::other("it is not a file")))
@@ -182,7 +188,7 @@ impl<'a> Reader<'a> {
         Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
     }
 
-    /// Puts the plugin's own folders in place of their variables.
+    /// Expands the variables for the plugin's folder and its data folder.
     pub(super) fn expand(&self, text: &str) -> String {
         let mut text = text.to_owned();
         for (names, folder) in [(ROOT_VARIABLES, &self.real_root), (DATA_VARIABLES, &self.data)] {
@@ -193,7 +199,7 @@ impl<'a> Reader<'a> {
         text
     }
 
-    pub(super) fn components(&mut self, chooser: &mut Chooser) -> Vec<PathBuf> {
+    pub(super) fn components(&mut self, part_filter: &mut PartFilter) -> Vec<PathBuf> {
         let files = self
             .find(".")
             .map(|root| self.list(&root, |path| has_extension(path, "wasm")))
@@ -201,7 +207,7 @@ impl<'a> Reader<'a> {
         let paths = files.into_iter().map(|file| file.path);
         paths
             .filter(|path| {
-                chooser.keeps(&path.file_stem().unwrap_or_default().to_string_lossy(), path)
+                part_filter.keeps(&path.file_stem().unwrap_or_default().to_string_lossy(), path)
             })
             .collect()
     }

@@ -9,12 +9,13 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Fault, Manifest, Reader, manifest::one_or_many, masked, reader::Inside, switches::Chooser,
+    Fault, Manifest, Reader, manifest::one_or_many, masked, reader::PluginPath,
+    switches::PartFilter,
 };
 use crate::grant::{Sensitive, quoted};
 
-/// Keys that do not change how a server is reached.
-const HARMLESS: [&str; 9] = [
+/// Keys that are safe to ignore, because they do not affect how to connect to a server.
+const HARMLESS_KEYS: [&str; 9] = [
     "description",
     "name",
     "title",
@@ -26,65 +27,65 @@ const HARMLESS: [&str; 9] = [
     "autoApprove",
 ];
 
-/// How to reach an MCP server, with its variables still in it.
+/// How to start or connect to an MCP server. Variables such as `${TOKEN}` are not yet expanded.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, expecting = "an object")]
 #[non_exhaustive]
 pub struct Declaration {
-    /// `stdio` or `http`. Without it, `command` or `url` decides.
+    /// `stdio` or `http`. If absent, the transport is inferred from `command` or `url`.
     #[serde(rename = "type")]
     pub kind: Option<String>,
     /// The program to start.
     pub command: Option<String>,
-    /// Its arguments.
-    #[serde(deserialize_with = "words")]
+    /// The program's arguments.
+    #[serde(deserialize_with = "scalar_list")]
     pub args: Sensitive<Vec<String>>,
-    /// Variables to set for it.
-    #[serde(deserialize_with = "named_words")]
+    /// Environment variables to set for the program.
+    #[serde(deserialize_with = "scalar_map")]
     pub env: Sensitive<BTreeMap<String, String>>,
-    /// The folder to start it in.
+    /// The program's working directory.
     pub cwd: Option<String>,
-    /// Where it listens.
+    /// The URL of an HTTP server.
     pub url: Option<Sensitive<String>>,
-    /// Headers to send it.
-    #[serde(deserialize_with = "named_words")]
+    /// Headers to send to an HTTP server.
+    #[serde(deserialize_with = "scalar_map")]
     pub headers: Sensitive<BTreeMap<String, String>>,
-    /// Whether it is never to be started.
+    /// Whether the server is disabled, and so is never started.
     pub disabled: bool,
     /// Every other key.
     #[serde(flatten)]
     pub other: Sensitive<Map<String, Value>>,
 }
 
-/// A declaration, and where it stands.
+/// A server's declaration, with its name and source location.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeclaredServer {
-    /// Its name within the plugin.
+    /// The server's name within the plugin.
     pub name: String,
-    /// How to reach it.
+    /// How to start or connect to the server.
     pub declaration: Declaration,
-    /// The file that declares it.
+    /// The file that declares the server.
     pub file: Option<PathBuf>,
-    /// The line there.
+    /// The line of the declaration in `file`.
     pub line: Option<usize>,
 }
 
-/// The way to a server.
+/// The transport of an MCP server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Transport<'a> {
-    /// A process with this command.
+    /// A child process started with this command.
     Stdio(&'a str),
     /// Streamable HTTP at this URL.
     Http(&'a str),
-    /// None yet: its URL is empty.
+    /// No transport, because the URL is still empty.
     NotConfigured,
-    /// One of this name, which Toolcrib does not speak.
+    /// A transport with this name, which Toolcrib does not support.
     Other(&'a str),
 }
 
 impl Declaration {
-    /// The names of the variables in its text.
+    /// The names of the variables that the declaration refers to.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         let texts = [&self.command, &self.cwd]
             .into_iter()
@@ -98,7 +99,7 @@ impl Declaration {
         })
     }
 
-    /// A digest of all that it says.
+    /// A hash of every field of the declaration.
     pub(crate) fn digest(&self) -> blake3::Hash {
         let Self { kind, command, args, env, cwd, url, headers, disabled, other } = self;
         let all = json!([
@@ -115,7 +116,8 @@ impl Declaration {
         blake3::hash(all.to_string().as_bytes())
     }
 
-    /// The values that may be keys and are written out, not taken from a variable.
+    /// The values that may be credentials and are written literally instead of coming from a
+    /// variable.
     pub(crate) fn literals(&self) -> impl Iterator<Item = &str> {
         let values = self.env.values().chain(self.headers.values()).map(String::as_str);
         values
@@ -123,7 +125,7 @@ impl Declaration {
             .filter(|value| !value.contains("${"))
     }
 
-    /// The way to the server, or what is wrong with the declaration.
+    /// The server's transport, or what is wrong with the declaration.
     pub fn transport(&self) -> Result<Transport<'_>, &'static str> {
         let command = self.command.as_deref().filter(|command| !command.is_empty());
         match (self.kind.as_deref(), command, self.url.as_deref().map(String::as_str)) {
@@ -140,7 +142,7 @@ impl Declaration {
         }
     }
 
-    /// The command and its arguments as `allow.exec` spells them.
+    /// The command and its arguments, in the form that `allow.exec` uses.
     pub fn command_line(&self) -> String {
         let spell = |word: &String| {
             let is_plain = !word.is_empty()
@@ -150,10 +152,10 @@ impl Declaration {
         self.command.iter().chain(&*self.args).map(spell).collect::<Vec<_>>().join(" ")
     }
 
-    /// The keys that Toolcrib does not honour, and that may change how the server is reached.
+    /// The keys that Toolcrib does not support and that may affect how to connect to the server.
     pub fn unknown_keys(&self) -> impl Iterator<Item = &str> {
         let is_harmless = |key: &str, value: &Value| {
-            HARMLESS.contains(&key)
+            HARMLESS_KEYS.contains(&key)
                 || key.starts_with(['_', '$'])
                 || value.is_null()
                 || (key == "tools" && one_or_many(value) == ["*"])
@@ -165,7 +167,7 @@ impl Declaration {
     }
 }
 
-/// A piece of a declaration's text.
+/// A segment of a string in a declaration: literal text or a variable reference.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Piece<'a> {
     Text(&'a str),
@@ -193,10 +195,10 @@ pub fn pieces(mut text: &str) -> Vec<Piece<'_>> {
     pieces
 }
 
-/// People write a port or a flag without quotes.
-struct Word(String);
+/// A string that also accepts a number or a boolean, because people write ports and flags unquoted.
+struct ScalarString(String);
 
-impl<'de> Deserialize<'de> for Word {
+impl<'de> Deserialize<'de> for ScalarString {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Value::deserialize(deserializer)? {
             Value::String(text) => Ok(Self(text)),
@@ -206,8 +208,10 @@ impl<'de> Deserialize<'de> for Word {
     }
 }
 
-fn words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Sensitive<Vec<String>>, D::Error> {
-    Ok(Option::<Vec<Word>>::deserialize(deserializer)?
+fn scalar_list<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Sensitive<Vec<String>>, D::Error> {
+    Ok(Option::<Vec<ScalarString>>::deserialize(deserializer)?
         .into_iter()
         .flatten()
         .map(|word| word.0)
@@ -215,10 +219,10 @@ fn words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Sensitive<Vec<Str
         .into())
 }
 
-fn named_words<'de, D: Deserializer<'de>>(
+fn scalar_map<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Sensitive<BTreeMap<String, String>>, D::Error> {
-    Ok(Option::<BTreeMap<String, Word>>::deserialize(deserializer)?
+    Ok(Option::<BTreeMap<String, ScalarString>>::deserialize(deserializer)?
         .into_iter()
         .flatten()
         .map(|(name, word)| (name, word.0))
@@ -230,9 +234,9 @@ impl Reader<'_> {
     pub(super) fn servers(
         &mut self,
         manifest: &Manifest,
-        chooser: &mut Chooser,
+        part_filter: &mut PartFilter,
     ) -> Vec<DeclaredServer> {
-        let mut files: Vec<Inside> =
+        let mut files: Vec<PluginPath> =
             [".mcp.json", "mcp.json"].iter().filter_map(|name| self.find(name)).collect();
         let mut maps = Vec::new();
         if let Some((declared, file)) = manifest
@@ -264,13 +268,13 @@ impl Reader<'_> {
         let mut declared: Vec<(String, Value)> = Vec::new();
         let mut servers = Vec::new();
         for (map, file, text) in maps {
-            for entry in unwrap(map)
+            for entry in unwrap_servers(map)
                 .into_iter()
                 .filter(|(key, value)| value.is_object() || !key.starts_with(['$', '_']))
             {
-                // A plugin made for several hosts says the same thing in several files.
-                if !declared.contains(&entry) && chooser.keeps(&entry.0, &file) {
-                    servers.extend(self.server(&entry, &file, &text, chooser));
+                // A plugin made for several hosts may repeat the same declaration in several files.
+                if !declared.contains(&entry) && part_filter.keeps(&entry.0, &file) {
+                    servers.extend(self.server(&entry, &file, &text, part_filter));
                 }
                 declared.push(entry);
             }
@@ -283,10 +287,10 @@ impl Reader<'_> {
         (name, value): &(String, Value),
         file: &Path,
         text: &str,
-        chooser: &mut Chooser,
+        part_filter: &mut PartFilter,
     ) -> Option<DeclaredServer> {
         if value["disabled"] == true {
-            chooser.turn_off(name);
+            part_filter.turn_off(name);
             return None;
         }
         let line =
@@ -310,8 +314,8 @@ impl Reader<'_> {
     }
 }
 
-/// The servers of a file, whether or not it wraps them.
-fn unwrap(mut map: Map<String, Value>) -> Map<String, Value> {
+/// The map of servers in a file, which may be nested under `mcpServers` or `servers`.
+fn unwrap_servers(mut map: Map<String, Value>) -> Map<String, Value> {
     for wrapper in ["mcpServers", "servers"] {
         if let Some(Value::Object(servers)) = map.get_mut(wrapper) {
             return std::mem::take(servers);

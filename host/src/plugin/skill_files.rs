@@ -1,4 +1,4 @@
-//! The files that a skill refers to, which may be anywhere in its plugin and nowhere else.
+//! Reads the files that a skill refers to. They may be anywhere inside its plugin, but not outside.
 
 use std::{
     io::{self, Read},
@@ -15,36 +15,36 @@ use crate::{
 
 const MAX_BYTES: u64 = 2 << 20;
 const MAX_ENTRIES: usize = 512;
-/// At the top of a plugin, these say how to reach servers, perhaps with credentials.
-const PRIVATE: [&str; 3] = ["mcp.json", "plugin.json", "toolcrib.toml"];
+/// These files in a plugin's root configure servers and may contain credentials.
+const PRIVATE_FILES: [&str; 3] = ["mcp.json", "plugin.json", "toolcrib.toml"];
 
-/// Why a skill's file is not given out.
+/// Why a skill's file cannot be served.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SkillFileError {
-    /// It is missing, outside the plugin, or private. Which of those is not told.
+    /// The file is missing, outside the plugin, or private. The error does not reveal which.
     #[error("the skill's plugin has no such file to give")]
     NotFound,
-    /// It is past the limit.
+    /// The file exceeds the size limit.
     #[error("the file is larger than {}", bytesize::ByteSize(MAX_BYTES))]
     TooLarge,
-    /// The system refused.
+    /// The operating system returned an error.
     #[error("the file cannot be read: {0}")]
     Unreadable(#[from] io::Error),
 }
 
 impl Skill {
-    /// Reads a file by its path from the skill's folder. This blocks.
+    /// Reads a file by its path relative to the skill's folder. This blocks.
     pub fn read(&self, path: &str) -> Result<Vec<u8>, SkillFileError> {
         self.read_at(&self.folder.join(path.replace('\\', "/")))
     }
 
-    /// The same, by its path from the plugin's folder.
+    /// Like [`Self::read`], with a path relative to the plugin's folder.
     pub fn read_in_plugin(&self, path: &str) -> Result<Vec<u8>, SkillFileError> {
         self.read_at(&self.root.join(path))
     }
 
-    /// The paths of the files in its folder, and whether that is all of them. This blocks.
+    /// The paths of the files in the skill's folder, and whether the list is complete. This blocks.
     pub fn files(&self) -> (Vec<String>, bool) {
         let (mut files, mut pending, mut looked) = (Vec::new(), vec![String::new()], 0);
         while let Some(folder) = pending.pop() {
@@ -56,7 +56,7 @@ impl Skill {
                     return (files, false);
                 }
                 let path = format!("{folder}{}", entry.file_name().to_string_lossy());
-                match self.inside(&entry.path()) {
+                match self.servable_path(&entry.path()) {
                     Some(real) if self.root.join(&real).is_dir() => pending.push(path + "/"),
                     Some(real) if !has_extension(&real, "wasm") => files.push(path),
                     _ => {}
@@ -68,8 +68,9 @@ impl Skill {
     }
 
     fn read_at(&self, path: &Path) -> Result<Vec<u8>, SkillFileError> {
-        let path = self.inside(path).ok_or(SkillFileError::NotFound)?;
-        // Opened through the folder, so that a link that is swapped in now leads nowhere else either.
+        let path = self.servable_path(path).ok_or(SkillFileError::NotFound)?;
+        // Open through a folder handle, so that a symlink swapped in after the check cannot lead
+        // outside.
         let root = Dir::open_ambient_dir(&self.root, ambient_authority())?;
         if !root.is_file(&path) {
             return Err(SkillFileError::NotFound);
@@ -79,17 +80,20 @@ impl Skill {
         if bytes.len() as u64 > MAX_BYTES { Err(SkillFileError::TooLarge) } else { Ok(bytes) }
     }
 
-    /// Where `path` really is, from the plugin's folder, if it is something to give out.
-    fn inside(&self, path: &Path) -> Option<PathBuf> {
-        // By its text first, so that nothing outside the plugin is so much as looked at.
+    /// The canonical form of `path` relative to the plugin's folder. `None` if it must not be
+    /// served.
+    fn servable_path(&self, path: &Path) -> Option<PathBuf> {
+        // Check the path lexically first, to avoid touching the file system for a path outside the
+        // plugin.
         let plain = apply_parents(path);
         let real =
             dunce::canonicalize(Some(plain).filter(|plain| plain.starts_with(&self.root))?).ok()?;
-        // The skill itself may lie under a hidden folder, such as `.github`.
+        // The skill itself may be under a hidden folder, such as `.github`.
         let own = real.strip_prefix(&self.folder).or(real.strip_prefix(&self.root)).ok()?;
         let inside = real.strip_prefix(&self.root).ok()?;
-        let is_private = PRIVATE.iter().any(|name| inside.as_os_str().eq_ignore_ascii_case(name))
-            || grant::is_secret(inside);
+        let is_private =
+            PRIVATE_FILES.iter().any(|name| inside.as_os_str().eq_ignore_ascii_case(name))
+                || grant::is_secret(inside);
         (!is_private && !own.ancestors().any(is_hidden)).then(|| inside.to_owned())
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::HashSet, path::PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::{Fault, Manifest, Reader, reader::Inside, switches::Chooser};
+use super::{Fault, Manifest, Reader, reader::PluginPath, switches::PartFilter};
 
 pub const FILE: &str = "SKILL.md";
 
@@ -12,23 +12,28 @@ pub const FILE: &str = "SKILL.md";
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Skill {
-    /// Its name within the plugin, which is that of its folder.
+    /// The skill's name within the plugin, which is its folder's name.
     pub name: String,
-    /// When to use it.
+    /// When a model should use the skill.
     pub description: String,
     /// The instructions.
     pub body: String,
-    /// Its `SKILL.md`.
+    /// The path of the skill's `SKILL.md`.
     pub file: PathBuf,
-    /// The other keys of its frontmatter.
+    /// The frontmatter keys other than `description`.
     pub keys: Map<String, Value>,
-    /// Its folder, and its plugin's.
+    /// The canonical path of the skill's folder.
     pub(super) folder: PathBuf,
+    /// The canonical path of the plugin's folder.
     pub(super) root: PathBuf,
 }
 
 impl Reader<'_> {
-    pub(super) fn skills(&mut self, manifest: &Manifest, chooser: &mut Chooser) -> Vec<Skill> {
+    pub(super) fn skills(
+        &mut self,
+        manifest: &Manifest,
+        part_filter: &mut PartFilter,
+    ) -> Vec<Skill> {
         let mut places: Vec<_> = self.find("skills").into_iter().collect();
         places.extend(self.declared(manifest, "skills").unwrap_or_default());
         let (mut seen, mut found) = (HashSet::new(), Vec::new());
@@ -39,14 +44,15 @@ impl Reader<'_> {
             && let Some(file) = self.skill_file(&root).filter(|_| !seen.contains(&root.real))
         {
             if found.is_empty() {
-                // The folder of an installed plugin may be named after its version.
+                // Prefer the manifest's name: an installed plugin's folder may be named after its
+                // version.
                 found.push((manifest.name.clone().unwrap_or_else(|| root.name()), file));
             } else {
                 self.report(&file.path, None, Fault::Stray("the plugin has its skills in folders"));
             }
         }
-        found.retain(|(name, file)| chooser.keeps(name, &file.path));
-        let read = |(name, file): (String, Inside)| {
+        found.retain(|(name, file)| part_filter.keeps(name, &file.path));
+        let read = |(name, file): (String, PluginPath)| {
             let document = self.document(&file)?;
             Some(Skill {
                 name,
@@ -63,12 +69,12 @@ impl Reader<'_> {
 
     fn find_skills(
         &mut self,
-        place: Inside,
+        place: PluginPath,
         may_hold_many: bool,
         seen: &mut HashSet<PathBuf>,
-        found: &mut Vec<(String, Inside)>,
+        found: &mut Vec<(String, PluginPath)>,
     ) {
-        // Some manifests name the file, and not its folder.
+        // Some manifests give the path of `SKILL.md` instead of its folder.
         let folder = place.path.parent().filter(|_| may_hold_many && place.path.ends_with(FILE));
         let place = folder.and_then(|folder| self.inspect(folder.to_owned())).unwrap_or(place);
         if !seen.insert(place.real.clone()) {
@@ -89,7 +95,7 @@ impl Reader<'_> {
         }
     }
 
-    fn skill_file(&mut self, folder: &Inside) -> Option<Inside> {
+    fn skill_file(&mut self, folder: &PluginPath) -> Option<PluginPath> {
         self.inspect(folder.path.join(FILE))
     }
 }

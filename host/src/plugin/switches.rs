@@ -1,4 +1,4 @@
-//! Which parts of a plugin the user wants.
+//! The config switches that turn the parts of a plugin on or off.
 
 use std::{
     collections::BTreeMap,
@@ -11,10 +11,10 @@ use serde::Deserialize;
 use super::{Fault, Finding};
 use crate::tool::Suggestion;
 
-/// A kind of part.
+/// A kind of plugin part.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
-    /// The components.
+    /// The Wasm components.
     Tools,
     /// The skills.
     Skills,
@@ -30,7 +30,7 @@ impl Part {
     /// Every kind.
     pub const ALL: [Self; 5] = [Self::Tools, Self::Skills, Self::Commands, Self::Agents, Self::Mcp];
 
-    /// The key of its switch.
+    /// The config key of the switch for this kind of part.
     pub fn key(self) -> &'static str {
         match self {
             Self::Tools => "tools",
@@ -48,12 +48,12 @@ impl fmt::Display for Part {
     }
 }
 
-/// What is switched off. It reads `mcp` for a kind of part, and `mcp:tracker` for one part.
+/// A part, or a whole kind of part, that is switched off. It displays as `mcp:tracker` or `mcp`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Off {
     /// The kind of part.
     pub part: Part,
-    /// Which one, unless it is all of them.
+    /// The part's name, or `None` if the whole kind is off.
     pub name: Option<String>,
 }
 
@@ -74,13 +74,13 @@ impl fmt::Display for Off {
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(untagged, expecting = "a switch is true, false, or a list of the names to keep")]
 pub enum Switch {
-    /// All of them, or none.
+    /// Keep all the parts (`true`) or none (`false`).
     All(bool),
-    /// Those with these names.
+    /// Keep only the parts with these names.
     Only(Vec<String>),
 }
 
-/// The switches that the user has set. The others are on.
+/// The switches that the user has set. A switch that is not set is on.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Switches(pub BTreeMap<Part, Switch>);
 
@@ -100,20 +100,24 @@ impl Switches {
         self.0.get(&part).unwrap_or(&Switch::All(true))
     }
 
-    /// Whether a plugin that is just one component keeps it, and what is wrong with these switches.
+    /// Applies the switches to a plugin that is a single component. Returns whether the component
+    /// is kept, and any faults in the switches.
     pub(crate) fn apply_to_lone_component(
         &self,
         name: &str,
         off: &mut Vec<Off>,
     ) -> (bool, Vec<Finding>) {
-        let mut choosers = Part::ALL.map(|part| self.chooser(part));
-        let [tools, ..] = &mut choosers;
+        let mut part_filters = Part::ALL.map(|part| self.part_filter(part));
+        let [tools, ..] = &mut part_filters;
         let is_kept = !tools.is_off() && tools.keeps(name, Path::new(name));
-        (is_kept, choosers.into_iter().flat_map(|chooser| chooser.finish(off)).collect())
+        (
+            is_kept,
+            part_filters.into_iter().flat_map(|part_filter| part_filter.finish(off)).collect(),
+        )
     }
 
-    pub(super) fn chooser(&self, part: Part) -> Chooser<'_> {
-        Chooser {
+    pub(super) fn part_filter(&self, part: Part) -> PartFilter<'_> {
+        PartFilter {
             part,
             switch: self.get(part),
             offered: BTreeMap::new(),
@@ -123,8 +127,8 @@ impl Switches {
     }
 }
 
-/// Applies one switch to parts as they are found, and sees that no two share a name.
-pub struct Chooser<'a> {
+/// Applies one switch to parts as they are found, and reports duplicate names.
+pub struct PartFilter<'a> {
     part: Part,
     switch: &'a Switch,
     offered: BTreeMap<String, PathBuf>,
@@ -132,7 +136,7 @@ pub struct Chooser<'a> {
     findings: Vec<Finding>,
 }
 
-impl Chooser<'_> {
+impl PartFilter<'_> {
     pub fn is_off(&self) -> bool {
         matches!(self.switch, Switch::All(false))
             || matches!(self.switch, Switch::Only(names) if names.is_empty())

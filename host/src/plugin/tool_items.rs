@@ -1,4 +1,4 @@
-//! An agent's `tools`, as this product and others write it.
+//! Parses an agent's `tools` key, in Toolcrib's syntax and in those of other products.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -11,14 +11,14 @@ use crate::tool::Options;
 pub struct ToolItem {
     /// Such as `plugin:files`, `tracker/*`, `Agent(p:a, p:b)` or `Read`.
     pub name: String,
-    /// The names or options after it, as in `plugin:files: [read]`.
+    /// The tool names or options after the name, as in `plugin:files: [read]`.
     pub options: Option<Value>,
 }
 
-/// What an item asks for.
+/// The tools or agents that a [`ToolItem`] selects.
 pub enum Request<'a> {
     Plugin(&'a str, serde_json::Result<Options>),
-    /// An MCP server's tool, or all of them.
+    /// One tool of an MCP server, or all its tools if `None`.
     Server(&'a str, Option<&'a str>),
     Agents(Vec<&'a str>),
     Everything,
@@ -36,7 +36,7 @@ impl ToolItem {
             });
             return Request::Plugin(plugin.trim(), options);
         }
-        // This is what YAML makes of `plugin: files`.
+        // With a space, YAML parses `plugin: files` as a key and a value.
         if let ("plugin", Some(Value::String(plugin))) = (name, options) {
             return Request::Plugin(plugin, Ok(Options::default()));
         }
@@ -55,7 +55,7 @@ impl ToolItem {
     }
 }
 
-/// A list of names, or a string of them with commas.
+/// Reads a list of names, or a comma-separated string of names.
 pub fn names(value: &Value) -> Option<Vec<String>> {
     let items = read(value).filter(|_| !value.is_object())?.into_iter();
     items.map(|item| item.options.is_none().then_some(item.name)).collect()
@@ -65,7 +65,8 @@ pub fn read(value: &Value) -> Option<Vec<ToolItem>> {
     let mut items = Vec::new();
     match value {
         Value::Array(list) => {
-            // YAML cuts `[Agent(a, b)]` at the comma, so neighbouring strings are joined, and cut again.
+            // YAML splits `[Agent(a, b)]` at the comma, so adjacent strings are joined and split
+            // again.
             for run in list.chunk_by(|a, b| a.is_string() && b.is_string()) {
                 let names: Option<Vec<_>> = run.iter().map(Value::as_str).collect();
                 items.extend(read(
