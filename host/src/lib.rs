@@ -22,10 +22,15 @@
 //! |---|---|
 //! | `upstream` | the client for MCP servers |
 //! | `agent` | agents, and the clients for models |
-//! | `serve` | that, and the MCP server, on standard input and output |
-//! | `http` | the server on HTTP |
+//! | `mcp` | the MCP server, on standard input and output |
+//! | `mcp-http` | that, and the MCP server on HTTP |
+//! | `serve` | `mcp` and `agent`, so that agents are tools too |
+//! | `http` | `mcp-http` and `agent`, with the agents' routes and their threads |
 //! | `install` | fetching and publishing plugins |
 //! | `cli` (default) | all of those, and the `toolcrib` binary |
+
+// The full build, which has every module, is the one that checks for unused code.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 #[cfg(feature = "agent")]
 pub mod agent;
@@ -35,18 +40,35 @@ mod audit;
 pub mod cli;
 pub mod config;
 mod files;
-pub mod grant;
+mod grant;
+mod host;
 #[cfg(feature = "install")]
 pub mod install;
+mod load;
 pub mod plugin;
-pub mod registry;
+mod project;
 mod sandbox;
-#[cfg(feature = "serve")]
+#[cfg(feature = "mcp")]
 pub mod serve;
+#[cfg(feature = "agent")]
+mod store;
 pub mod tool;
 mod upstream;
+mod view;
 mod web;
 
 pub use config::Config;
-pub use registry::{Host, LoadError};
+pub use host::Host;
+pub use load::LoadError;
 pub use tool::{CallContext, CallError, ErrorKind, Output};
+
+/// What goes with a [`Host`]: its builder, what it has loaded, and what it found wrong.
+pub mod registry {
+    pub use crate::{
+        audit::AuditError,
+        host::{BindError, Builder, Host, LookupError, Snapshot, Stats},
+        load::{LoadError, PluginInfo, Problem, ProblemKind, Severity},
+        project::trust::Untrusted,
+        view::View,
+    };
+}

@@ -2,8 +2,8 @@
 
 use super::Answer;
 use crate::{
-    LoadError,
-    registry::{BindError, LookupError},
+    host::{BindError, LookupError},
+    load::LoadError,
     tool::Collision,
 };
 

@@ -11,28 +11,45 @@
 //! # Ok(()) }
 //! ```
 
+mod answer;
+mod approver;
 mod calls;
 mod clock;
 mod definition;
+mod delegate;
 mod error;
 mod gate;
-mod message;
 mod model;
 mod order;
 mod plugins;
+mod prepare;
 mod ready;
 mod run;
-#[cfg(feature = "http")]
-pub mod threads;
+mod state;
+mod terms;
+mod usage;
 
+pub use answer::{Answer, Stop};
+pub use approver::{ApproveAll, Approver, Question};
 pub use definition::Agent;
+pub(crate) use delegate::agent_tools;
 pub use error::AgentError;
-pub use gate::{ApproveAll, Approver, Question};
-pub use message::{Message, ToolCall, Usage};
 pub use model::ModelError;
 pub use plugins::{Catalog, Plugin, Plugins};
 pub use ready::Ready;
-pub use run::{Answer, Event, Journal, Run, Stop};
+pub use terms::{Event, Journal, Run};
+pub use usage::Usage;
+
+pub use crate::store::{Message, ToolCall};
+
+/// Conversations that outlive their runs.
+#[cfg(feature = "http")]
+pub mod threads {
+    pub use crate::{
+        project::Database,
+        store::{SqlStore, Store, StoreError, Thread, ThreadLock},
+    };
+}
 
 /// Sets an agent up and runs it once, with nobody to approve a call. It is an error unless the agent
 /// ends by itself. [`Agent::prepare`] and [`Ready::run`] give more say.

@@ -1,6 +1,6 @@
 //! Talks to a model, through genai. No other file names one of its types.
 
-use std::{env, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures_util::StreamExt;
 use genai::{
@@ -15,9 +15,11 @@ use genai::{
 use http::{HeaderValue, header::RETRY_AFTER};
 use serde_json::{Value, json};
 
-use super::{Message, ToolCall, Usage, message::is_too_deep};
+use super::Usage;
 use crate::{
     config::{Api, ModelConfig},
+    project::Variables,
+    store::{Message, ToolCall, is_too_deep},
     tool::{Entry, names::shorten},
     web::{Clients, root_cause},
 };
@@ -74,9 +76,9 @@ pub struct Reply {
 pub struct Hidden(Vec<ContentPart>);
 
 impl Model {
-    pub fn new(config: &ModelConfig, web: &Clients) -> Result<Self, String> {
+    pub fn new(config: &ModelConfig, variables: &Variables, web: &Clients) -> Result<Self, String> {
         let key = config.key_env.as_ref().map(|name| {
-            let key = env::var(name).ok().map(|key| key.trim().to_owned());
+            let key = variables.get(name).map(|key| key.trim().to_owned());
             key.filter(|key| !key.is_empty() && HeaderValue::from_str(key).is_ok()).ok_or(format!(
                 "{name} does not hold its key. Set that variable, or change `key_env`"
             ))

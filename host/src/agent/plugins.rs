@@ -1,13 +1,13 @@
 //! Where an agent's plugins come from: a host that has them all, or one that loads each when it is named.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
-use tokio::{runtime::Handle, sync::Mutex};
+use tokio::{runtime::Handle, sync::OnceCell};
 
 use super::AgentError;
 use crate::{
-    Host, LoadError,
-    registry::{Builder, PluginInfo, Snapshot},
+    host::{Builder, Host, Snapshot},
+    load::{LoadError, PluginInfo, PluginNames, Selection},
     tool::{Options, Toolkit},
 };
 
@@ -16,48 +16,35 @@ use crate::{
 /// From a [`Builder`], only the plugins that an agent names are loaded, and no MCP server is started.
 /// From a [`Host`], they are whatever it has.
 #[derive(Clone)]
-pub struct Plugins(Arc<Source>);
+pub struct Plugins(Arc<LazyHost>);
 
-enum Source {
+enum LazyHost {
     Loaded(Host),
-    Lazy(Box<Builder>, Mutex<Option<(Host, Wanted)>>),
+    Lazy(Box<Builder>, OnceCell<Host>),
 }
-
-/// The names of plugins, or `None` for all.
-type Wanted = Option<BTreeSet<String>>;
 
 impl From<Host> for Plugins {
     fn from(host: Host) -> Self {
-        Self(Arc::new(Source::Loaded(host)))
+        Self(Arc::new(LazyHost::Loaded(host)))
     }
 }
 
 impl From<Builder> for Plugins {
     fn from(builder: Builder) -> Self {
-        Self(Arc::new(Source::Lazy(Box::new(builder), Mutex::default())))
+        Self(Arc::new(LazyHost::Lazy(Box::new(builder), OnceCell::new())))
     }
 }
 
 impl Plugins {
-    /// A snapshot that has these plugins, if they exist.
-    pub(super) async fn having(&self, wanted: Wanted) -> Result<Arc<Snapshot>, LoadError> {
-        let (builder, mut loaded) = match &*self.0 {
-            Source::Loaded(host) => return Ok(host.snapshot()),
-            Source::Lazy(builder, loaded) => (builder, loaded.lock().await),
-        };
-        let wanted = match &*loaded {
-            Some((host, had)) => {
-                match had.as_ref().zip(wanted).map(|(had, wanted)| had | &wanted) {
-                    both if both == *had => return Ok(host.snapshot()),
-                    both => both,
-                }
+    /// The host, once it has loaded the selected plugins, as far as they exist.
+    pub(super) async fn host_with(&self, selection: Selection) -> Result<Host, LoadError> {
+        let host = match &*self.0 {
+            LazyHost::Loaded(host) => host,
+            LazyHost::Lazy(builder, host) => {
+                host.get_or_try_init(|| builder.clone().select(selection.clone()).resolve()).await?
             }
-            None => wanted,
         };
-        let mut builder = Builder::clone(builder);
-        builder.only_plugins.clone_from(&wanted);
-        let host = Host::resolve_after(builder, loaded.as_ref().map(|(host, _)| host)).await?;
-        Ok(loaded.insert((host, wanted)).0.snapshot())
+        host.select_also(&selection).await.map(|()| host.clone())
     }
 }
 
@@ -76,9 +63,10 @@ pub struct Plugin {
 impl Catalog {
     /// The plugin of this name, which is loaded now if it has not been.
     pub fn get(&self, name: &str) -> Result<Plugin, AgentError> {
-        let snapshot =
-            self.runtime.block_on(self.plugins.having(Some([name.to_owned()].into())))?;
-        Ok(Plugin { info: snapshot.plugin(name)?.clone(), snapshot })
+        let selection =
+            Selection::Plugins(PluginNames { names: [name.to_owned()].into(), listed: false });
+        let snapshot = self.runtime.block_on(self.plugins.host_with(selection))?.snapshot();
+        Ok(Plugin { info: snapshot.require_plugin(name)?.clone(), snapshot })
     }
 }
 

@@ -1,178 +1,180 @@
-//! Sets an agent up: all that can be refused is refused here, before any request to a model.
+//! An agent that is set up: its tools, its model, and the sub-agents that it can reach.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, HashSet},
     sync::Arc,
 };
 
-use super::{Agent, AgentError, Catalog, Plugins, model::Model};
+use super::{AgentError, delegate::subagent_tool, model::Model};
 use crate::{
-    plugin::AgentDefinition,
-    registry::{BoundAgent, Extras, LISTED, LookupError, Snapshot, pick},
-    tool::{Caller, Toolkit},
+    host::{BoundAgent, Host, pick},
+    tool::{Caller, Effect, Failure, names},
+    view::{Toolset, View},
 };
 
-const BUILT_IN: &str = "You are a helpful assistant. Where one of your tools does a job better than you would, use it.";
-
 /// An agent that is set up, and can be run any number of times. Clones are cheap.
+///
+/// It keeps the tools that it was set up with, and each call has the grants of that moment.
 #[derive(Clone)]
-pub struct Ready(pub(super) Arc<Member>);
+pub struct Ready(Arc<PreparedAgent>);
 
-pub(super) struct Member {
-    pub bound: Arc<BoundAgent>,
-    pub model: Model,
-    pub snapshot: Arc<Snapshot>,
+struct PreparedAgent {
+    member: Member,
+    toolset: Arc<Toolset>,
+    team: Arc<Team>,
     /// Its sub-agents that are Rust values.
     own: Vec<Ready>,
-    /// The agents from files that it may reach, with their models.
-    team: Arc<BTreeMap<String, (Arc<BoundAgent>, Model)>>,
 }
 
-impl Agent {
-    /// Loads the plugins that it names, chooses its tools, and does the same for its sub-agents.
-    pub async fn prepare(&self, plugins: &Plugins) -> Result<Ready, AgentError> {
-        let mut own = Vec::new();
-        for agent in &self.agents {
-            own.push(Box::pin(agent.prepare(plugins)).await?);
-        }
-        let snapshot = self.load(plugins).await?;
-        let given = match self.tools.clone() {
-            Some(choose) => {
-                // On a thread of its own, where it can wait for each plugin that it names.
-                let catalog = Catalog {
-                    plugins: plugins.clone(),
-                    runtime: tokio::runtime::Handle::current(),
-                };
-                let chosen = tokio::task::spawn_blocking(move || choose(&catalog)).await;
-                Some(chosen.unwrap_or_else(|panic| std::panic::resume_unwind(panic.into_panic()))?)
-            }
-            None => None,
-        };
-        let bound = snapshot.bind(&self.definition, self.extras(given))?;
-        Ready::new(snapshot, Arc::new(bound), own)
-    }
+/// The agents from files that an agent can reach, at any depth.
+struct Team {
+    host: Host,
+    members: BTreeMap<String, Member>,
+}
 
-    /// The plugins whose tools it or its sub-agents use, and so whose servers they need.
-    pub fn uses(&self, snapshot: &Snapshot) -> Result<BTreeSet<String>, AgentError> {
-        let bound = snapshot.bind(&self.definition, self.extras(None))?;
-        let team = snapshot.team_of(&bound.agents)?;
-        Ok(team.values().flat_map(|agent| &agent.uses).chain(&bound.uses).cloned().collect())
-    }
-
-    /// The agent of this name that `caller` may see. With no name, the default one, or else one that is built in.
-    pub fn find(
-        snapshot: &Snapshot,
-        caller: &Caller,
-        name: Option<&str>,
-    ) -> Result<Self, LookupError> {
-        let mut visible = snapshot.agents().filter(|agent| snapshot.is_agent_for(agent, caller));
-        Ok(match name {
-            Some(name) => {
-                pick("agent", name, visible.map(|agent| (agent.full_name(), agent)))?.clone().into()
-            }
-            None => visible
-                .find(|agent| agent.is_default)
-                .map_or_else(|| Self::new(BUILT_IN), |agent| agent.clone().into()),
-        })
-    }
-
-    fn extras(&self, tools: Option<Toolkit>) -> Extras {
-        let agents = self.agents.iter().map(|agent| agent.definition.full_name()).collect();
-        Extras { tools, plugins: self.more_plugins.clone(), agents }
-    }
-
-    /// A snapshot with the plugins that it names, and those that their agents name.
-    async fn load(&self, plugins: &Plugins) -> Result<Arc<Snapshot>, AgentError> {
-        let own = &self.definition;
-        let mut wanted: BTreeSet<_> = own
-            .mentions()
-            .map(str::to_owned)
-            .chain(own.plugin.clone())
-            .chain(self.more_plugins.clone())
-            .collect();
-        wanted.extend((own.plugins.is_none() && own.plugin.is_none()).then(|| LISTED.to_owned()));
-        loop {
-            let snapshot = plugins.having(Some(wanted.clone())).await?;
-            let lists_nothing =
-                self.tools.is_none() && own.tools.is_none() && self.agents.is_empty();
-            // Either of these may reach any plugin.
-            if (lists_nothing && own.inherits() && snapshot.config.run.auto_inherit)
-                || !own.agents.is_empty()
-            {
-                return Ok(plugins.having(None).await?);
-            }
-            let known = wanted.len();
-            let of_plugins = snapshot.agents().filter(|agent| agent.plugin.is_some());
-            wanted.extend(of_plugins.flat_map(AgentDefinition::mentions).map(str::to_owned));
-            if wanted.len() == known {
-                return Ok(snapshot);
-            }
-        }
-    }
+#[derive(Clone)]
+struct Member {
+    bound: Arc<BoundAgent>,
+    model: Model,
 }
 
 impl Ready {
-    /// The agent of this full name in a snapshot.
-    pub fn of(snapshot: &Arc<Snapshot>, name: &str) -> Result<Self, AgentError> {
-        Self::new(snapshot.clone(), snapshot.bound_agent(name)?, Vec::new())
+    /// The agent of this full name, if the view's caller may run it.
+    pub(super) fn named(view: &View, name: &str) -> Result<Self, AgentError> {
+        pick("agent", name, view.agents().map(|agent| (agent.full_name(), ())))?;
+        Self::new(view, view.snapshot.bound_agent(name)?, Vec::new())
     }
 
-    fn new(
-        snapshot: Arc<Snapshot>,
+    pub(super) fn new(
+        view: &View,
         bound: Arc<BoundAgent>,
         own: Vec<Self>,
     ) -> Result<Self, AgentError> {
-        let mut models = BTreeMap::new();
-        let mut model_for = |agent: &BoundAgent| {
-            let name = || agent.definition.full_name();
-            if !agent.tools.unserved.is_empty() {
-                return Err(AgentError::Unserved(name(), agent.tools.unserved.join("; ")));
+        let (snapshot, mut models) = (&view.snapshot, BTreeMap::<String, Model>::new());
+        let mut with_model = |bound: Arc<BoundAgent>| {
+            let name = || bound.definition.full_name();
+            if !bound.unserved.is_empty() {
+                return Err(AgentError::Unserved(name(), bound.unserved.join("; ")));
             }
-            let key = agent.model.as_ref().ok_or_else(|| AgentError::NoModel(name()))?;
-            if !models.contains_key(key) {
-                let model = Model::new(&snapshot.config.model[key], &snapshot.web);
+            let key = bound.model.clone().ok_or_else(|| AgentError::NoModel(name()))?;
+            if !models.contains_key(&key) {
+                let variables = &snapshot.plan.request.project.variables;
+                let model = Model::new(
+                    &snapshot.config.model[&key],
+                    variables,
+                    &view.host.services().clients,
+                );
                 models
                     .insert(key.clone(), model.map_err(|why| AgentError::Model(key.clone(), why))?);
             }
-            Ok(Model::clone(&models[key]))
+            Ok(Member { model: models[&key].clone(), bound })
         };
-        let model = model_for(&bound)?;
-        let team = snapshot.team_of(&bound.agents)?.into_iter();
-        let team = team
-            .map(|(name, agent)| Ok((name, (agent.clone(), model_for(&agent)?))))
+        let member = with_model(bound)?;
+        let members = snapshot.team_of(&member.bound.agents)?.into_iter();
+        let members = members
+            .map(|(name, bound)| Ok((name, with_model(bound)?)))
             .collect::<Result<_, AgentError>>()?;
-        Ok(Self(Arc::new(Member { bound, model, snapshot, own, team: Arc::new(team) })))
+        Self::in_team(member, Arc::new(Team { host: view.host.clone(), members }), own)
+    }
+
+    /// A sub-agent from a file is set up only when it is called, since a team can be large.
+    fn in_team(member: Member, team: Arc<Team>, own: Vec<Self>) -> Result<Self, AgentError> {
+        let from_files = team.subagents_of(&member.bound).map(|sub| {
+            let (member, team) = (sub.clone(), team.clone());
+            subagent_tool(&sub.bound.definition, move || {
+                let ready = Self::in_team(member.clone(), team.clone(), Vec::new());
+                ready.map_err(|error| Failure::Failed(error.to_string()))
+            })
+        });
+        let from_code = own.iter().map(|sub| {
+            let ready = sub.clone();
+            subagent_tool(&sub.bound().definition, move || Ok(ready.clone()))
+        });
+        let view = team.host.view(Caller::default());
+        let toolset = view.make_toolset(Some(member.bound.clone()), from_files.chain(from_code))?;
+        Ok(Self(Arc::new(PreparedAgent { member, toolset: Arc::new(toolset), team, own })))
     }
 
     /// Its full name.
     pub fn name(&self) -> String {
-        self.0.bound.definition.full_name()
+        self.bound().definition.full_name()
     }
 
-    /// What it has, but for sub-agents that are Rust values.
-    pub fn bound(&self) -> &BoundAgent {
-        &self.0.bound
+    /// The keys of the tools that its model is offered, with those for skills and sub-agents.
+    pub fn tools(&self) -> Vec<String> {
+        self.view(Caller::default()).tools().map(|entry| entry.key().to_owned()).collect()
     }
 
-    /// Whether its model is offered any tool, skill or sub-agent.
-    pub fn has_tools(&self) -> bool {
-        let BoundAgent { tools, skills_of, agents, .. } = self.bound();
-        tools.entries.len() + skills_of.len() + agents.len() + self.0.own.len() > 0
+    /// Its tools as `caller` sees them, on the current snapshot.
+    pub(super) fn view(&self, caller: Caller) -> View {
+        self.host().view(caller).with_toolset(self.0.toolset.clone())
     }
 
-    /// The agents that it may hand work to, as far as `caller` may see them.
-    pub(super) fn subagents(&self, caller: &Caller) -> Vec<Self> {
-        let Member { bound, snapshot, own, team, .. } = &*self.0;
-        let from_files = bound.agents.iter().filter_map(|name| team.get(name).cloned());
-        let visible =
-            from_files.filter(|(agent, _)| snapshot.is_agent_for(&agent.definition, caller));
-        let member = |(bound, model)| Member {
-            bound,
-            model,
-            snapshot: snapshot.clone(),
-            own: Vec::new(),
-            team: team.clone(),
-        };
-        visible.map(|found| Self(Arc::new(member(found)))).chain(own.clone()).collect()
+    pub(super) fn host(&self) -> &Host {
+        &self.0.team.host
+    }
+
+    pub(super) fn bound(&self) -> &BoundAgent {
+        &self.0.member.bound
+    }
+
+    pub(super) fn model(&self) -> &Model {
+        &self.0.member.model
+    }
+
+    /// The tool keys of the sub-agents that can reach a tool which is not `read`, at any depth.
+    pub(super) fn subagents_that_change(&self, view: &View) -> Vec<String> {
+        let changing = self.node().children(view).filter(|node| node.can_change(view));
+        changing.map(|node| names::agent_key(&node.bound.definition.full_name())).collect()
+    }
+
+    fn node(&self) -> Node<'_> {
+        Node { bound: self.bound(), team: &self.0.team, own: &self.0.own }
+    }
+}
+
+impl Team {
+    fn subagents_of<'a>(&'a self, agent: &'a BoundAgent) -> impl Iterator<Item = &'a Member> {
+        agent.agents.iter().filter_map(|name| self.members.get(name))
+    }
+}
+
+/// An agent in the graph of who hands work to whom.
+#[derive(Clone, Copy)]
+struct Node<'a> {
+    bound: &'a BoundAgent,
+    team: &'a Team,
+    own: &'a [Ready],
+}
+
+impl<'a> Node<'a> {
+    fn children(self, view: &View) -> impl Iterator<Item = Node<'a>> {
+        let team = self.team;
+        let from_files = team.subagents_of(self.bound).map(move |sub| Node {
+            bound: &sub.bound,
+            team,
+            own: &[],
+        });
+        let all = from_files.chain(self.own.iter().map(Ready::node));
+        all.filter(|node| view.sees(node.bound.definition.plugin.as_deref()))
+    }
+
+    fn can_change(self, view: &View) -> bool {
+        let (mut pending, mut seen) = (vec![self], HashSet::new());
+        while let Some(node) = pending.pop() {
+            if node
+                .bound
+                .tools
+                .entries()
+                .iter()
+                .any(|tool| tool.definition().effect != Effect::Read)
+            {
+                return true;
+            }
+            pending.extend(
+                node.children(view).filter(|node| seen.insert(std::ptr::from_ref(node.bound))),
+            );
+        }
+        false
     }
 }

@@ -9,10 +9,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use toml_edit::DocumentMut;
 
-use super::{Project, terminal};
+use super::{ProjectOptions, terminal};
 use crate::{
     Config, files,
-    registry::{Builder, Renewal},
+    load::{LoadRequest, trust::Renewal},
 };
 
 /// Keeps other commands from changing the project's config, lockfile or trust mark while it lasts.
@@ -21,9 +21,9 @@ pub struct ProjectLock {
 }
 
 /// Waits for any other command that is changing the project, and then reads the config.
-pub fn lock(project: &Project) -> Result<(ProjectLock, Config)> {
+pub fn lock(project: &ProjectOptions) -> Result<(ProjectLock, Config)> {
     let waiting = || terminal::note("waiting", "for another command that is changing this project");
-    let file = project.builder(project.config()?).lock_project(waiting);
+    let file = project.request(project.config()?).project.lock(waiting);
     Ok((ProjectLock { _file: file.context("cannot lock the project")? }, project.config()?))
 }
 
@@ -50,7 +50,7 @@ pub fn ensure_unchanged(config: &Config) -> Result<()> {
 
 /// Records trust in the changed project. This comes before the change is written, so that no other
 /// command finds a grant that is not trusted yet.
-pub fn renew(_: &ProjectLock, renewal: Renewal, after: &Builder, is_found: bool) -> Result<()> {
+pub fn renew(_: &ProjectLock, renewal: Renewal, after: &LoadRequest, is_found: bool) -> Result<()> {
     for table in renewal.stale.iter().filter(|_| is_found) {
         terminal::note(
             "note",

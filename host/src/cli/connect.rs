@@ -10,8 +10,8 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use serde_json::json;
 
-use super::{Exit, Project, project::absolute, terminal};
-use crate::{plugin::Transport, registry::Snapshot};
+use super::{Exit, ProjectOptions, project::absolute, terminal};
+use crate::{host::Snapshot, plugin::Transport};
 
 /// These move Toolcrib's own files, such as the trust marks, and are no secret.
 const PLACES: [&str; 5] =
@@ -36,7 +36,7 @@ enum Client {
 }
 
 impl Connect {
-    pub async fn run(self, project: &Project) -> Result<Exit> {
+    pub async fn run(self, project: &ProjectOptions) -> Result<Exit> {
         let (client, config) = (self.client, project.config()?);
         let mut args = [vec!["serve".to_owned()], project.absolute_options(&config)?].concat();
         let workspace = match (project.workspace(), client) {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::terminal::{FAINT, HEADING, Safe, WARNING};
-use crate::{grant::quoted, registry::PluginInfo};
+use crate::{grant::quoted, load::PluginInfo};
 
 /// A line for each need and each grant, indented and styled.
 pub fn describe(plugin: &PluginInfo) -> String {

@@ -7,10 +7,10 @@ use clap::Args;
 use serde::Serialize;
 
 use super::{
-    Exit, Project, project,
+    Exit, ProjectOptions, project,
     terminal::{self, FAINT, NAME, Safe},
 };
-use crate::tool::{Effect, Entry, Schema};
+use crate::tool::{Caller, Effect, Entry, Schema};
 
 #[derive(Args)]
 pub struct List {
@@ -46,9 +46,9 @@ impl<'a> From<&'a Entry> for Row<'a> {
 }
 
 impl List {
-    pub async fn run(self, project: &Project) -> Result<Exit> {
-        let snapshot = project::load(project.builder(project.config()?)).await?.snapshot();
-        let rows: Vec<_> = snapshot.index.entries().iter().map(Row::from).collect();
+    pub async fn run(self, project: &ProjectOptions) -> Result<Exit> {
+        let view = project::load(project.builder(project.config()?)).await?.view(Caller::default());
+        let rows: Vec<_> = view.tools().map(Row::from).collect();
         if self.json {
             terminal::print_json(&rows)?;
             return Ok(Exit::Done);

@@ -24,7 +24,7 @@ use std::{io, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use project::Project;
+use project::ProjectOptions;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -45,7 +45,7 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    project: Project,
+    project: ProjectOptions,
 }
 
 #[derive(Subcommand)]

@@ -7,14 +7,15 @@ use clap::{Args, ValueHint};
 
 use super::terminal;
 use crate::{
-    Config, Host, LoadError,
-    config::{Dirs, FILE_NAME},
-    registry::Builder,
+    config::{Config, FILE_NAME},
+    host::{Builder, Host},
+    load::{LoadError, LoadRequest, Selection},
+    project::Dirs,
 };
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
-pub struct Project {
+pub struct ProjectOptions {
     /// The plugin folder [default: plugins, beside the config]
     #[arg(long, global = true, value_hint = ValueHint::DirPath)]
     dir: Option<PathBuf>,
@@ -32,7 +33,7 @@ pub struct Project {
     workspace: Option<PathBuf>,
 }
 
-impl Project {
+impl ProjectOptions {
     pub fn config(&self) -> Result<Config> {
         let config = match &self.config {
             Some(path) if self.require_trust => Config::find_at(path),
@@ -68,6 +69,10 @@ impl Project {
         self.workspace.as_deref()
     }
 
+    pub fn request(&self, config: Config) -> LoadRequest {
+        self.builder(config).request
+    }
+
     pub fn builder(&self, config: Config) -> Builder {
         let builder = Host::builder()
             .config(config)
@@ -90,6 +95,20 @@ pub fn absolute(path: &Path) -> Result<String> {
 /// Loads a host, and shows its warnings.
 pub async fn load(builder: Builder) -> Result<Host, LoadError> {
     let host = builder.load().await?;
+    terminal::problems(&host.snapshot().warnings);
+    Ok(host)
+}
+
+/// Loads only the plugins that may have `tool`, starts only their servers, and shows the warnings.
+pub async fn load_for_tool(builder: Builder, tool: &str) -> Result<Host, LoadError> {
+    let host = builder.select(Selection::Tool(tool.to_owned())).resolve().await?;
+    match host.snapshot() {
+        snapshot if snapshot.index.find(tool).is_some() => {}
+        snapshot if snapshot.plan.servers().next().is_some() => host.connect().await?,
+        snapshot if snapshot.plan.plugins.iter().any(|plugin| plugin.exclusion.is_some()) => {}
+        // The suggestion for a wrong name needs all the right ones.
+        _ => host.select_also(&Selection::Everything).await?,
+    }
     terminal::problems(&host.snapshot().warnings);
     Ok(host)
 }

@@ -11,7 +11,7 @@ use clap::{Args, ValueEnum};
 use tracing::Level;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use super::{Exit, Project, terminal};
+use super::{Exit, ProjectOptions, terminal};
 use crate::{
     LoadError,
     serve::{
@@ -40,7 +40,7 @@ enum LogFormat {
 }
 
 impl Serve {
-    pub async fn run(self, project: &Project) -> Result<Exit> {
+    pub async fn run(self, project: &ProjectOptions) -> Result<Exit> {
         start_logging(self.log_format)?;
         allow_more_open_files();
         let builder = project.config().map(|config| project.builder(config));
@@ -151,7 +151,7 @@ async fn keep_fresh(server: &Server) {
     let reload = host.watch(|reloaded| match reloaded {
         Ok(()) => tracing::info!(tools = host.snapshot().index.entries().len(), "reloaded"),
         Err(error) => tracing::error!(
-            "nothing was reloaded, and the plugins are served as they were: {}",
+            "nothing was reloaded, except changes that take rights away: {}",
             terminal::one_line(error)
         ),
     });

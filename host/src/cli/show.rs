@@ -8,10 +8,10 @@ use clap::Args;
 use serde_json::Value;
 
 use super::{
-    Exit, Project, grants, project,
+    Exit, ProjectOptions, grants, project,
     terminal::{self, FAINT, HEADING, NAME, Safe},
 };
-use crate::tool::Schema;
+use crate::tool::{Caller, Schema};
 
 #[derive(Args)]
 pub struct Show {
@@ -20,11 +20,10 @@ pub struct Show {
 }
 
 impl Show {
-    pub async fn run(self, project: &Project) -> Result<Exit> {
-        let snapshot = project::load(project.builder(project.config()?).only_for(&self.tool))
-            .await?
-            .snapshot();
-        let entry = snapshot.index.get(&self.tool)?;
+    pub async fn run(self, project: &ProjectOptions) -> Result<Exit> {
+        let host = project::load_for_tool(project.builder(project.config()?), &self.tool).await?;
+        let view = host.view(Caller::default());
+        let entry = view.get(&self.tool)?;
         let (tool, limits) = (entry.definition(), entry.limits());
 
         let mut out = terminal::styled();
@@ -40,7 +39,7 @@ impl Show {
         if let Some(output) = &tool.output {
             write_properties(&mut out, "Returns", output)?;
         }
-        let plugin = snapshot.plugins.iter().find(|plugin| plugin.name == entry.plugin());
+        let plugin = view.plugins().find(|plugin| plugin.name == entry.plugin());
         if let Some(lines) = plugin.map(grants::describe).filter(|lines| !lines.is_empty()) {
             write!(out, "\n{HEADING}Needs and grants{HEADING:#}\n{lines}")?;
         }

@@ -12,7 +12,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressFinish};
 use serde::Serialize;
 
 use crate::{
-    registry::{LoadError, Problem, Severity},
+    load::{LoadError, Problem, Severity},
     serve::ServeError,
 };
 

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use clap::Subcommand;
 
-use super::{Exit, Project, terminal};
-use crate::serve::http::Tokens;
+use super::{Exit, ProjectOptions, terminal};
+use crate::{load::trust, serve::http::Tokens};
 
 #[derive(Subcommand)]
 pub enum Token {
@@ -23,9 +23,9 @@ pub enum Token {
 }
 
 impl Token {
-    pub fn run(self, project: &Project) -> Result<Exit> {
+    pub fn run(self, project: &ProjectOptions) -> Result<Exit> {
         let builder = project.builder(project.config()?);
-        builder.require_trust()?;
+        trust::require(&builder.request)?;
         let tokens = Tokens::of(&builder)?;
         let file = tokens.path().display();
         match self {

@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result};
 
-use super::{Exit, Project, terminal};
+use super::{Exit, ProjectOptions, terminal};
 use crate::plugin::masked::HIDDEN;
 
-pub fn run(project: &Project) -> Result<Exit> {
+pub fn run(project: &ProjectOptions) -> Result<Exit> {
     let privileges = project
         .builder(project.config()?)
         .trust()

@@ -10,13 +10,13 @@ use clap::{Args, ValueHint};
 use serde_json::{Value, json};
 
 use super::{
-    Exit, Project, grants,
+    Exit, ProjectOptions, grants,
     terminal::{self, FAINT, NAME, Safe, count},
 };
 use crate::{
     Host, LoadError,
+    load::{PluginInfo, Problem, Severity},
     plugin::{Transport, masked},
-    registry::{PluginInfo, Problem, Severity},
 };
 
 #[derive(Args)]
@@ -30,7 +30,7 @@ pub struct Validate {
 }
 
 impl Validate {
-    pub async fn run(self, project: &Project) -> Result<Exit> {
+    pub async fn run(self, project: &ProjectOptions) -> Result<Exit> {
         match self.load(project).await {
             Ok(host) => {
                 let snapshot = host.snapshot();
@@ -45,7 +45,7 @@ impl Validate {
         }
     }
 
-    async fn load(&self, project: &Project) -> Result<Host> {
+    async fn load(&self, project: &ProjectOptions) -> Result<Host> {
         let builder = project.builder(project.config()?);
         let builder =
             if self.paths.is_empty() { builder } else { builder.only_paths(self.paths.clone()) };

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Deserializer, de::Error};
 use url::Url;
 
-use crate::grant::{Grant, HostPattern};
+use crate::grant::HostPattern;
 
 /// What a plugin is allowed, as the user wrote it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -30,24 +30,9 @@ pub struct Allow {
     pub exec: Vec<String>,
 }
 
-impl Allow {
-    /// Each grant in it.
-    pub fn list(&self) -> Vec<Grant> {
-        let Self { read, write, env, net, private, query, host, exec } = self.clone();
-        (read.into_iter().map(Some).map(Grant::Read))
-            .chain(write.into_iter().map(Some).map(Grant::Write))
-            .chain(env.into_iter().map(Grant::Env))
-            .chain(net.into_iter().map(Grant::Net))
-            .chain(private.into_iter().map(Grant::Private))
-            .chain(query.into_iter().map(Grant::Query))
-            .chain(host.into_iter().map(Grant::Host))
-            .chain(exec.into_iter().map(Grant::Exec))
-            .collect()
-    }
-}
-
 /// Where calls are recorded.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Audit {
     /// In a bounded log in the user's state folder.
     #[default]

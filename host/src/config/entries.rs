@@ -39,7 +39,7 @@ impl From<&str> for Listed {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Table {
+struct ListedTable {
     name: String,
     tools: Option<Switch>,
     skills: Option<Switch>,
@@ -65,8 +65,8 @@ impl<'de> Deserialize<'de> for Listed {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Listed, A::Error> {
-                let Table { name, tools, skills, commands, agents, mcp } =
-                    Table::deserialize(MapAccessDeserializer::new(map))?;
+                let ListedTable { name, tools, skills, commands, agents, mcp } =
+                    ListedTable::deserialize(MapAccessDeserializer::new(map))?;
                 Ok(Listed {
                     name,
                     switches: Switches::new([&tools, &skills, &commands, &agents, &mcp]),

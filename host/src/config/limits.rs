@@ -46,7 +46,7 @@ impl CallLimits {
 
 /// The `[limits]` table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(from = "Table")]
+#[serde(from = "LimitsTable")]
 #[non_exhaustive]
 pub struct HostLimits {
     /// The limits of each call.
@@ -59,14 +59,14 @@ pub struct HostLimits {
 
 impl Default for HostLimits {
     fn default() -> Self {
-        Table::default().into()
+        LimitsTable::default().into()
     }
 }
 
 /// Repeats the keys of [`CallLimits`], because `flatten` loses the line of an error.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Table {
+struct LimitsTable {
     #[serde(deserialize_with = "fuel")]
     fuel: Option<u64>,
     #[serde(deserialize_with = "duration")]
@@ -82,8 +82,10 @@ struct Table {
     queue: Option<usize>,
 }
 
-impl From<Table> for HostLimits {
-    fn from(Table { fuel, timeout, memory, output, written, concurrency, queue }: Table) -> Self {
+impl From<LimitsTable> for HostLimits {
+    fn from(
+        LimitsTable { fuel, timeout, memory, output, written, concurrency, queue }: LimitsTable,
+    ) -> Self {
         Self {
             call: CallLimits { fuel, timeout, memory, output, written }.over(Limits::default()),
             concurrency: concurrency.unwrap_or(64),

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, path::Path};
 
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
-use super::{ConfigError, source::Source};
+use super::{ConfigError, source::ConfigText};
 
 /// The name of the lockfile, which lies beside the config.
 pub const LOCK_NAME: &str = "toolcrib.lock";
@@ -33,7 +33,7 @@ pub struct Pin {
     /// What that was when it was pinned, with its commit or digest.
     pub pinned: String,
     /// The digest of the list of its files and their digests.
-    pub content: Content,
+    pub(crate) content: ContentDigest,
     /// Its marketplace's entry, as JSON, where it has no manifest of its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub manifest: Option<String>,
@@ -45,7 +45,7 @@ pub struct Pin {
 /// A BLAKE3 digest, in hexadecimal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Content(pub(crate) blake3::Hash);
+pub struct ContentDigest(pub(crate) blake3::Hash);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "u32", into = "u32")]
@@ -57,7 +57,7 @@ impl Lock {
         if path.symlink_metadata().is_err() {
             return Ok(Self::default());
         }
-        Source::read_found(path)?.parse().map_err(|mut error| {
+        ConfigText::read_found(path)?.parse().map_err(|mut error| {
             // The message quotes the line at fault, and early releases pinned URLs with their tokens.
             if let ConfigError::Invalid { message, .. } = &mut error
                 && let Some(query) = message.find('?').filter(|_| message.contains("://"))
@@ -69,7 +69,7 @@ impl Lock {
     }
 
     /// Whether a plugin can be pinned under `name`, which also names its data folder.
-    pub fn takes(name: &str) -> bool {
+    pub(crate) fn accepts_name(name: &str) -> bool {
         (1..=MAX_NAME).contains(&name.len())
             && !name.starts_with(['.', '-'])
             && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
@@ -86,7 +86,7 @@ impl fmt::Display for Lock {
 
 fn well_named<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, Pin>, D::Error> {
     let pins = BTreeMap::<String, Pin>::deserialize(from)?;
-    match pins.keys().find(|name| !Lock::takes(name)) {
+    match pins.keys().find(|name| !Lock::accepts_name(name)) {
         Some(name) => Err(D::Error::custom(format!("`{name}` cannot be a plugin's name"))),
         None => Ok(pins),
     }
@@ -106,7 +106,7 @@ impl From<Version> for u32 {
     }
 }
 
-impl TryFrom<String> for Content {
+impl TryFrom<String> for ContentDigest {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -114,8 +114,8 @@ impl TryFrom<String> for Content {
     }
 }
 
-impl From<Content> for String {
-    fn from(content: Content) -> Self {
+impl From<ContentDigest> for String {
+    fn from(content: ContentDigest) -> Self {
         content.0.to_string()
     }
 }

@@ -2,12 +2,13 @@
 
 mod agents;
 mod allow;
-mod dirs;
+
 mod entries;
 mod http;
 mod limits;
 mod lock;
-mod shelf;
+mod narrow;
+mod salvage;
 mod source;
 
 use std::{
@@ -19,28 +20,28 @@ use std::{
 
 pub use agents::{Api, ModelConfig, RunConfig};
 pub use allow::{Allow, Audit};
-pub use dirs::Dirs;
+
 pub use entries::{Listed, ServerConfig};
 pub use http::HttpConfig;
-#[cfg(feature = "cli")]
-pub(crate) use limits::parse_fuel;
-pub use limits::{CallLimits, HostLimits};
-pub(crate) use limits::{parse_duration, parse_size};
-pub use lock::{Content, LOCK_NAME, Lock, Pin};
-use serde::Deserialize;
-pub use shelf::PinError;
-pub(crate) use shelf::Shelf;
-pub use source::ConfigError;
-use source::Source;
 
-use crate::{
-    grant::{DenyPattern, SecretSpec, Sensitive},
-    plugin::{Switch, Switches},
-    tool::{Effect, Limits, Options},
+pub use limits::{CallLimits, HostLimits};
+pub(crate) use limits::{parse_duration, parse_fuel, parse_size};
+pub(crate) use lock::{ContentDigest, LOCK_NAME};
+pub use lock::{Lock, Pin};
+pub(crate) use narrow::keep_common;
+use serde::Deserialize;
+
+pub use source::ConfigError;
+use source::ConfigText;
+
+use crate::tool::{ConfigTable, Effect, Limits, Options};
+pub use crate::{
+    grant::{DenyPattern, HostPattern, SecretSpec, Sensitive},
+    plugin::{Declaration, Part, Switch, Switches},
 };
 
 /// The name of the config file.
-pub const FILE_NAME: &str = "toolcrib.toml";
+pub(crate) const FILE_NAME: &str = "toolcrib.toml";
 
 /// What the user has set. The default is what an empty file gives.
 ///
@@ -70,7 +71,7 @@ pub struct Config {
     /// The settings of `serve --http`.
     pub http: HttpConfig,
     #[serde(skip)]
-    source: Source,
+    source: ConfigText,
     #[serde(skip)]
     is_found: bool,
     #[serde(skip)]
@@ -123,6 +124,7 @@ pub struct PluginConfig {
 /// How long an instance of a plugin lives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Isolation {
     /// For one call.
     Call,
@@ -133,7 +135,7 @@ pub enum Isolation {
 impl Config {
     /// Reads a config file. Relative paths in it start at its folder.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        Self::from_source(Source::read(path.as_ref())?)
+        Self::from_source(ConfigText::read(path.as_ref())?)
     }
 
     /// Reads a config file, or takes it to be empty if it is not there.
@@ -141,9 +143,9 @@ impl Config {
         let path = path.as_ref();
         let config = match path.symlink_metadata() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Self::from_source(Source::new(Some(path.to_owned()), String::new()))
+                Self::from_source(ConfigText::new(Some(path.to_owned()), String::new()))
             }
-            _ => Self::from_source(Source::read_found(path)?),
+            _ => Self::from_source(ConfigText::read_found(path)?),
         };
         Ok(Self { may_be_missing: true, ..config? })
     }
@@ -170,26 +172,26 @@ impl Config {
     }
 
     /// Whether this came from [`find`](Self::find).
-    pub fn is_found(&self) -> bool {
+    pub(crate) fn is_found(&self) -> bool {
         self.is_found
     }
 
     /// The text that this was read from.
-    pub fn text(&self) -> &str {
+    pub(crate) fn text(&self) -> &str {
         self.source.text()
     }
 
     /// What this config's file would give if it held `text`.
-    pub fn with_text(&self, text: String) -> Result<Self, ConfigError> {
-        Self::from_source(Source::new(self.source.path.clone(), text))
+    pub(crate) fn with_text(&self, text: String) -> Result<Self, ConfigError> {
+        Self::from_source(ConfigText::new(self.source.path.clone(), text))
     }
 
     /// Reads a config from TOML text. Relative paths in it start at the current folder.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        Self::from_source(Source::new(None, text.to_owned()))
+        Self::from_source(ConfigText::new(None, text.to_owned()))
     }
 
-    fn from_source(source: Source) -> Result<Self, ConfigError> {
+    fn from_source(source: ConfigText) -> Result<Self, ConfigError> {
         Ok(Self { source: source.clone(), ..source.parse()? })
     }
 
@@ -199,17 +201,17 @@ impl Config {
     }
 
     /// Where `path` leads from this config's folder.
-    pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
+    pub(crate) fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
         self.path().and_then(Path::parent).unwrap_or(Path::new("")).join(path)
     }
 
     /// The plugin folder that goes with this config.
-    pub fn plugin_dir(&self) -> PathBuf {
+    pub(crate) fn plugin_dir(&self) -> PathBuf {
         self.resolve("plugins")
     }
 
     /// The largest result, and so the largest arguments, that any plugin is allowed.
-    pub fn largest_output(&self) -> u64 {
+    pub(crate) fn largest_output(&self) -> u64 {
         self.plugin
             .values()
             .chain(self.mcp.values().map(|server| &server.options))
@@ -218,7 +220,7 @@ impl Config {
     }
 
     /// The most bytes that one message to the server may need.
-    pub fn longest_message(&self) -> usize {
+    pub(crate) fn longest_message(&self) -> usize {
         Limits { output: self.largest_output(), ..Limits::default() }.longest_message()
     }
 
@@ -228,6 +230,14 @@ impl Config {
         let urls = servers().map(|server| &server.url).chain([&self.http.database]).flatten();
         servers().any(|server| server.literals().next().is_some())
             || urls.into_iter().any(|url| url.contains(['@', '?']) && !url.contains("${"))
+    }
+
+    /// What is set in one plugin's or server's table, if the config has that table.
+    pub(crate) fn table(&self, table: &ConfigTable) -> Option<&PluginConfig> {
+        match table {
+            ConfigTable::Plugin(name) => self.plugin.get(&**name),
+            ConfigTable::Server(name) => self.mcp.get(&**name).map(|server| &server.options),
+        }
     }
 
     /// The line of the deepest of `keys` that the file has.

@@ -56,14 +56,14 @@ impl ConfigError {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Source {
+pub struct ConfigText {
     pub path: Option<PathBuf>,
     text: Sensitive<String>,
     /// Made at the first question, and kept, as a large config may raise thousands.
     outline: Arc<OnceLock<Outline>>,
 }
 
-impl Source {
+impl ConfigText {
     pub fn new(path: Option<PathBuf>, text: String) -> Self {
         Self { path, text: text.into(), outline: Arc::default() }
     }
@@ -98,7 +98,7 @@ impl Source {
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
         toml::from_str(&self.text).map_err(|error| {
-            let line = error.span().map(|span| Lines::of(&self.text).at(span.start));
+            let line = error.span().map(|span| LineEnds::of(&self.text).at(span.start));
             let mut message = without_value(error.message());
             let quotable = |line| Some((line, quotable(self.text.lines().nth(line - 1)?)?));
             if self.path.as_deref().is_some_and(Path::is_symlink) {
@@ -143,10 +143,10 @@ struct Outline {
 impl Outline {
     fn of(text: &str) -> Self {
         let root = DeTable::parse(text).map(|root| DeValue::Table(root.into_inner()));
-        root.map(|root| Self::under(&root, 0, &Lines::of(text))).unwrap_or_default()
+        root.map(|root| Self::under(&root, 0, &LineEnds::of(text))).unwrap_or_default()
     }
 
-    fn under(value: &DeValue, offset: usize, lines: &Lines) -> Self {
+    fn under(value: &DeValue, offset: usize, lines: &LineEnds) -> Self {
         let children = match value {
             DeValue::Table(table) => table
                 .iter()
@@ -171,9 +171,9 @@ impl Outline {
 }
 
 /// Where each line ends.
-struct Lines(Vec<usize>);
+struct LineEnds(Vec<usize>);
 
-impl Lines {
+impl LineEnds {
     fn of(text: &str) -> Self {
         Self(memchr::memchr_iter(b'\n', text.as_bytes()).collect())
     }

@@ -3,6 +3,7 @@
 mod address;
 mod closed;
 mod deny;
+mod effect;
 mod folded;
 mod folders;
 mod graphql;
@@ -20,21 +21,19 @@ pub use address::Reach;
 pub use closed::Closed;
 pub(crate) use closed::DRAFT_PREFIX;
 pub(crate) use deny::Deny;
-pub use deny::{DenyError, DenyPattern};
+pub use deny::DenyPattern;
+pub use effect::Effect;
 pub use folders::{Folder, Mount};
 pub(crate) use graphql::has_mutation;
-pub use host::{HostPattern, PatternError};
+pub use host::HostPattern;
 pub use need::{Grant, Need};
 pub(crate) use paths::{Closures, Intent, is_secret};
 pub use refusal::Refusal;
-pub use request::Permit;
 pub(crate) use reserved::{Extent, Reserved};
 pub use secret::{Secret, SecretError, SecretSpec};
 pub use sensitive::Sensitive;
 use url::Url;
 pub use withheld::Withheld;
-
-use crate::tool::Effect;
 
 /// Everything that one plugin is allowed to access. The default allows nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -94,7 +93,7 @@ pub(crate) fn quoted(text: impl ToString) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tool::Effect::*;
+    use crate::grant::Effect::*;
 
     #[test]
     fn effects_follow_from_the_grants() {

@@ -108,4 +108,11 @@ impl Grants {
             )
             .collect()
     }
+
+    /// Whether these grants allow everything that `earlier` did.
+    pub fn include(&self, earlier: &Self) -> bool {
+        let (list, denied_before) = (self.list(), &earlier.closures.deny);
+        earlier.list().iter().all(|grant| list.contains(grant))
+            && self.closures.deny.iter().all(|deny| denied_before.contains(deny))
+    }
 }

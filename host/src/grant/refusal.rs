@@ -186,3 +186,23 @@ impl fmt::Display for Refusal {
         }
     }
 }
+
+impl Grants {
+    /// Replaces refusals that would advise adding a withheld grant with the reason why it is
+    /// withheld.
+    pub(crate) fn explain(&self, refusals: &mut Vec<Refusal>) {
+        let count = refusals.len();
+        let all_withheld = self.withheld.iter().any(|why| matches!(why, Withheld::CodeChanged(_)));
+        refusals.retain(|refusal| match refusal {
+            _ if self.withheld.is_empty() => true,
+            Refusal::Read(_) | Refusal::Write(_) => false,
+            Refusal::Unmet(need) if matches!(need.grant, Grant::Read(_) | Grant::Write(_)) => false,
+            _ => !all_withheld,
+        });
+        let is_redirected = self.withheld.iter().any(|why| matches!(why, Withheld::Redirected(..)));
+        let is_closed = |refusal: &Refusal| matches!(refusal, Refusal::Closed { .. });
+        if refusals.len() < count || (is_redirected && refusals.iter().any(is_closed)) {
+            refusals.extend(self.withheld.iter().cloned().map(Refusal::Withheld));
+        }
+    }
+}

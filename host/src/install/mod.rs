@@ -16,12 +16,15 @@ use std::{fs, path::Path, time::Duration};
 pub use error::InstallError;
 pub use oci::push;
 pub use source::Source;
+
+pub use crate::project::Dirs;
 use tempfile::TempDir;
 
 use crate::{
-    config::{Dirs, Pin, Shelf},
+    config::Pin,
     files::{self, Inputs},
     plugin::Reader,
+    project::PluginStore,
 };
 
 const STAGING_PREFIX: &str = ".staging-";
@@ -29,7 +32,7 @@ const STAGING_PREFIX: &str = ".staging-";
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Fetches plugins into the plugin store, where the resolver looks them up by their lockfile pins.
-pub struct Installer(Shelf);
+pub struct Installer(PluginStore);
 
 /// A plugin that has been fetched.
 #[derive(Debug)]
@@ -44,7 +47,7 @@ pub struct Fetched {
 impl Installer {
     /// An installer that uses the plugin store in `dirs`.
     pub fn new(dirs: &Dirs) -> Self {
-        Self(Shelf::of(dirs))
+        Self(PluginStore::of(dirs))
     }
 
     /// Fetches the version that `source` currently points to.
@@ -62,7 +65,7 @@ impl Installer {
         let has_manifest = Reader::open(&folder, &inputs)?.manifest().is_some();
         let entry = entry.filter(|_| !has_manifest);
         add_manifest(&folder, entry.as_ref().map(|entry| &*entry.manifest))?;
-        let content = Shelf::seal(staged.path())?;
+        let content = PluginStore::seal(staged.path())?;
         self.0.keep(staged.path(), content)?;
         let (manifest, entry) = entry.map_or((None, None), |entry| match entry.private_source {
             Some(source) => (None, Some(source.to_string())),
@@ -115,7 +118,7 @@ impl Installer {
         let staged = self.stage()?;
         self.fetch_into(&Source::from_pin(&pin.pinned)?, staged.path()).await?;
         add_manifest(&staged.path().join("plugin"), self.manifest_of(pin)?.as_deref())?;
-        if Shelf::seal(staged.path())? != pin.content {
+        if PluginStore::seal(staged.path())? != pin.content {
             return Err(InstallError::Mismatch(credentials::redact_urls(&pin.pinned)));
         }
         Ok(self.0.keep(staged.path(), pin.content)?)

@@ -75,7 +75,7 @@ fn has_login(url: &Url) -> bool {
 }
 
 fn parse(text: &str) -> Parsed<Source> {
-    if let Some((name, market)) = text.split_once('@').filter(|(name, _)| Lock::takes(name))
+    if let Some((name, market)) = text.split_once('@').filter(|(name, _)| Lock::accepts_name(name))
         && !is_scp(text)
     {
         return Ok(Source::Entry(name.to_owned(), Repository::parse(market)?));

@@ -13,7 +13,7 @@ use super::{
     manifest::one_or_many,
     reader::PluginPath,
     switches::PartFilter,
-    tool_items::{self, Request, ToolItem},
+    tool_items::{self, ToolItem, ToolRequest},
 };
 use crate::files::{Inputs, has_extension, is_hidden};
 
@@ -93,9 +93,9 @@ impl AgentDefinition {
     /// The plugins and MCP servers that the agent refers to.
     pub fn mentions(&self) -> impl Iterator<Item = &str> {
         let in_tools = self.tools.iter().flatten().flat_map(|item| match item.request() {
-            Request::Plugin(name, _) | Request::Server(name, _) => vec![name],
-            Request::Agents(names) => names.into_iter().filter_map(plugin_of).collect(),
-            Request::Everything | Request::Other => Vec::new(),
+            ToolRequest::Plugin(name, _) | ToolRequest::Server(name, _) => vec![name],
+            ToolRequest::Agents(names) => names.into_iter().filter_map(plugin_of).collect(),
+            ToolRequest::Everything | ToolRequest::Other => Vec::new(),
         });
         let of_agents = self.agents.iter().filter_map(|name| plugin_of(name));
         self.plugins.iter().flatten().map(String::as_str).chain(in_tools).chain(of_agents)

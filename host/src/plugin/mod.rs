@@ -27,8 +27,8 @@ pub(crate) use servers::{Piece, pieces};
 pub use skill_files::SkillFileError;
 pub use skills::Skill;
 pub use switches::{Off, Part, Switch, Switches};
-pub(crate) use tool_items::Request;
 pub use tool_items::ToolItem;
+pub(crate) use tool_items::ToolRequest;
 
 /// The parts of a plugin that are switched on.
 #[derive(Debug, Clone, Default)]

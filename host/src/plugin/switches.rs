@@ -13,6 +13,7 @@ use crate::tool::Suggestion;
 
 /// A kind of plugin part.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Part {
     /// The Wasm components.
     Tools,
@@ -78,6 +79,16 @@ pub enum Switch {
     All(bool),
     /// Keep only the parts with these names.
     Only(Vec<String>),
+}
+
+impl Switch {
+    /// Whether the part of this name stays on.
+    pub(crate) fn keeps(&self, name: &str) -> bool {
+        match self {
+            Self::All(is_on) => *is_on,
+            Self::Only(names) => names.iter().any(|kept| kept == name),
+        }
+    }
 }
 
 /// The switches that the user has set. A switch that is not set is on.

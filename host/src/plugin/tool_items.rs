@@ -16,7 +16,7 @@ pub struct ToolItem {
 }
 
 /// The tools or agents that a [`ToolItem`] selects.
-pub enum Request<'a> {
+pub enum ToolRequest<'a> {
     Plugin(&'a str, serde_json::Result<Options>),
     /// One tool of an MCP server, or all its tools if `None`.
     Server(&'a str, Option<&'a str>),
@@ -26,7 +26,7 @@ pub enum Request<'a> {
 }
 
 impl ToolItem {
-    pub(crate) fn request(&self) -> Request<'_> {
+    pub(crate) fn request(&self) -> ToolRequest<'_> {
         let (name, options) =
             (self.name.as_str(), self.options.as_ref().filter(|value| !value.is_null()));
         if let Some(plugin) = name.strip_prefix("plugin:") {
@@ -34,23 +34,25 @@ impl ToolItem {
                 Some(only) => Ok(Options::only(only)),
                 None => Options::deserialize(value),
             });
-            return Request::Plugin(plugin.trim(), options);
+            return ToolRequest::Plugin(plugin.trim(), options);
         }
         // With a space, YAML parses `plugin: files` as a key and a value.
         if let ("plugin", Some(Value::String(plugin))) = (name, options) {
-            return Request::Plugin(plugin, Ok(Options::default()));
+            return ToolRequest::Plugin(plugin, Ok(Options::default()));
         }
         if let Some(list) = name.strip_prefix("Agent(").and_then(|rest| rest.strip_suffix(')')) {
-            return Request::Agents(list.split(',').map(str::trim).collect());
+            return ToolRequest::Agents(list.split(',').map(str::trim).collect());
         }
         let of_server = match name.strip_prefix("mcp__") {
             Some(rest) => rest.split_once("__").or(Some((rest, "*"))),
             None => name.split_once('/'),
         };
         match of_server {
-            Some((server, tool)) => Request::Server(server, Some(tool).filter(|tool| *tool != "*")),
-            None if name == "*" => Request::Everything,
-            None => Request::Other,
+            Some((server, tool)) => {
+                ToolRequest::Server(server, Some(tool).filter(|tool| *tool != "*"))
+            }
+            None if name == "*" => ToolRequest::Everything,
+            None => ToolRequest::Other,
         }
     }
 }

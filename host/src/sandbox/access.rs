@@ -10,14 +10,31 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{ComponentError, Terms, files::Preopens};
+use super::{ComponentError, files::Preopens};
 use crate::{
-    grant::{Grants, Refusal},
-    tool::{CancellationToken, HostFunction},
+    config::Isolation,
+    grant::{Grants, Need, Refusal},
+    tool::{CancellationToken, HostFunction, Limits},
     web::Clients,
 };
 
 const MAX_REFUSALS: usize = 8;
+
+/// The limits, grants and settings that the user has configured for a plugin.
+#[derive(Clone, PartialEq)]
+pub struct PluginPolicy {
+    pub limits: Limits,
+    pub isolation: Option<Isolation>,
+    pub grants: Grants,
+    /// The granted variables that are set, with their values.
+    pub env: Vec<(String, String)>,
+    /// Every host function of the embedding program, whether or not it is granted to this plugin.
+    pub functions: Arc<BTreeMap<String, HostFunction>>,
+    /// The plugin's settings, as a JSON object.
+    pub settings: String,
+    /// The needs that the plugin declares but was not granted.
+    pub unmet: Vec<Need>,
+}
 
 /// The resources granted to a plugin. The default grants nothing, and is used to run `describe`.
 #[derive(Default)]
@@ -32,13 +49,8 @@ pub struct Access {
 }
 
 impl Access {
-    pub fn open(terms: &Terms, clients: Arc<Clients>) -> Result<Self, ComponentError> {
-        let Terms { grants, functions, settings, .. } = terms.clone();
-        let env = grants
-            .env
-            .iter()
-            .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
-            .collect();
+    pub fn open(policy: &PluginPolicy, clients: Arc<Clients>) -> Result<Self, ComponentError> {
+        let PluginPolicy { grants, env, functions, settings, .. } = policy.clone();
         Ok(Self { preopens: Preopens::open(&grants)?, env, settings, functions, clients, grants })
     }
 }

@@ -14,10 +14,14 @@ use tokio::{
 use crate::tool::{Caller, Failure};
 
 const MAX_CALLERS: usize = 256;
+/// How many of one caller's calls may wait for the caller's instance.
+const MAX_WAITING: usize = 1024;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
 type InstanceCells<T> = HashMap<Caller, Arc<Mutex<InstanceCell<T>>>>;
+
+pub type LockedCell<T> = OwnedMutexGuard<InstanceCell<T>>;
 
 pub struct CallerInstances<T> {
     cells: Arc<parking_lot::Mutex<InstanceCells<T>>>,
@@ -44,7 +48,7 @@ impl<T: Send + 'static> CallerInstances<T> {
     }
 
     /// Locks the caller's cell, waiting for the caller's earlier calls to end.
-    pub async fn lock(&self, caller: &Caller) -> Result<OwnedMutexGuard<InstanceCell<T>>, Failure> {
+    pub async fn lock(&self, caller: &Caller) -> Result<LockedCell<T>, Failure> {
         self.sweeper.call_once(|| _ = tokio::spawn(keep_sweeping(Arc::downgrade(&self.cells))));
         Ok(self.find_or_add(caller)?.lock_owned().await)
     }
@@ -52,7 +56,9 @@ impl<T: Send + 'static> CallerInstances<T> {
     fn find_or_add(&self, caller: &Caller) -> Result<Arc<Mutex<InstanceCell<T>>>, Failure> {
         let mut cells = self.cells.lock();
         if let Some(cell) = cells.get(caller) {
-            return Ok(cell.clone());
+            // The map holds one reference, the running call another, and each waiting call one.
+            let has_room = Arc::strong_count(cell) < MAX_WAITING + 2;
+            return has_room.then(|| cell.clone()).ok_or(Failure::TooManyWaiting(MAX_WAITING));
         }
         if cells.len() >= MAX_CALLERS {
             sweep(&mut cells);

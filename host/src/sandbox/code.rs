@@ -6,7 +6,7 @@ use blake3::Hash;
 use wasmtime::component::Component;
 
 use super::{
-    ComponentError, Sandbox, Source,
+    ComponentError, ComponentSource, Sandbox,
     bindings::{INTERFACE, PluginPre},
     engine::Runtime,
     instance::Linked,
@@ -26,7 +26,7 @@ impl Code {
     pub fn compile(
         sandbox: &Sandbox,
         name: &str,
-        source: &Source,
+        source: &ComponentSource,
         digest: &Hash,
     ) -> Result<Self, ComponentError> {
         let bytes = source.read()?;

@@ -3,7 +3,7 @@
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     num::NonZeroUsize,
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
 };
 
 use wasmtime::{
@@ -12,6 +12,7 @@ use wasmtime::{
 };
 
 use super::{ComponentError, bindings::host, files, network, state::InstanceState};
+use crate::tool::Limiter;
 
 /// Zeroing this many bytes is faster than returning the pages to the OS and faulting them in again.
 const KEEP_RESIDENT: usize = 2 << 20;
@@ -24,12 +25,15 @@ const BACKTRACE_FRAMES: usize = 48;
 
 /// Two engines that run the same compiled code.
 ///
-/// The pooling engine serves only instances that live for one call. It has a slot for every call
-/// that can run at once, so the pool is never exhausted. Everything else uses the on-demand engine.
+/// The pooling engine serves only instances that live for one call. Everything else uses the
+/// on-demand engine, and so does a call that finds the pool full. That happens only while calls
+/// are paused, or after a reload has raised `concurrency`.
 pub struct Engines {
     on_demand: Runtime,
     pooled: OnceLock<Option<Runtime>>,
     slots: u32,
+    /// Counts the instances in the pool.
+    pub pool_places: Arc<Limiter>,
 }
 
 /// An engine, and its lazily built linker.
@@ -46,6 +50,7 @@ impl Engines {
             on_demand,
             pooled: OnceLock::new(),
             slots: u32::try_from(slots).unwrap_or(u32::MAX),
+            pool_places: Limiter::new(slots),
         })
     }
 

@@ -8,7 +8,7 @@ use super::{
     bindings::{INTERFACE, VERSION},
     source::MAX_BYTES,
 };
-use crate::tool::{Failure, SchemaError};
+use crate::tool::{ConfigTable, Failure, SchemaError};
 
 const REBUILD: &str = "Build it with toolcrib-sdk and `toolcrib build`";
 
@@ -63,10 +63,10 @@ pub enum ComponentError {
     )]
     MissingImport(String),
     /// The guest failed during start-up or in its `describe` function.
-    #[error("{}: while starting up and describing itself, the plugin {failure}{}", failure.kind(), failure.cure(table))]
+    #[error("{}: while starting up and describing itself, the plugin {failure}{}", failure.kind(), failure.how_to_raise_limit(table))]
     Describe {
-        /// The heading of the plugin's table in the config.
-        table: String,
+        /// The plugin's table in the config.
+        table: ConfigTable,
         /// How the guest failed.
         failure: Failure,
     },

@@ -81,6 +81,7 @@ impl Instance {
         self.store.data_mut().begin_call(CallOptions {
             caller,
             observer,
+            slot: call.slot.cloned(),
             only_reads,
             write_limit: limits.written,
         });

@@ -7,10 +7,10 @@ use std::{
 
 use blake3::Hash;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, task::JoinError};
 
 use super::{
-    CacheError, ComponentError, Sandbox, Source,
+    CacheError, ComponentError, ComponentSource, Sandbox,
     bindings::toolkit,
     code::Code,
     instance::{Instance, Linked},
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     config::Isolation,
-    tool::{CallContext, Limits, until},
+    tool::{CallContext, ConfigTable, Limits, Timeout, until},
 };
 
 /// Each compile uses every core, so more parallel loads would only use more memory.
@@ -29,37 +29,40 @@ const LOADS_AT_ONCE: usize = 4;
 /// A component whose manifest is known. Its code is not mapped until it is called.
 pub struct Component {
     pub manifest: Manifest,
-    pub(super) wanted: Wanted,
+    pub(super) request: ComponentRequest,
     pub digest: Hash,
     /// The compiled code, kept in memory if it could not be cached. `cache_error` has the reason if
     /// a cache write failed.
     pub(super) uncached: Option<Code>,
     cache_error: Mutex<Option<CacheError>>,
-    /// The providers now running this component, so that a reload can reuse a provider whose terms
-    /// are unchanged.
+    /// The providers now running this component, so that a reload can reuse a provider whose policy
+    /// is unchanged.
     pub(super) providers: Mutex<Vec<Weak<WasmProvider>>>,
 }
 
 /// A request to load one component.
 #[derive(Clone)]
-pub struct Wanted {
+pub struct ComponentRequest {
     pub plugin: String,
-    /// The heading of the plugin's table in the config.
-    pub table: Arc<str>,
-    pub source: Source,
+    pub table: ConfigTable,
+    pub source: ComponentSource,
     pub limits: Limits,
 }
 
 impl Component {
-    fn new(manifest: Manifest, wanted: Wanted, digest: Hash) -> Self {
+    fn new(manifest: Manifest, request: ComponentRequest, digest: Hash) -> Self {
         Self {
             manifest,
-            wanted,
+            request,
             digest,
             uncached: None,
             cache_error: Mutex::default(),
             providers: Mutex::default(),
         }
+    }
+
+    pub fn source(&self) -> &ComponentSource {
+        &self.request.source
     }
 
     /// Whether instances persist between calls. The user's `chosen` isolation overrides the manifest.
@@ -73,41 +76,44 @@ impl Component {
 }
 
 impl Sandbox {
-    /// Loads each component. The results are in the same order.
-    pub async fn load(
+    /// Loads each component, and blocks until all are done. The results are in the same order.
+    pub fn load(
         self: &Arc<Self>,
-        wanted: Vec<Wanted>,
+        requests: Vec<ComponentRequest>,
     ) -> Vec<Result<Arc<Component>, ComponentError>> {
         let permits = Arc::new(Semaphore::new(LOADS_AT_ONCE));
-        let mut loads = tokio::task::JoinSet::new();
+        let (runtime, mut loads) = (tokio::runtime::Handle::current(), Vec::new());
         let mut results = Vec::new();
-        for (position, wanted) in wanted.into_iter().enumerate() {
+        for (position, request) in requests.into_iter().enumerate() {
             // Handle cache hits inline, which is faster than handing them to another thread.
             match self
-                .digest(&wanted.source)
-                .map(|digest| (self.load_warm(&wanted, digest), digest))
+                .digest(&request.source)
+                .map(|digest| (self.load_warm(&request, digest), digest))
             {
                 Err(error) => results.push((position, Err(error))),
                 Ok((Some(component), _)) => results.push((position, Ok(component))),
                 Ok((None, digest)) => {
                     let (sandbox, permits) = (self.clone(), permits.clone());
-                    loads.spawn(async move {
+                    let load = runtime.spawn(async move {
                         let _permit = permits.acquire().await;
-                        (position, sandbox.load_cold(wanted, digest).await.map(Arc::new))
+                        sandbox.load_cold(request, digest).await.map(Arc::new)
                     });
+                    loads.push((position, load));
                 }
             }
-            tokio::task::consume_budget().await;
         }
         if !loads.is_empty() {
-            results.extend(loads.join_all().await);
+            for (position, load) in loads {
+                let stopped = |error: JoinError| Err(ComponentError::Invalid(error.to_string()));
+                results.push((position, runtime.block_on(load).unwrap_or_else(stopped)));
+            }
             self.cache.iter().for_each(|cache| cache.trim());
         }
         let mut loaded = self.loaded.lock();
         loaded.retain(|_, component| component.strong_count() > 0);
         for component in results.iter().flat_map(|(_, result)| result) {
             loaded.insert(
-                (component.wanted.table.clone(), component.digest),
+                (component.request.table.clone(), component.digest),
                 Arc::downgrade(component),
             );
         }
@@ -116,7 +122,7 @@ impl Sandbox {
     }
 
     /// A component's content digest, taken from the cache if possible.
-    pub fn digest(&self, source: &Source) -> Result<Hash, ComponentError> {
+    pub fn digest(&self, source: &ComponentSource) -> Result<Hash, ComponentError> {
         let hash = || source.digest();
         match self.cache.as_ref().zip(source.path()) {
             Some((cache, file)) => cache.digest(file, hash),
@@ -124,25 +130,25 @@ impl Sandbox {
         }
     }
 
-    fn load_warm(&self, wanted: &Wanted, digest: Hash) -> Option<Arc<Component>> {
+    fn load_warm(&self, request: &ComponentRequest, digest: Hash) -> Option<Arc<Component>> {
         let in_use =
-            self.loaded.lock().get(&(wanted.table.clone(), digest)).and_then(Weak::upgrade);
+            self.loaded.lock().get(&(request.table.clone(), digest)).and_then(Weak::upgrade);
         let cached = || {
             Some(Arc::new(Component::new(
                 self.cache.as_ref()?.manifest(&digest)?,
-                wanted.clone(),
+                request.clone(),
                 digest,
             )))
         };
-        in_use.filter(|component| component.wanted.source == wanted.source).or_else(cached)
+        in_use.filter(|component| component.request.source == request.source).or_else(cached)
     }
 
     async fn load_cold(
         self: Arc<Self>,
-        wanted: Wanted,
+        request: ComponentRequest,
         digest: Hash,
     ) -> Result<Component, ComponentError> {
-        let (sandbox, Wanted { plugin, source, .. }) = (self.clone(), wanted.clone());
+        let (sandbox, ComponentRequest { plugin, source, .. }) = (self.clone(), request.clone());
         let (linked, code) = blocking(move || {
             let code = Code::compile(&sandbox, &plugin, &source, &digest);
             code.and_then(|code| Ok((code.link(sandbox.engines.on_demand())?, code))).map_err(
@@ -158,7 +164,7 @@ impl Sandbox {
         })
         .await?;
 
-        let described = describe(&linked, &wanted).await?;
+        let described = describe(&linked, &request).await?;
         blocking(move || {
             let manifest =
                 Manifest { skipped: linked.skipped().to_vec(), ..Manifest::try_from(described)? };
@@ -171,23 +177,27 @@ impl Sandbox {
             Ok(Component {
                 uncached,
                 cache_error: stored.and_then(Result::err).into(),
-                ..Component::new(manifest, wanted, digest)
+                ..Component::new(manifest, request, digest)
             })
         })
         .await
     }
 }
 
-async fn describe(linked: &Linked, wanted: &Wanted) -> Result<toolkit::Manifest, ComponentError> {
+async fn describe(
+    linked: &Linked,
+    request: &ComponentRequest,
+) -> Result<toolkit::Manifest, ComponentError> {
     let pre = match linked {
         Linked::Toolkit(pre) => pre,
-        Linked::Plain(plain) => return Ok(plain.manifest(&Docs::of(&wanted.source.read()?))),
+        Linked::Plain(plain) => return Ok(plain.manifest(&Docs::of(&request.source.read()?))),
     };
-    let limits = limits_for_describe(wanted.limits);
+    let limits = limits_for_describe(request.limits);
     let ask = async { Instance::new(linked, Arc::default(), &limits).describe(pre, &limits).await };
-    until(&CallContext::default(), Some((Instant::now(), limits.timeout)), ask)
+    let timeout = Timeout { started: Instant::now(), limit: limits.timeout, slot: None };
+    until(&CallContext::default(), Some(timeout), ask)
         .await
-        .map_err(|failure| ComponentError::Describe { table: wanted.table.to_string(), failure })
+        .map_err(|failure| ComponentError::Describe { table: request.table.clone(), failure })
 }
 
 /// Raises `limits` to the minimums for `describe`. Limits that suit a plugin's calls may be too

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Map;
 
 use super::{ComponentError, bindings::toolkit, needs};
 use crate::tool::{
@@ -14,6 +15,7 @@ pub struct Manifest {
     pub version: String,
     pub description: String,
     pub tools: Vec<DeclaredTool>,
+    #[serde(deserialize_with = "optional_cached_schema")]
     pub settings: Option<Schema>,
     pub needs: Vec<needs::DeclaredNeed>,
     pub stateful: bool,
@@ -27,7 +29,9 @@ pub struct Manifest {
 pub struct DeclaredTool {
     pub name: String,
     pub description: String,
+    #[serde(deserialize_with = "cached_schema")]
     pub input: Schema,
+    #[serde(deserialize_with = "optional_cached_schema")]
     pub output: Option<Schema>,
     pub effect: Option<Effect>,
     pub idempotent: bool,
@@ -115,4 +119,13 @@ impl TryFrom<toolkit::Tool> for DeclaredTool {
 
 fn refuse<T>(problem: String) -> Result<T, ComponentError> {
     Err(ComponentError::BadManifest(problem))
+}
+
+/// A manifest is deserialized only from the compile cache, whose schemas were checked on the way in.
+fn cached_schema<'de, D: Deserializer<'de>>(from: D) -> Result<Schema, D::Error> {
+    Map::deserialize(from).map(Schema::unchecked)
+}
+
+fn optional_cached_schema<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Schema>, D::Error> {
+    Ok(Option::<Map<_, _>>::deserialize(from)?.map(Schema::unchecked))
 }

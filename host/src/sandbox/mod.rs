@@ -14,6 +14,7 @@ mod error;
 mod fault;
 mod files;
 mod instance;
+mod link;
 mod load;
 mod manifest;
 mod meter;
@@ -34,64 +35,43 @@ use std::{
 use blake3::Hash;
 use parking_lot::Mutex;
 
+pub(crate) use access::PluginPolicy;
 pub use cache::CacheError;
 use cache::CompileCache;
 pub(crate) use cache::FOLDER as CACHE_FOLDER;
 use engine::Engines;
 pub use error::ComponentError;
-pub(crate) use load::{Component, Wanted};
-pub(crate) use provider::Terms;
-pub(crate) use source::Source;
+pub(crate) use load::{Component, ComponentRequest};
+pub(crate) use source::ComponentSource;
 
-use crate::{
-    tool::{Share, Slots},
-    web::Clients,
-};
+use crate::{tool::ConfigTable, web::Clients};
 
 /// Called with a plugin's name when its component starts to compile. The returned guard is dropped
 /// when compilation ends.
 pub(crate) type CompileHook = Arc<dyn Fn(&str) -> Box<dyn Any> + Send + Sync>;
 
-/// Loaded components by config table heading and content digest, so that a reload reuses unchanged
+/// Loaded components by config table and content digest, so that a reload reuses unchanged
 /// components.
-type LoadedComponents = HashMap<(Arc<str>, Hash), Weak<Component>>;
+type LoadedComponents = HashMap<(ConfigTable, Hash), Weak<Component>>;
 
-/// The engines, compile cache, concurrency slots and HTTP clients shared by all components of one host.
+/// The engines, compile cache and HTTP clients shared by all components of one host.
 pub(crate) struct Sandbox {
     engines: Engines,
     cache: Option<CompileCache>,
-    slots: Slots,
     clients: Arc<Clients>,
     loaded: Mutex<LoadedComponents>,
     on_compile: Option<CompileHook>,
 }
 
 impl Sandbox {
-    /// Creates a sandbox with no compile cache. The instance pool is sized to the concurrency of
-    /// `slots`.
-    pub fn new(slots: Slots, on_compile: Option<CompileHook>) -> Result<Self, ComponentError> {
-        Ok(Self {
-            engines: Engines::new(slots.concurrency())?,
-            cache: None,
-            slots,
-            clients: Arc::default(),
-            loaded: Mutex::default(),
-            on_compile,
-        })
-    }
-
-    /// One plugin's share of the concurrency slots. `table` is the heading of the plugin's config
-    /// table.
-    pub fn share(&self, table: &str) -> Arc<Share> {
-        self.slots.share(table)
-    }
-
-    pub fn clients(&self) -> &Arc<Clients> {
-        &self.clients
-    }
-
-    pub fn slots(&self) -> &Slots {
-        &self.slots
+    /// Creates a sandbox with no compile cache, whose pool holds `pool_size` instances.
+    pub fn new(
+        pool_size: usize,
+        clients: Arc<Clients>,
+        on_compile: Option<CompileHook>,
+    ) -> Result<Self, ComponentError> {
+        let (engines, loaded) = (Engines::new(pool_size)?, Mutex::default());
+        Ok(Self { engines, cache: None, clients, loaded, on_compile })
     }
 
     /// Enables the compile cache, stored under `folder`.

@@ -14,12 +14,12 @@ const MAGIC: &[u8] = b"\0asm";
 const CORE_MODULE: &[u8] = b"\0asm\x01\0\0\0";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Source {
+pub enum ComponentSource {
     File(PathBuf),
     Bytes(Arc<[u8]>),
 }
 
-impl Source {
+impl ComponentSource {
     pub fn path(&self) -> Option<&Path> {
         match self {
             Self::File(path) => Some(path),

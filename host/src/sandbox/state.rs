@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     grant::Refusal,
-    tool::{Caller, Event, Failure, Level, Limits, Observer, Report, names::shorten},
+    tool::{Caller, Event, Failure, Level, Limits, Observer, Report, Slot, names::shorten},
 };
 
 pub const MAX_HANDLES: usize = 1024;
@@ -41,6 +41,7 @@ pub struct InstanceState {
 pub struct CallOptions {
     pub caller: Caller,
     pub observer: Option<Observer>,
+    pub slot: Option<Arc<Slot>>,
     /// Whether the tool declares the effect `read`, which the sandbox then enforces.
     pub only_reads: bool,
     pub write_limit: u64,
@@ -77,7 +78,8 @@ impl InstanceState {
     }
 
     pub fn end_call(&mut self, report: &mut Report) {
-        self.call.observer = None;
+        // An instance that keeps state must not hold on to these between calls.
+        (self.call.observer, self.call.slot) = (None, None);
         report.memory = self.memory.used();
         if let Some(wasi) = &mut self.wasi {
             wasi.sender.observer = None;
@@ -112,13 +114,14 @@ impl InstanceState {
     }
 
     pub fn files(&mut self) -> FilesystemView<'_> {
-        let only_reads = self.call.only_reads;
+        let (only_reads, slot) = (self.call.only_reads, self.call.slot.clone());
         let (Wasi { context, table, ledger, open_files, .. }, access) = self.wasi();
         FilesystemView {
             wasi: WasiFilesystemCtxView { ctx: context.filesystem(), table },
             open: open_files,
             access,
             ledger,
+            slot,
             only_reads,
         }
     }

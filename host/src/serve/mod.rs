@@ -1,16 +1,10 @@
-//! Offers a host's plugins to MCP clients.
+//! Offers a host's plugins to MCP clients, and its agents over HTTP.
 
-mod calls;
-mod events;
-mod handler;
 #[cfg(feature = "http")]
+mod api;
+#[cfg(feature = "mcp-http")]
 pub mod http;
-mod lines;
-mod outbox;
-mod prompts;
-mod resources;
+mod mcp;
 mod server;
-mod stdio;
-mod wire;
 
 pub use server::{ServeError, Server};

@@ -1,13 +1,22 @@
 //! What every transport shares: a host that may still be loading, and the way to stop.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{
+    io,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
 
 use tokio::sync::{SetOnce, watch};
 
 use crate::{
-    Host, LoadError,
-    registry::{Builder, Snapshot},
-    tool::CancellationToken,
+    config::Config,
+    host::{Builder, Host, Snapshot},
+    load::LoadError,
+    project::Project,
+    tool::{Caller, CancellationToken, Collision},
+    view::{Toolset, View},
 };
 
 /// How long the calls under way have to end, once the server is told to stop.
@@ -32,7 +41,7 @@ pub enum ServeError {
     )]
     OpenToAll(std::net::SocketAddr),
     /// The users' tokens cannot be read or made.
-    #[cfg(feature = "http")]
+    #[cfg(feature = "mcp-http")]
     #[error(transparent)]
     Tokens(#[from] super::http::TokenError),
 }
@@ -40,39 +49,64 @@ pub enum ServeError {
 /// An MCP server. It answers handshakes while its plugins load, and requests for them wait.
 /// Clones share everything.
 #[derive(Clone)]
-pub struct Server(Arc<Shared>);
+pub struct Server(Arc<ServerState>);
 
-struct Shared {
-    builder: Option<Builder>,
+struct ServerState {
+    /// As it was at the start. `Server::project` has the config that is in force.
+    project: Project,
     loaded: SetOnce<Result<Host, Arc<LoadError>>>,
+    /// Set once the host's MCP servers have answered or have timed out.
     connected: SetOnce<Result<(), Arc<LoadError>>>,
+    /// The built-in tools, and the snapshot that they were made for.
+    builtins: Mutex<Option<(Weak<Snapshot>, Arc<Toolset>)>>,
     stopping: CancellationToken,
+}
+
+/// Serves a host that the program also uses itself. This starts its MCP servers, if they have not
+/// been started, and so needs a Tokio runtime.
+impl From<Host> for Server {
+    fn from(host: Host) -> Self {
+        let server = Self::new(host.plan().request.project.clone());
+        _ = server.0.loaded.set(Ok(host));
+        tokio::spawn(server.clone().connect());
+        server
+    }
 }
 
 impl Server {
     /// Starts to load the plugins and to connect to their servers.
     pub fn start(builder: Builder) -> Self {
-        let server = Self::new(Some(builder.clone()));
-        let shared = server.0.clone();
+        let server = Self::new(builder.request.project.clone());
+        let loading = server.clone();
         tokio::spawn(async move {
-            let host = builder.resolve().await.map_err(Arc::new);
-            _ = shared.loaded.set(host.clone());
-            _ = shared.connected.set(async { host?.connect().await.map_err(Arc::new) }.await);
+            _ = loading.0.loaded.set(builder.resolve().await.map_err(Arc::new));
+            loading.connect().await;
         });
         server
     }
 
-    /// A server with nothing to offer but the reason why, which its first client is told.
-    pub fn failed(error: LoadError) -> Self {
-        let (server, error) = (Self::new(None), Arc::new(error));
+    /// A server that has only a load error to offer, which its first client is told.
+    pub(crate) fn failed(error: LoadError) -> Self {
+        let (server, error) = (Self::new(Project::default()), Arc::new(error));
         _ = server.0.loaded.set(Err(error.clone()));
         _ = server.0.connected.set(Err(error));
         server
     }
 
-    fn new(builder: Option<Builder>) -> Self {
-        let (loaded, connected) = (SetOnce::new(), SetOnce::new());
-        Self(Arc::new(Shared { builder, loaded, connected, stopping: CancellationToken::new() }))
+    fn new(project: Project) -> Self {
+        Self(Arc::new(ServerState {
+            project,
+            loaded: SetOnce::new(),
+            connected: SetOnce::new(),
+            builtins: Mutex::default(),
+            stopping: CancellationToken::new(),
+        }))
+    }
+
+    async fn connect(self) {
+        let connected =
+            async { self.host().await.map_err(Arc::clone)?.connect().await.map_err(Arc::new) };
+        _ = self.0.connected.set(connected.await);
     }
 
     /// The host, once its plugins are loaded.
@@ -81,12 +115,12 @@ impl Server {
     }
 
     /// The host, if its plugins are loaded by now.
-    pub fn host_now(&self) -> Option<&Host> {
+    pub(crate) fn host_now(&self) -> Option<&Host> {
         self.0.loaded.get()?.as_ref().ok()
     }
 
-    /// The host, once its MCP servers too have answered or have had their time.
-    pub async fn connected_host(&self) -> Result<&Host, &Arc<LoadError>> {
+    /// The host, once its MCP servers have answered or have timed out.
+    pub(super) async fn connected_host(&self) -> Result<&Host, &Arc<LoadError>> {
         self.0.connected.wait().await.as_ref()?;
         self.host().await
     }
@@ -100,23 +134,46 @@ impl Server {
         &self.0.stopping
     }
 
-    #[cfg(feature = "http")]
     pub(super) fn is_connected(&self) -> bool {
         self.0.connected.get().is_some_and(Result::is_ok)
     }
 
-    pub(super) fn builder(&self) -> Option<&Builder> {
-        self.0.builder.as_ref()
+    /// The config of the plugins that are served now, or of those that are being loaded.
+    pub(super) fn config(&self) -> Arc<Config> {
+        self.host_now()
+            .map_or_else(|| self.0.project.config.clone(), |host| host.snapshot().config.clone())
     }
 
-    /// The config of the plugins that are served now, or of those that are being loaded.
-    pub(super) fn config(&self) -> Arc<crate::Config> {
-        match self.host_now() {
-            Some(host) => host.snapshot().config.clone(),
-            None => {
-                Arc::new(self.builder().map(|builder| builder.config.clone()).unwrap_or_default())
-            }
+    pub(super) fn project(&self) -> Project {
+        self.0.project.with_config(self.config())
+    }
+
+    /// What `caller` sees of the plugins, perhaps without their servers' tools.
+    pub(super) async fn view(&self, caller: &Caller) -> Result<View, &Arc<LoadError>> {
+        Ok(self.host().await?.view(caller.clone()).with_quota())
+    }
+
+    /// What `caller` sees, once the MCP servers have answered or have timed out.
+    pub(super) async fn connected_view(&self, caller: &Caller) -> Result<View, &Arc<LoadError>> {
+        self.connected_host().await?;
+        self.view(caller).await
+    }
+
+    /// Adds the tools for skills and agents to a view. They are made once for each snapshot.
+    pub(super) fn with_builtins(&self, view: View) -> Result<View, Collision> {
+        let (mut cached, snapshot) = (self.0.builtins.lock(), Arc::downgrade(&view.snapshot));
+        if let Some((_, toolset)) =
+            cached.as_ref().filter(|(made_for, _)| made_for.ptr_eq(&snapshot))
+        {
+            return Ok(view.with_toolset(toolset.clone()));
         }
+        #[cfg(feature = "agent")]
+        let agents = crate::agent::agent_tools(&view);
+        #[cfg(not(feature = "agent"))]
+        let agents = [];
+        let toolset = Arc::new(view.make_toolset(None, agents)?);
+        *cached = Some((snapshot, toolset.clone()));
+        Ok(view.with_toolset(toolset))
     }
 
     /// The error of the load, if it has failed by now.

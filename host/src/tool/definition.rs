@@ -1,38 +1,16 @@
 //! What a tool says about itself.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
-
 use super::Schema;
+use crate::grant::Effect;
 
 /// The most tools of one component or server.
 pub const MAX_TOOLS: usize = 1000;
 pub const MAX_NAME: usize = 128;
 pub const MAX_DESCRIPTION: usize = 16 << 10;
 
-/// What a call may do to the world, ordered from the mildest to the gravest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Effect {
-    /// Changes nothing.
-    Read,
-    /// Creates things.
-    Write,
-    /// Changes things that exist.
-    Update,
-    /// Removes things, or changes them for good.
-    Destructive,
-}
-
-impl fmt::Display for Effect {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 /// A tool as a caller sees it.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct Definition {
     /// Its name within its plugin.
     pub name: String,

@@ -1,17 +1,15 @@
-//! The one path of a call: look up, check the arguments, admit, run, bound the result, record it.
+//! The one path of a call: check the arguments, admit, wait, run, bound the result, record it.
 
 use std::{
-    future::{pending, poll_fn},
-    pin::pin,
-    task::Poll,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use serde_json::Value;
 
 use super::{
-    Call, CallContext, CallError, Content, Entry, Failure, Index, Output, Report, Share, arguments,
-    names::shorten, record::Account, slots::Place,
+    Call, CallContext, CallError, Content, Entry, Failure, Output, Recorder, Report, Slot, Timeout,
+    Tool, arguments, names::shorten, record::PendingRecord, until,
 };
 
 /// An error goes into a model's context, so it gets far less room than a result.
@@ -30,62 +28,68 @@ pub struct Outcome {
     pub elapsed: Duration,
 }
 
-impl Index {
-    /// Calls the tool with this key or wire name.
-    pub async fn dispatch(
-        &self,
-        name: &str,
-        mut arguments: Value,
-        context: &CallContext,
-    ) -> Outcome {
-        let entry = self.get_for(&context.caller, name);
-        let mut account = Account {
-            recorders: &self.recorders,
-            caller: &context.caller,
-            tool: entry.as_ref().map_or_else(|unknown| unknown.tool.as_str(), |entry| entry.key()),
-            digest: entry.as_ref().ok().and_then(|entry| entry.tool.provider.digest()),
-            arguments: String::new(),
-            report: Report::default(),
-            started: None,
-        };
-        let result = match &entry {
-            Ok(entry) => {
-                let result = run(entry, &mut arguments, context, &mut account).await;
-                result.map_err(|failure| {
-                    entry.error(explain(failure, &account.report), &account.report)
-                })
-            }
-            Err(unknown) => Err(unknown.clone()),
-        };
-        if account.arguments.is_empty() {
-            account.arguments = arguments.to_string();
-        }
-        let elapsed = account.close(result.as_ref().err().map(CallError::kind));
-        Outcome { result, report: std::mem::take(&mut account.report), elapsed }
+/// Calls the tool that a view has looked up, or records that it found none.
+///
+/// `is_still_allowed` is asked when all waiting is over, since a reload may have come meanwhile.
+pub async fn dispatch(
+    entry: Result<&Entry, CallError>,
+    mut arguments: Value,
+    context: &CallContext,
+    recorders: &[Arc<dyn Recorder>],
+    is_still_allowed: impl FnOnce(&Entry) -> bool,
+) -> Outcome {
+    let mut record = PendingRecord {
+        recorders,
+        caller: &context.caller,
+        tool: entry.as_ref().map_or_else(|unknown| unknown.tool.as_str(), |entry| entry.key()),
+        digest: entry.as_ref().ok().and_then(|entry| entry.tool.provider.digest()),
+        arguments: String::new(),
+        report: Report::default(),
+        started: None,
+    };
+    let result = match &entry {
+        Ok(entry) => run(entry, &mut arguments, context, &mut record, is_still_allowed)
+            .await
+            .map_err(|failure| entry.error(explain(failure, &record.report), &record.report)),
+        Err(unknown) => Err(unknown.clone()),
+    };
+    if record.arguments.is_empty() {
+        record.arguments = arguments.to_string();
     }
+    let elapsed = record.close(result.as_ref().err().map(CallError::kind));
+    Outcome { result, report: std::mem::take(&mut record.report), elapsed }
 }
 
 async fn run(
     entry: &Entry,
     arguments: &mut Value,
     context: &CallContext,
-    account: &mut Account<'_>,
+    record: &mut PendingRecord<'_>,
+    is_still_allowed: impl FnOnce(&Entry) -> bool,
 ) -> Result<Output, Failure> {
-    let (tool, provider, limits) = (entry.definition(), &entry.tool.provider, entry.limits());
-    account.arguments = arguments::check(&tool.input, arguments, limits.output)?;
+    let Tool { definition: tool, provider, limits, share, .. } = &entry.tool;
+    record.arguments = arguments::check(&tool.input, arguments, limits.output)?;
 
-    let admitted = async {
+    // The slot comes last, so that a call holds none while it waits for anything else.
+    let wait = async {
         if let Some(admission) = &context.admission {
             admission.admit(entry, arguments).await?;
         }
-        provider.prepare().await?;
-        take_slot(provider.share(), limits.timeout).await
+        let reservation = provider.prepare(&context.caller).await?;
+        let Some(share) = share else { return Ok((reservation, None)) };
+        let slot = Slot::take(share, context.caller.quota.as_ref(), limits.timeout).await?;
+        Ok((reservation, Some(slot)))
     };
-    let _slot = until(context, None, admitted).await?;
+    let (reservation, slot) = until(context, None, wait).await?;
+    if !is_still_allowed(entry) {
+        return Err(Failure::Denied("a reload took a right away while the call waited".into()));
+    }
 
-    let started = *account.started.insert(Instant::now());
-    let call = provider
-        .call(Call { tool, arguments, json: &account.arguments, context }, &mut account.report);
+    let started = *record.started.insert(Instant::now());
+    let timeout = Timeout { started, limit: limits.timeout, slot: slot.as_deref() };
+    let (json, slot) = (&record.arguments, slot.as_ref());
+    let call = Call { tool, arguments, json, context, limits, slot };
+    let call = provider.call(call, reservation, &mut record.report);
     let call = async {
         let Some(admission) = &context.admission else { return call.await };
         tokio::select! {
@@ -94,75 +98,11 @@ async fn run(
             failure = admission.interrupt(entry) => Err(failure),
         }
     };
-    let mut output =
-        bound_output(entry, until(context, Some((started, limits.timeout)), call).await?)?;
-    if !account.report.passed_over.is_empty() {
-        output.content.push(Content::Text { text: account.report.passed_over.to_string() });
+    let mut output = bound_output(entry, until(context, Some(timeout), call).await?)?;
+    if !record.report.passed_over.is_empty() {
+        output.content.push(Content::Text { text: record.report.passed_over.to_string() });
     }
     Ok(output)
-}
-
-/// Waits for a slot no longer than the call would be allowed to run.
-async fn take_slot(
-    share: Option<&Share>,
-    patience: Duration,
-) -> Result<Option<Place<'_>>, Failure> {
-    let Some(share) = share else { return Ok(None) };
-    match share.try_enter() {
-        Some(slot) => Ok(Some(slot)),
-        None => tokio::time::timeout(patience, share.enter())
-            .await
-            .unwrap_or(Err(Failure::Busy))
-            .map(Some),
-    }
-}
-
-/// Runs `work` until it ends, the caller cancels, or a deadline or `timeout` passes.
-pub(crate) async fn until<T>(
-    context: &CallContext,
-    timeout: Option<(Instant, Duration)>,
-    work: impl Future<Output = Result<T, Failure>>,
-) -> Result<T, Failure> {
-    let own = timeout
-        .and_then(|(started, limit)| Some((started.checked_add(limit)?, Failure::Timeout(limit))));
-    let callers = context.deadline.map(|deadline| (deadline, Failure::DeadlinePassed));
-    let deadline = own.into_iter().chain(callers).min_by_key(|(deadline, _)| *deadline);
-    let token = context.cancellation.as_ref();
-
-    let mut work = pin!(work);
-    // Only wakes the task. A busy runtime fires timers late, so each poll reads the clock itself.
-    let mut alarm = pin!(async {
-        let timer = async {
-            match &deadline {
-                Some((deadline, _)) => tokio::time::sleep_until((*deadline).into()).await,
-                None => pending().await,
-            }
-        };
-        match token {
-            Some(token) => _ = token.run_until_cancelled(timer).await,
-            None => timer.await,
-        }
-    });
-    let mut rang = false;
-    poll_fn(|cx| {
-        loop {
-            if token.is_some_and(|token| token.is_cancelled()) {
-                return Poll::Ready(Err(Failure::Cancelled));
-            }
-            if let Some((deadline, failure)) = &deadline
-                && (rang || Instant::now() >= *deadline)
-            {
-                return Poll::Ready(Err(failure.clone()));
-            }
-            // Most calls end in their first poll, and so never set a timer.
-            if let ready @ Poll::Ready(_) = work.as_mut().poll(cx) {
-                return ready;
-            }
-            std::task::ready!(alarm.as_mut().poll(cx));
-            rang = true;
-        }
-    })
-    .await
 }
 
 fn bound_output(entry: &Entry, output: Output) -> Result<Output, Failure> {

@@ -1,12 +1,12 @@
 //! Why a call failed, and what to do about it.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, time::Duration};
 
 use bytesize::ByteSize;
 use humantime::format_duration;
 use serde::Serialize;
 
-use super::Suggestion;
+use super::{ConfigTable, Suggestion};
 use crate::grant::Refusal;
 
 /// The class of a failure, as `call --json` spells it.
@@ -51,6 +51,9 @@ pub enum Failure {
     /// No tool has the name.
     #[error("is not a tool. {0}")]
     UnknownTool(Suggestion),
+    /// The name may belong to a plugin or server that is not available, for this reason.
+    #[error("is not available: {0}")]
+    Unavailable(String),
     /// What is wrong with the arguments.
     #[error("got invalid arguments: {0}")]
     InvalidArguments(String),
@@ -99,13 +102,18 @@ pub enum Failure {
         "was not started, because its plugin already keeps state for {0} other callers. Try again later"
     )]
     TooManyCallers(usize),
+    /// This many of the caller's calls already wait for its instance of a plugin that keeps state.
+    #[error(
+        "was not started, because {0} of your calls already wait for this plugin, which runs them one at a time. Try again later"
+    )]
+    TooManyWaiting(usize),
 }
 
 impl Failure {
     /// The class of this failure.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::UnknownTool(_) => ErrorKind::UnknownTool,
+            Self::UnknownTool(_) | Self::Unavailable(_) => ErrorKind::UnknownTool,
             Self::InvalidArguments(_) | Self::ArgumentsTooLarge(_) => ErrorKind::InvalidArguments,
             Self::Failed(_) => ErrorKind::ToolFailed,
             Self::Denied(_) => ErrorKind::Denied,
@@ -115,12 +123,12 @@ impl Failure {
             Self::OutputTooLarge(_) => ErrorKind::OutputTooLarge,
             Self::Trap(_) => ErrorKind::Trap,
             Self::Cancelled => ErrorKind::Cancelled,
-            Self::Busy | Self::TooManyCallers(_) => ErrorKind::Busy,
+            Self::Busy | Self::TooManyCallers(_) | Self::TooManyWaiting(_) => ErrorKind::Busy,
         }
     }
 
     /// A sentence that names the key which changes the limit, if this failure is a plugin's limit.
-    pub(crate) fn cure(&self, table: &str) -> String {
+    pub(crate) fn how_to_raise_limit(&self, table: &ConfigTable) -> String {
         let key = match self {
             Self::OutOfFuel(_) => "fuel",
             Self::Timeout(_) => "timeout",
@@ -138,8 +146,8 @@ impl Failure {
 pub struct CallError {
     /// The tool's key, or the name that matched none.
     pub tool: String,
-    /// The heading of the config's table that sets the tool's limits and grants.
-    pub table: Option<Arc<str>>,
+    /// Where the config sets the tool's limits and grants.
+    pub(crate) table: Option<ConfigTable>,
     /// What went wrong.
     pub failure: Failure,
     /// What the guest was refused, or lacks, that may be why.
@@ -149,7 +157,7 @@ pub struct CallError {
 }
 
 impl CallError {
-    pub(super) fn new(tool: String, failure: Failure) -> Self {
+    pub(crate) fn new(tool: String, failure: Failure) -> Self {
         Self { tool, table: None, failure, refusals: Box::default(), state_lost: false }
     }
 
@@ -163,7 +171,7 @@ impl fmt::Display for CallError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "`{}` {}", self.tool, self.failure)?;
         if let Some(table) = &self.table {
-            f.write_str(&self.failure.cure(table))?;
+            f.write_str(&self.failure.how_to_raise_limit(table))?;
             // Where the kind is not `denied`, nothing is known to have been refused.
             let lead = if self.kind() == ErrorKind::Denied {
                 "It was refused"

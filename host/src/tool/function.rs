@@ -6,12 +6,12 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::Caller;
 
-type Pending = Pin<Box<dyn Future<Output = Result<String, String>> + Send>>;
-type Erased = dyn Fn(Caller, &str) -> Pending + Send + Sync;
+type ReplyFuture = Pin<Box<dyn Future<Output = Result<String, String>> + Send>>;
+type JsonFn = dyn Fn(Caller, &str) -> ReplyFuture + Send + Sync;
 
 /// A typed async function, behind JSON text. Clones are equal, and nothing else is.
 #[derive(Clone)]
-pub struct HostFunction(Arc<Erased>);
+pub struct HostFunction(Arc<JsonFn>);
 
 impl HostFunction {
     pub fn new<A, R, E, F>(function: impl Fn(Caller, A) -> F + Send + Sync + 'static) -> Self
@@ -31,7 +31,7 @@ impl HostFunction {
         }))
     }
 
-    pub fn call(&self, caller: Caller, arguments: &str) -> Pending {
+    pub fn call(&self, caller: Caller, arguments: &str) -> ReplyFuture {
         self.0(caller, arguments)
     }
 }

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, fmt, sync::Arc};
 
 use super::{
-    CallError, Caller, Definition, Failure, Limits, Recorder, Report, Tool,
+    CallError, Definition, Failure, Limits, Report, Tool,
     names::{Suggestion, shorten, wire_name},
 };
 
@@ -14,44 +14,23 @@ const MAX_ECHOED_NAME: usize = 200;
 pub struct Entry {
     key: String,
     wire_name: String,
-    plugin: Arc<str>,
-    table: Option<Arc<str>>,
-    users: Option<Arc<[String]>>,
-    pub(super) tool: Tool,
+    /// The plugin whose `users` decide who sees it. `None` for a tool that belongs to no plugin.
+    pub(crate) plugin: Option<Arc<str>>,
+    pub(crate) tool: Tool,
 }
 
 impl Entry {
-    pub(super) fn new(key: String, plugin: Arc<str>, tool: Tool) -> Self {
-        Self { wire_name: wire_name(&key), key, plugin, table: None, users: None, tool }
+    pub(super) fn new(key: String, plugin: Option<Arc<str>>, tool: Tool) -> Self {
+        Self { wire_name: wire_name(&key), key, plugin, tool }
     }
 
-    /// Says under which heading of the config its limits and grants are set.
-    pub(crate) fn set_under(self, table: Arc<str>) -> Self {
-        Self { table: Some(table), ..self }
+    /// An entry whose key is the tool's own name, with no prefix.
+    pub(crate) fn unprefixed(tool: Tool, plugin: Option<&str>) -> Self {
+        Self::new(tool.definition.name.clone(), plugin.map(Arc::from), tool)
     }
 
-    /// Hides it from every named caller but these.
-    pub(crate) fn only_for(self, users: Option<Arc<[String]>>) -> Self {
-        Self { users, ..self }
-    }
-
-    /// Gives it the table and the users of `other`, a tool of the same plugin.
-    pub(crate) fn like(self, other: &Self) -> Self {
-        Self { table: other.table.clone(), users: other.users.clone(), ..self }
-    }
-
-    pub(crate) fn tool(&self) -> &Tool {
-        &self.tool
-    }
-
-    /// A tool of Toolcrib's or of the embedding program's, whose name is its key.
-    pub(crate) fn own(tool: Tool) -> Self {
-        Self::new(tool.definition.name.clone(), "toolcrib".into(), tool)
-    }
-
-    /// Whether `caller` may see and call it.
-    pub fn is_for(&self, caller: &Caller) -> bool {
-        caller.is_among(self.users.as_deref())
+    pub(crate) fn with_tool(&self, tool: Tool) -> Self {
+        Self { tool, ..self.clone() }
     }
 
     /// Its name in the index, such as `text.stats`.
@@ -64,9 +43,9 @@ impl Entry {
         &self.wire_name
     }
 
-    /// The plugin that it comes from.
+    /// The plugin that it comes from, or `toolcrib` if it has none.
     pub fn plugin(&self) -> &str {
-        &self.plugin
+        self.plugin.as_deref().unwrap_or("toolcrib")
     }
 
     /// Its description, schemas and effect.
@@ -76,13 +55,13 @@ impl Entry {
 
     /// What a call to it may use.
     pub fn limits(&self) -> &Limits {
-        self.tool.provider.limits()
+        &self.tool.limits
     }
 
     pub(super) fn error(&self, failure: Failure, report: &Report) -> CallError {
         let refusals = if report.refusals.is_empty() { &report.hints } else { &report.refusals };
         CallError {
-            table: self.table.clone(),
+            table: self.tool.table.clone(),
             refusals: refusals.as_slice().into(),
             state_lost: report.state_lost,
             ..CallError::new(self.key.clone(), failure)
@@ -90,7 +69,7 @@ impl Entry {
     }
 
     fn origin(&self) -> String {
-        format!("`{}` of plugin `{}`", self.definition().name, self.plugin)
+        format!("`{}` of plugin `{}`", self.definition().name, self.plugin())
     }
 }
 
@@ -114,79 +93,69 @@ pub struct Collision {
 pub struct Index {
     entries: Vec<Entry>,
     positions: HashMap<String, usize>,
-    pub(super) recorders: Vec<Arc<dyn Recorder>>,
 }
 
 impl Index {
     /// Indexes `entries`, unless any two share a name.
-    pub fn new(entries: impl IntoIterator<Item = Entry>) -> Result<Self, Vec<Collision>> {
-        let mut entries: Vec<_> = entries.into_iter().collect();
-        entries.sort_by(|a, b| a.key.cmp(&b.key));
-        let mut positions = HashMap::with_capacity(entries.len() * 2);
-        let mut collisions = Vec::new();
-        for (position, entry) in entries.iter().enumerate() {
+    pub(crate) fn new(entries: impl IntoIterator<Item = Entry>) -> Result<Self, Collision> {
+        let mut index = Self::default();
+        entries.into_iter().try_for_each(|entry| index.insert(entry))?;
+        index.sort();
+        Ok(index)
+    }
+
+    /// Adds `entry`, unless an earlier one has its key or its wire name. Call `sort` after the last.
+    pub(crate) fn insert(&mut self, entry: Entry) -> Result<(), Collision> {
+        self.check_free(&entry)?;
+        self.positions
+            .extend([&entry.key, &entry.wire_name].map(|name| (name.clone(), self.entries.len())));
+        self.entries.push(entry);
+        Ok(())
+    }
+
+    pub(crate) fn check_free(&self, entry: &Entry) -> Result<(), Collision> {
+        let names = [&entry.key, &entry.wire_name];
+        if let Some((name, first)) = names.iter().find_map(|name| Some((name, self.find(name)?))) {
+            return Err(Collision {
+                name: (*name).clone(),
+                plugin: entry.plugin().to_owned(),
+                first: first.origin(),
+                second: entry.origin(),
+            });
+        }
+
+        Ok(())
+    }
+
+    pub(crate) fn sort(&mut self) {
+        self.entries.sort_by(|a, b| a.key.cmp(&b.key));
+        for (position, entry) in self.entries.iter().enumerate() {
             for name in [&entry.key, &entry.wire_name] {
-                let first = *positions.entry(name.clone()).or_insert(position);
-                if first != position {
-                    collisions.push(Collision {
-                        name: name.clone(),
-                        plugin: entry.plugin().to_owned(),
-                        first: entries[first].origin(),
-                        second: entry.origin(),
-                    });
-                    break;
-                }
+                self.positions.get_mut(name).into_iter().for_each(|old| *old = position);
             }
         }
-        if collisions.is_empty() {
-            Ok(Self { entries, positions, recorders: Vec::new() })
-        } else {
-            Err(collisions)
-        }
-    }
-
-    /// Has every call recorded, by any earlier recorders too.
-    pub fn with_recorder(mut self, recorder: Arc<dyn Recorder>) -> Self {
-        self.recorders.push(recorder);
-        self
-    }
-
-    /// An index of other tools, whose calls are recorded as this one's are.
-    #[cfg(feature = "agent")]
-    pub(crate) fn beside(
-        &self,
-        entries: impl IntoIterator<Item = Entry>,
-    ) -> Result<Self, Vec<Collision>> {
-        Ok(Self { recorders: self.recorders.clone(), ..Self::new(entries)? })
     }
 
     /// The tool with this key or wire name.
     pub fn get(&self, name: &str) -> Result<&Entry, CallError> {
-        self.get_for(&Caller::default(), name)
+        self.find(name).ok_or_else(|| unknown_tool(name, &self.entries))
     }
 
-    /// The same, where a tool that is not for `caller` is as unknown as one that does not exist.
-    pub fn get_for(&self, caller: &Caller, name: &str) -> Result<&Entry, CallError> {
-        self.find(caller, name).ok_or_else(|| {
-            let tool = shorten(name.to_owned(), MAX_ECHOED_NAME);
-            let suggestion = Suggestion::new(&tool, self.entries_for(caller).map(Entry::key));
-            CallError::new(tool, Failure::UnknownTool(suggestion))
-        })
-    }
-
-    pub(crate) fn find(&self, caller: &Caller, name: &str) -> Option<&Entry> {
-        Some(&self.entries[*self.positions.get(name)?]).filter(|entry| entry.is_for(caller))
-    }
-
-    /// The tools that `caller` may see.
-    pub fn entries_for(&self, caller: &Caller) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(move |entry| entry.is_for(caller))
+    pub(crate) fn find(&self, name: &str) -> Option<&Entry> {
+        self.positions.get(name).map(|&position| &self.entries[position])
     }
 
     /// Every tool, in the order of the keys.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
     }
+}
+
+/// The error for a name that matches none of `known`, with a suggestion from among them.
+pub fn unknown_tool<'a>(name: &str, known: impl IntoIterator<Item = &'a Entry>) -> CallError {
+    let tool = shorten(name.to_owned(), MAX_ECHOED_NAME);
+    let suggestion = Suggestion::new(&tool, known.into_iter().map(Entry::key));
+    CallError::new(tool, Failure::UnknownTool(suggestion))
 }
 
 impl fmt::Debug for Index {

@@ -19,8 +19,19 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// The lower of each pair of limits.
+    pub(crate) fn min(self, other: Self) -> Self {
+        Self {
+            fuel: self.fuel.min(other.fuel),
+            timeout: self.timeout.min(other.timeout),
+            memory: self.memory.min(other.memory),
+            output: self.output.min(other.output),
+            written: self.written.min(other.written),
+        }
+    }
+
     /// The most bytes that one JSON message with arguments or a result can need.
-    pub fn longest_message(&self) -> usize {
+    pub(crate) fn longest_message(&self) -> usize {
         // JSON may spell one byte in six.
         usize::try_from(self.output).unwrap_or(usize::MAX).saturating_mul(6).saturating_add(1 << 20)
     }

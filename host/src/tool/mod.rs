@@ -1,42 +1,64 @@
-//! The vocabulary of tools, and the one path by which any of them is called.
+//! The vocabulary of tools: their definitions, callers, results and errors.
 //!
-//! A [`Provider`] runs [`Tool`]s. [`Toolkit::new`] gives them keys, an [`Index`] holds them all,
-//! and [`Index::dispatch`] calls one under a [`CallContext`].
+//! Inside the crate, a `Provider` runs [`Tool`]s, a [`Toolkit`] gives them keys, an [`Index`] holds
+//! them, and `dispatch` is the one path by which any of them is called.
 
 mod arguments;
+mod caller;
 mod context;
+mod deadline;
 mod definition;
 mod dispatch;
 mod error;
+mod event;
 mod function;
 mod index;
-mod inline;
+mod limiter;
 mod limits;
 pub(crate) mod names;
+mod native;
 mod output;
 mod passed_over;
 mod provider;
 mod record;
+mod report;
 mod schema;
 mod slots;
+mod table;
 mod toolkit;
 
-pub(crate) use arguments::check as check_arguments;
-pub use context::{Admission, CallContext, Caller, Event, Level, Observer};
-pub use definition::{Definition, Effect};
-pub(crate) use definition::{MAX_DESCRIPTION, MAX_NAME, MAX_TOOLS};
+pub use caller::Caller;
+pub use context::{Admission, CallContext};
+pub use definition::Definition;
 pub use dispatch::Outcome;
-pub(crate) use dispatch::until;
 pub use error::{CallError, ErrorKind, Failure};
-pub(crate) use function::HostFunction;
+pub use event::{Event, Level};
 pub use index::{Collision, Entry, Index};
 pub use limits::Limits;
-pub use names::Suggestion;
 pub use output::{Body, Content, Output};
-pub use passed_over::PassedOver;
-pub use provider::{Backtrace, Call, Frame, Provider, Report, Tool};
+pub use provider::Tool;
 pub use record::{Record, Recorder};
-pub use schema::{Schema, SchemaError};
-pub use slots::{Share, Slots};
+pub use report::Report;
+pub use schema::Schema;
 pub use tokio_util::sync::CancellationToken;
-pub use toolkit::{Options, Toolkit, ToolkitError};
+pub use toolkit::{Options, Toolkit};
+pub(crate) use {
+    arguments::check as check_arguments,
+    deadline::{Timeout, until},
+    definition::{MAX_DESCRIPTION, MAX_NAME, MAX_TOOLS},
+    dispatch::dispatch,
+    event::Observer,
+    function::HostFunction,
+    index::unknown_tool,
+    limiter::{Limiter, Permit},
+    names::Suggestion,
+    passed_over::PassedOver,
+    provider::{Call, Provider, Reservation},
+    report::{Backtrace, Frame},
+    schema::SchemaError,
+    slots::{Quota, Share, Slot, Slots},
+    table::ConfigTable,
+    toolkit::ToolkitError,
+};
+
+pub use crate::grant::{Effect, Refusal};

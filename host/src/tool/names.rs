@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// The built-in tools that read skills. No plugin may use these names while any skill is loaded.
+pub const SKILL_TOOLS: [&str; 2] = ["load_skill", "read_skill_file"];
+
 /// Leaves room for a client's own prefix within the 64 characters that model APIs allow.
 const WIRE_LENGTH: usize = 48;
 const HASH_LENGTH: usize = 8;
@@ -44,6 +47,7 @@ fn is_wire_char(c: char) -> bool {
 
 /// What to tell someone whose name matched nothing: the closest match, or else the choices.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Suggestion {
     /// Probably what was meant.
     Closest(String),
@@ -105,7 +109,7 @@ impl fmt::Display for Suggestion {
 }
 
 /// The heading `[GROUP.NAME]`, quoted as TOML needs it.
-pub fn config_table(group: &str, name: &str) -> String {
+pub fn heading(group: &str, name: &str) -> String {
     if name.chars().all(is_wire_char) {
         format!("[{group}.{name}]")
     } else {

@@ -34,7 +34,7 @@ pub struct Record<'a> {
 }
 
 /// A call under way. If it is dropped before it is closed, its caller has given up.
-pub(super) struct Account<'a> {
+pub(super) struct PendingRecord<'a> {
     pub recorders: &'a [Arc<dyn Recorder>],
     pub caller: &'a Caller,
     pub tool: &'a str,
@@ -44,7 +44,7 @@ pub(super) struct Account<'a> {
     pub started: Option<Instant>,
 }
 
-impl Account<'_> {
+impl PendingRecord<'_> {
     /// Records the call, once, and returns how long the tool ran.
     pub fn close(&mut self, failure: Option<ErrorKind>) -> Duration {
         let elapsed = self.started.take().map_or(Duration::ZERO, |started| started.elapsed());
@@ -56,7 +56,7 @@ impl Account<'_> {
     }
 }
 
-impl Drop for Account<'_> {
+impl Drop for PendingRecord<'_> {
     fn drop(&mut self) {
         self.close(Some(ErrorKind::Cancelled));
     }

@@ -1,94 +1,212 @@
-//! How many calls run at once, and how many wait.
+//! Bounds how many calls run at once: in the host, in one plugin, and for one user.
 
 use std::{
     collections::HashMap,
+    hash::Hash,
     sync::{Arc, Weak},
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::Failure;
+use super::{
+    ConfigTable, Failure,
+    limiter::{Limiter, Permit},
+};
 
-/// The room for calls in one host.
+/// A paused call keeps its instance, so this bounds the memory of calls that hold no slot.
+const MAX_PAUSED: usize = 64;
+
+/// The slots of one host. They outlast its reloads.
 #[derive(Debug)]
 pub struct Slots {
-    all: Arc<Room>,
-    shares: Mutex<HashMap<String, Weak<Share>>>,
+    host: Capacity,
+    paused: Arc<Limiter>,
+    /// `concurrency` and `queue`, as they were last set.
+    sizes: Mutex<(usize, usize)>,
+    shares: Mutex<HashMap<ConfigTable, Weak<Share>>>,
+    quotas: Mutex<HashMap<String, Weak<Quota>>>,
 }
 
-/// One plugin's part of the [`Slots`]: at most half of them and half of the queue, so that no
-/// one plugin can shut the others out.
+/// One plugin's part of the slots: at most half of them and half of the queue, so that no plugin
+/// can shut the others out.
 #[derive(Debug)]
 pub struct Share {
-    own: Room,
-    all: Arc<Room>,
+    plugin: Capacity,
+    host: Capacity,
+    paused: Arc<Limiter>,
+}
+
+/// One user's part of the slots. Calls past it wait here, and not in the queue that users share.
+#[derive(Debug)]
+pub struct Quota {
+    pub calls: Arc<Limiter>,
+    /// Agents that are called as tools. They hold no slot, so they are counted apart.
+    pub agents: Arc<Limiter>,
+}
+
+#[derive(Debug, Clone)]
+struct Capacity {
+    running: Arc<Limiter>,
+    waiting: Arc<Limiter>,
+}
+
+/// One call's right to run.
+#[derive(Debug)]
+pub struct Slot {
+    share: Arc<Share>,
+    quota: Option<Arc<Quota>>,
+    state: Mutex<SlotState>,
 }
 
 #[derive(Debug)]
-struct Room {
-    concurrency: usize,
-    queue: usize,
-    running: Semaphore,
-    waiting: Semaphore,
+struct SlotState {
+    /// The user's, the plugin's and the host's. `None` once they have been given back.
+    permits: Option<(Option<Permit>, Permit, Permit)>,
+    is_paused: bool,
+    time_paused: Duration,
 }
 
-/// A place in a plugin's room and in the host's, held until it is dropped.
-pub(super) type Place<'a> = [SemaphorePermit<'a>; 2];
-
-impl Room {
+impl Capacity {
     fn new(concurrency: usize, queue: usize) -> Self {
-        let semaphore = |permits: usize| Semaphore::new(permits.min(Semaphore::MAX_PERMITS));
-        Self { concurrency, queue, running: semaphore(concurrency), waiting: semaphore(queue) }
+        Self { running: Limiter::new(concurrency), waiting: Limiter::new(queue) }
+    }
+
+    fn resize(&self, concurrency: usize, queue: usize) {
+        self.running.resize(concurrency);
+        self.waiting.resize(queue);
     }
 }
 
 impl Slots {
-    /// Room for `concurrency` running calls, and `queue` waiting ones.
     pub fn new(concurrency: usize, queue: usize) -> Self {
-        Self { all: Arc::new(Room::new(concurrency, queue)), shares: Mutex::default() }
+        Self {
+            host: Capacity::new(concurrency, queue),
+            paused: Limiter::new(MAX_PAUSED),
+            sizes: Mutex::new((concurrency, queue)),
+            shares: Mutex::default(),
+            quotas: Mutex::default(),
+        }
     }
 
-    /// How many calls run at once.
-    pub fn concurrency(&self) -> usize {
-        self.all.concurrency
+    /// Calls that are running or waiting keep their places.
+    pub fn resize(&self, concurrency: usize, queue: usize) {
+        let mut sizes = self.sizes.lock();
+        *sizes = (concurrency, queue);
+        self.host.resize(concurrency, queue);
+        for share in self.shares.lock().values().filter_map(Weak::upgrade) {
+            share.plugin.resize(concurrency.div_ceil(2), queue.div_ceil(2));
+        }
     }
 
-    /// How many calls are running now, and how many are waiting.
+    /// How many calls are running now, and how many are in the queue.
     pub fn in_use(&self) -> (usize, usize) {
-        let Room { concurrency, queue, running, waiting } = &*self.all;
-        let taken = |all: usize, room: &Semaphore| {
-            all.min(Semaphore::MAX_PERMITS) - room.available_permits()
-        };
-        (taken(*concurrency, running), taken(*queue, waiting))
+        (self.host.running.in_use(), self.host.waiting.in_use())
     }
 
-    /// The share of `plugin`, which all of its components and servers draw on.
-    pub fn share(&self, plugin: &str) -> Arc<Share> {
-        let mut shares = self.shares.lock();
-        shares.get(plugin).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let own = Room::new(self.all.concurrency.div_ceil(2), self.all.queue.div_ceil(2));
-            let share = Arc::new(Share { own, all: self.all.clone() });
-            shares.insert(plugin.to_owned(), Arc::downgrade(&share));
-            share
+    /// The share that all of one plugin's components and servers draw on.
+    pub fn share(&self, table: &ConfigTable) -> Arc<Share> {
+        let sizes = self.sizes.lock();
+        find_or_add(&self.shares, table.clone(), || Share {
+            plugin: Capacity::new(sizes.0.div_ceil(2), sizes.1.div_ceil(2)),
+            host: self.host.clone(),
+            paused: self.paused.clone(),
         })
+    }
+
+    /// The quota of the user of this name, set to `size`.
+    pub fn quota(&self, user: &str, size: usize) -> Arc<Quota> {
+        let new = || Quota { calls: Limiter::new(size), agents: Limiter::new(size) };
+        let quota = find_or_add(&self.quotas, user.to_owned(), new);
+        quota.calls.resize(size);
+        quota.agents.resize(size);
+        quota
+    }
+}
+
+fn find_or_add<K: Eq + Hash, V>(
+    map: &Mutex<HashMap<K, Weak<V>>>,
+    key: K,
+    new: impl FnOnce() -> V,
+) -> Arc<V> {
+    let mut map = map.lock();
+    map.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+        // Drops dead entries before the map would grow, which keeps the cost for each insert constant.
+        if map.len() == map.capacity() {
+            map.retain(|_, value| value.strong_count() > 0);
+        }
+        let value = Arc::new(new());
+        map.insert(key, Arc::downgrade(&value));
+        value
+    })
+}
+
+impl Slot {
+    /// Waits for the user's quota for as long as that takes, and then at most `patience` in the
+    /// queue. It fails at once if the queue is full.
+    pub(super) async fn take(
+        share: &Arc<Share>,
+        quota: Option<&Arc<Quota>>,
+        patience: Duration,
+    ) -> Result<Arc<Self>, Failure> {
+        let user = match quota {
+            Some(quota) => Some(quota.calls.acquire().await),
+            None => None,
+        };
+        let (plugin, host) = match share.try_acquire() {
+            Some(permits) => permits,
+            // Boxed, since most calls never wait and the future with its timer is large.
+            None => Box::pin(share.wait_in_queue(patience)).await.ok_or(Failure::Busy)?,
+        };
+        let permits = Some((user, plugin, host));
+        let state = SlotState { permits, is_paused: false, time_paused: Duration::ZERO };
+        Ok(Arc::new(Self { share: share.clone(), quota: quota.cloned(), state: state.into() }))
+    }
+
+    /// Awaits something that another call has to do first. Meanwhile the slot is free for others.
+    pub async fn pause_for<T>(&self, wait: impl Future<Output = T>) -> T {
+        let since = Instant::now();
+        self.state.lock().is_paused = true;
+        let give_back = async {
+            let _paused = self.share.paused.acquire().await;
+            self.state.lock().permits = None;
+            std::future::pending().await
+        };
+        let result = tokio::select! {
+            biased;
+            result = wait => result,
+            never = give_back => never,
+        };
+        let mut state = self.state.lock();
+        // The calls that took the slot may now be waiting for this one, so it must not wait for them.
+        state.permits.get_or_insert_with(|| {
+            (
+                self.quota.as_ref().map(|quota| quota.calls.acquire_over_limit()),
+                self.share.plugin.running.acquire_over_limit(),
+                self.share.host.running.acquire_over_limit(),
+            )
+        });
+        state.is_paused = false;
+        state.time_paused += since.elapsed();
+        result
+    }
+
+    /// How long the call has been paused, or the longest duration while a pause is under way.
+    pub(super) fn time_paused(&self) -> Duration {
+        let state = self.state.lock();
+        if state.is_paused { Duration::MAX } else { state.time_paused }
     }
 }
 
 impl Share {
-    /// A slot, if one is free now.
-    pub(super) fn try_enter(&self) -> Option<Place<'_>> {
-        Some([self.own.running.try_acquire().ok()?, self.all.running.try_acquire().ok()?])
+    fn try_acquire(&self) -> Option<(Permit, Permit)> {
+        Some((self.plugin.running.try_acquire()?, self.host.running.try_acquire()?))
     }
 
-    /// Waits in turn for a slot, unless the queue is full.
-    pub(super) async fn enter(&self) -> Result<Place<'_>, Failure> {
-        let (own, all) = (&self.own, &*self.all);
-        let (Ok(_own), Ok(_all)) = (own.waiting.try_acquire(), all.waiting.try_acquire()) else {
-            return Err(Failure::Busy);
-        };
-        let own = own.running.acquire().await.map_err(|_closed| Failure::Busy)?;
-        let all = all.running.acquire().await.map_err(|_closed| Failure::Busy)?;
-        Ok([own, all])
+    async fn wait_in_queue(&self, patience: Duration) -> Option<(Permit, Permit)> {
+        let _places = (self.plugin.waiting.try_acquire()?, self.host.waiting.try_acquire()?);
+        let both =
+            async { (self.plugin.running.acquire().await, self.host.running.acquire().await) };
+        tokio::time::timeout(patience, both).await.ok()
     }
 }

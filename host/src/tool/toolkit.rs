@@ -7,7 +7,10 @@ use std::{
 
 use serde::Deserialize;
 
-use super::{Collision, Entry, Index, Tool, names::Suggestion};
+use super::{
+    Collision, Entry, Index, Tool,
+    names::{Suggestion, may_start_with},
+};
 
 /// Chooses and names tools. Every name in it is a local name, matched exactly.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -43,6 +46,14 @@ impl Options {
 
     pub(crate) fn prefix_for(&self, plugin: &str) -> String {
         self.prefix.clone().unwrap_or_else(|| format!("{plugin}."))
+    }
+
+    /// Whether `name`, a key or a wire name, may be one that these options give to a tool of `plugin`
+    /// whose local name starts with `local_prefix`.
+    pub(crate) fn may_give_key(&self, plugin: &str, local_prefix: &str, name: &str) -> bool {
+        let renamed = self.rename.iter().filter(|(local, _)| local.starts_with(local_prefix));
+        let prefix = self.prefix_for(plugin) + local_prefix;
+        renamed.map(|(_, key)| key).chain([&prefix]).any(|start| may_start_with(name, start))
     }
 
     fn keeps(&self, name: &String) -> bool {
@@ -103,16 +114,21 @@ impl ToolkitError {
 #[derive(Debug, Clone, Default)]
 pub struct Toolkit {
     /// The tools that are offered.
-    pub entries: Vec<Entry>,
+    pub(crate) entries: Vec<Entry>,
     /// The local names of those that the options left out.
-    pub left_out: Vec<String>,
+    pub(crate) left_out: Vec<String>,
     /// What was asked for and cannot be had, in words.
     pub(crate) unserved: Vec<String>,
 }
 
 impl Toolkit {
     /// Applies `only`, `except`, `rename` and `prefix`, in that order, to a plugin's tools.
-    pub fn new(plugin: &str, tools: &[Tool], options: &Options) -> Result<Self, Vec<ToolkitError>> {
+    /// An option that cannot be applied gives an error, and the rest still apply.
+    pub(crate) fn new(
+        plugin: &str,
+        tools: &[Tool],
+        options: &Options,
+    ) -> (Self, Vec<ToolkitError>) {
         let mut errors = ToolkitError::for_unknown("only", options.only.iter().flatten(), tools);
         errors.extend(ToolkitError::for_unknown("except", &options.except, tools));
         errors.extend(ToolkitError::for_unknown("rename", options.rename.keys(), tools));
@@ -133,10 +149,10 @@ impl Toolkit {
             if key.is_empty() || key.contains(char::is_control) {
                 errors.push(ToolkitError::BadKey { option, key });
             } else {
-                toolkit.entries.push(Entry::new(key, plugin.clone(), tool.clone()));
+                toolkit.entries.push(Entry::new(key, Some(plugin.clone()), tool.clone()));
             }
         }
-        if errors.is_empty() { Ok(toolkit) } else { Err(errors) }
+        (toolkit, errors)
     }
 
     /// These tools and the other's. One that both have under one key counts once.
@@ -151,14 +167,11 @@ impl Toolkit {
             ))
         });
         self.unserved.extend(other.unserved);
-        match Index::new(self.entries.iter().cloned()) {
-            Ok(_) => Ok(self),
-            Err(mut collisions) => Err(collisions.swap_remove(0)),
-        }
+        Index::new(self.entries.iter().cloned()).map(|_| self)
     }
 
     /// These tools and one more, whose name is its key.
     pub fn with(self, tool: Tool) -> Result<Self, Collision> {
-        self.merge(Self { entries: vec![Entry::own(tool)], ..Self::default() })
+        self.merge(Self { entries: vec![Entry::unprefixed(tool, None)], ..Self::default() })
     }
 }

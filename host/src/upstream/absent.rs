@@ -1,23 +1,23 @@
 //! What stands in for a connection in a build without the MCP client.
 
-use super::Target;
+use super::{DownReason, Target, ToolList};
 use crate::{
-    tool::{Call, Definition, Failure, Output},
+    tool::{Call, Failure, Output},
     web::Clients,
 };
 
 pub enum Connection {}
 
 impl Connection {
-    pub async fn open(_: &Target, _: &Clients) -> Result<Self, String> {
-        Err("this program was built without Toolcrib's `upstream` feature".to_owned())
+    pub async fn open(_: &Target, _: &Clients) -> Result<Self, DownReason> {
+        Err(DownReason::NoClient)
     }
 
-    pub async fn tools(&self) -> Result<Vec<Definition>, String> {
+    pub async fn tools(&self) -> Result<ToolList, DownReason> {
         match *self {}
     }
 
-    pub async fn call(&self, _: &str, _: Call<'_>, _: u64) -> Result<Output, Failure> {
+    pub async fn call(&self, _: &str, _: Call<'_>) -> Result<Output, Failure> {
         match *self {}
     }
 
@@ -25,7 +25,7 @@ impl Connection {
         match *self {}
     }
 
-    pub async fn news(&self) -> Result<(), String> {
+    pub async fn tools_changed(&self) -> bool {
         match *self {}
     }
 

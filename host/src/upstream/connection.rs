@@ -15,13 +15,14 @@ use rmcp::{
 };
 
 use super::{
-    Target, Way, convert,
-    listener::{self, Listener},
+    DownReason, Endpoint, Target, ToolList, convert,
+    listener::{self, NotificationHandler},
+    listing,
     process::Process,
 };
 use crate::{
-    grant::{Grant, HostPattern},
-    tool::{Call, Definition, Failure, MAX_TOOLS, Output},
+    grant::HostPattern,
+    tool::{Call, Failure, Output},
     web::{self, AddressRefused, Clients},
 };
 
@@ -29,19 +30,19 @@ use crate::{
 const CHECK_EVERY: Duration = Duration::from_millis(100);
 
 pub struct Connection {
-    service: RunningService<RoleClient, Listener>,
+    service: RunningService<RoleClient, NotificationHandler>,
     process: Mutex<Option<Process>>,
     name: String,
 }
 
 /// Why an attempt failed, and whether a server of the other era would fail that way.
-struct Refused {
-    reason: String,
+struct FailedAttempt {
+    reason: DownReason,
     may_be_other_era: bool,
 }
 
-impl From<String> for Refused {
-    fn from(reason: String) -> Self {
+impl From<DownReason> for FailedAttempt {
+    fn from(reason: DownReason) -> Self {
         Self { reason, may_be_other_era: false }
     }
 }
@@ -49,9 +50,9 @@ impl From<String> for Refused {
 impl Connection {
     /// Tries the 2025 handshake first. A server of the later era refuses it at once, whereas some
     /// earlier ones meet a request that they do not know with silence or a crash.
-    pub async fn open(target: &Target, clients: &Clients) -> Result<Self, String> {
+    pub async fn open(target: &Target, clients: &Clients) -> Result<Self, DownReason> {
         let first = match Self::attempt(target, clients, ClientLifecycleMode::Initialize).await {
-            Err(Refused { reason, may_be_other_era: true }) => reason,
+            Err(FailedAttempt { reason, may_be_other_era: true }) => reason,
             result => return result.map_err(|refused| refused.reason),
         };
         let stateless =
@@ -65,43 +66,43 @@ impl Connection {
         target: &Target,
         clients: &Clients,
         mode: ClientLifecycleMode,
-    ) -> Result<Self, Refused> {
-        let (service, process) = match &target.way {
-            Way::Process { program, arguments, env, folder, data } => {
+    ) -> Result<Self, FailedAttempt> {
+        let (service, process) = match &target.endpoint {
+            Endpoint::Process { program, arguments, env, folder, data } => {
                 let started = data
                     .iter()
                     .try_for_each(std::fs::create_dir_all)
                     .and_then(|()| Process::start(program, arguments, env, folder));
-                let (process, output, input) = started.map_err(|error| error.to_string())?;
+                let (process, output, input) =
+                    started.map_err(|error| DownReason::Process(error.to_string()))?;
                 let transport =
                     AsyncRwTransport::new(output, input).with_max_line_length(target.max_message);
-                match Listener::default().serve_with_lifecycle(transport, mode).await {
+                match NotificationHandler::default().serve_with_lifecycle(transport, mode).await {
                     Ok(service) => (service, Some(process)),
                     Err(ClientInitializeError::JsonRpcError(error)) => {
-                        return Err(Refused {
-                            reason: error.message.into_owned(),
+                        return Err(FailedAttempt {
+                            reason: DownReason::Handshake(error.message.into_owned()),
                             may_be_other_era: true,
                         });
                     }
                     Err(error) => {
-                        return Err(process
-                            .end()
-                            .await
-                            .unwrap_or_else(|| error.to_string())
+                        let ended = process.end().await.map(DownReason::Process);
+                        return Err(ended
+                            .unwrap_or(DownReason::Handshake(error.to_string()))
                             .into());
                     }
                 }
             }
-            Way::Http { url, headers, reach } => {
+            Endpoint::Http { url, headers, reach } => {
                 let client = clients
                     .get(*reach, url.scheme() == "https")
-                    .map_err(|error| root_cause(&error).to_string())?;
+                    .map_err(|error| DownReason::Handshake(root_cause(&error).to_string()))?;
                 let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                 config.custom_headers =
                     headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
                 (config.max_sse_event_size, config.max_json_response_size) =
                     (target.max_message, target.max_message);
-                let service = Listener::default().serve_with_lifecycle(
+                let service = NotificationHandler::default().serve_with_lifecycle(
                     StreamableHttpClientTransport::with_client(client, config),
                     mode,
                 );
@@ -125,34 +126,21 @@ impl Connection {
         });
     }
 
-    pub async fn tools(&self) -> Result<Vec<Definition>, String> {
+    pub async fn tools(&self) -> Result<ToolList, DownReason> {
         if self.service.peer_info().is_some_and(|server| server.capabilities.tools.is_none()) {
-            return Ok(Vec::new());
+            return Ok(ToolList::default());
         }
-        let tools = self
-            .service
-            .list_all_tools()
-            .await
-            .map_err(|error| format!("it did not list its tools: {}", root_cause(&error)))?;
-        if tools.len() > MAX_TOOLS {
-            return Err(format!("it has more than {MAX_TOOLS} tools"));
-        }
-        tools.into_iter().map(convert::definition).collect()
+        listing::list_tools(self.service.peer()).await
     }
 
     /// Dropping this future tells the server that the call is cancelled.
-    pub async fn call(
-        &self,
-        name: &str,
-        call: Call<'_>,
-        output_limit: u64,
-    ) -> Result<Output, Failure> {
+    pub async fn call(&self, name: &str, call: Call<'_>) -> Result<Output, Failure> {
         let mut request = CallToolRequestParams::new(name.to_owned());
         request.arguments = call.arguments.as_object().cloned();
         match listener::call_tool(&self.service, request, call.context.observer.clone()).await {
             Ok(result) => convert::output(result),
             Err(ServiceError::ResponseTooLarge { .. }) => {
-                Err(Failure::OutputTooLarge(output_limit))
+                Err(Failure::OutputTooLarge(call.limits.output))
             }
             Err(ServiceError::McpError(error)) => Err(Failure::Failed(error.message.into_owned())),
             Err(ServiceError::TransportClosed) => Err(Failure::Failed(format!(
@@ -171,17 +159,17 @@ impl Connection {
         self.service.is_transport_closed()
     }
 
-    /// Waits until the server's tools change, or fails when the connection ends.
-    pub async fn news(&self) -> Result<(), String> {
+    /// Waits until the server's tools change. Returns `false` if the connection ends first.
+    pub async fn tools_changed(&self) -> bool {
         while !self.is_closed() {
             if tokio::time::timeout(CHECK_EVERY, self.service.service().tools_changed.notified())
                 .await
                 .is_ok()
             {
-                return Ok(());
+                return true;
             }
         }
-        Err("the connection ended".to_owned())
+        false
     }
 
     pub async fn close(&self) {
@@ -193,15 +181,20 @@ impl Connection {
     }
 }
 
-fn explain(error: &ClientInitializeError, url: &url::Url) -> Refused {
+fn explain(error: &ClientInitializeError, url: &url::Url) -> FailedAttempt {
     let cause = match error {
         ClientInitializeError::TransportError { error, .. } => root_cause(error),
         other => other,
     };
     match HostPattern::of(url) {
-        Some(server) if cause.is::<AddressRefused>() => format!("its address is not public. To allow that, add {}", Grant::Private(server.without_port())).into(),
-        _ if error.is_authorization_required() => "it wants a sign-in. Toolcrib has no OAuth, so give it a header with a token, or switch it off".to_owned().into(),
-        _ => Refused { reason: cause.to_string(), may_be_other_era: !cause.is::<std::io::Error>() },
+        Some(server) if cause.is::<AddressRefused>() => {
+            DownReason::PrivateAddress(server.without_port()).into()
+        }
+        _ if error.is_authorization_required() => DownReason::SignInRequired.into(),
+        _ => FailedAttempt {
+            reason: DownReason::Handshake(cause.to_string()),
+            may_be_other_era: !cause.is::<std::io::Error>(),
+        },
     }
 }
 

@@ -1,33 +1,9 @@
-//! MCP's tools and results, in our types.
+//! Converts an MCP server's results to our types.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, Tool};
+use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 
-use crate::tool::{
-    Body, Content, Definition, Effect, Failure, MAX_DESCRIPTION, MAX_NAME, Output, Schema,
-    names::shorten,
-};
-
-pub fn definition(tool: Tool) -> Result<Definition, String> {
-    if !(1..=MAX_NAME).contains(&tool.name.len()) || tool.name.contains(char::is_control) {
-        return Err(format!("it has a tool named {:?}", shorten(tool.name.into_owned(), MAX_NAME)));
-    }
-    let hints = tool.annotations.unwrap_or_default();
-    Ok(Definition {
-        name: tool.name.into_owned(),
-        description: shorten(tool.description.unwrap_or_default().into_owned(), MAX_DESCRIPTION),
-        input: Schema::of_server(tool.input_schema),
-        output: tool.output_schema.map(Schema::of_server),
-        // Nothing holds a server to a claim that it only reads.
-        effect: if hints.destructive_hint == Some(true) {
-            Effect::Destructive
-        } else {
-            Effect::Write
-        },
-        idempotent: hints.idempotent_hint == Some(true),
-        auto_inherit: false,
-    })
-}
+use crate::tool::{Body, Content, Failure, Output};
 
 pub fn output(result: CallToolResult) -> Result<Output, Failure> {
     let output = Output {

@@ -16,15 +16,15 @@ use tokio::sync::Notify;
 
 use crate::tool::{Event, Observer, names::shorten};
 
-type Service = RunningService<RoleClient, Listener>;
+type Service = RunningService<RoleClient, NotificationHandler>;
 
 #[derive(Default)]
-pub struct Listener {
+pub struct NotificationHandler {
     pub tools_changed: Arc<Notify>,
     watchers: Mutex<HashMap<ProgressToken, Observer>>,
 }
 
-impl ClientHandler for Listener {
+impl ClientHandler for NotificationHandler {
     fn get_info(&self) -> ClientConfig {
         let mut info = ClientConfig::default();
         info.client_info = Implementation::new("toolcrib", env!("CARGO_PKG_VERSION"));

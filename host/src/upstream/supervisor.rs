@@ -1,18 +1,20 @@
-//! Keeps one server connected for as long as anything holds it.
+//! Keeps each server connected for as long as a plan or a call holds it.
 
 use std::{
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, Weak},
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
 };
+use tokio_util::task::TaskTracker;
 
-use super::{Target, connection::Connection};
+use super::{DownReason, ListDefect, ServerStatus, Target, ToolList, connection::Connection};
 use crate::{
-    tool::{CancellationToken, Definition, names::shorten},
+    tool::{CancellationToken, names::shorten},
     web::Clients,
 };
 
@@ -21,68 +23,85 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const MAX_REASON: usize = 2 << 10;
 
-pub struct Server {
+/// The MCP servers of one host.
+pub struct Upstreams {
+    servers: Mutex<Vec<Weak<Upstream>>>,
+    clients: Arc<Clients>,
+    /// Ticks when any server comes up, goes down or changes its tools.
+    pub changes: watch::Sender<()>,
+}
+
+/// One MCP server. Dropping it ends the server's process or session.
+pub struct Upstream {
     pub(super) target: Arc<Target>,
     supervisor: Supervisor,
-    task: OnceLock<tokio_util::task::TaskTracker>,
+    task: OnceLock<TaskTracker>,
 }
 
 #[derive(Clone)]
 struct Supervisor {
     clients: Arc<Clients>,
-    status: watch::Sender<Status>,
-    news: watch::Sender<()>,
+    state: watch::Sender<ServerState>,
+    changes: watch::Sender<()>,
     stop: CancellationToken,
 }
 
 #[derive(Clone, Default)]
-struct Status {
-    link: Link,
-    /// They stay through a restart, so that clients do not lose them for a moment.
-    tools: Option<Arc<[Definition]>>,
+struct ServerState {
+    /// `None` while it is connecting.
+    connection: Option<Result<Arc<Connection>, DownReason>>,
+    /// The list is kept through a restart, so that clients do not lose the tools for a moment.
+    tools: Option<Arc<ToolList>>,
 }
 
-#[derive(Clone, Default)]
-enum Link {
-    #[default]
-    Connecting,
-    Up(Arc<Connection>),
-    Down(String),
-}
-
-impl Server {
-    pub(super) fn new(target: Target, clients: Arc<Clients>, news: watch::Sender<()>) -> Self {
-        let supervisor = Supervisor {
-            clients,
-            status: watch::Sender::default(),
-            news,
-            stop: CancellationToken::new(),
-        };
-        Self { target: Arc::new(target), supervisor, task: OnceLock::new() }
+impl Upstreams {
+    pub fn new(clients: Arc<Clients>) -> Self {
+        Self { servers: Mutex::default(), clients, changes: watch::Sender::default() }
     }
 
+    /// The running server for `target`, or else a new one that has not been started.
+    pub fn server(&self, target: Target) -> Arc<Upstream> {
+        let mut servers = self.servers.lock();
+        servers.retain(|server| server.strong_count() > 0);
+        let running = servers.iter().filter_map(Weak::upgrade).find(|it| *it.target == target);
+        running.unwrap_or_else(|| {
+            let supervisor = Supervisor {
+                clients: self.clients.clone(),
+                state: watch::Sender::default(),
+                changes: self.changes.clone(),
+                stop: CancellationToken::new(),
+            };
+            let server =
+                Arc::new(Upstream { target: Arc::new(target), supervisor, task: OnceLock::new() });
+            servers.push(Arc::downgrade(&server));
+            server
+        })
+    }
+}
+
+impl Upstream {
     pub fn name(&self) -> &str {
         &self.target.name
     }
 
-    /// Starts it, unless it has been started.
+    /// Starts the server, unless it has been started.
     pub fn start(&self) {
         self.task.get_or_init(|| {
-            let task = tokio_util::task::TaskTracker::new();
+            let task = TaskTracker::new();
             task.spawn(self.supervisor.clone().run(self.target.clone()));
             task.close();
             task
         });
     }
 
-    /// Waits until it has given its tools, or has failed to.
+    /// Waits until the server has listed its tools, or has failed to.
     pub async fn first_answer(&self) {
         let has_answered =
-            |status: &Status| status.tools.is_some() || matches!(status.link, Link::Down(_));
-        _ = self.supervisor.status.subscribe().wait_for(has_answered).await;
+            |state: &ServerState| state.tools.is_some() || state.connection.is_some();
+        _ = self.supervisor.state.subscribe().wait_for(has_answered).await;
     }
 
-    /// Ends it, and waits for that.
+    /// Ends the server, and waits until it has ended.
     pub async fn stop(&self) {
         self.supervisor.stop.cancel();
         if let Some(task) = self.task.get() {
@@ -90,40 +109,31 @@ impl Server {
         }
     }
 
-    /// Why it is down, if it is.
-    pub fn trouble(&self) -> Option<String> {
-        match &self.supervisor.status.borrow().link {
-            Link::Down(reason) => Some(reason.clone()),
-            _ => None,
-        }
-    }
-
-    pub(super) fn definitions(&self) -> Option<Arc<[Definition]>> {
-        self.supervisor.status.borrow().tools.clone()
+    /// The server's status, and the tools that it last listed.
+    pub fn status(&self) -> (ServerStatus, Option<Arc<ToolList>>) {
+        let ServerState { connection, tools } = self.supervisor.state.borrow().clone();
+        let status = match connection {
+            None => ServerStatus::Connecting,
+            Some(Ok(_)) => ServerStatus::Up,
+            Some(Err(reason)) => ServerStatus::Down(reason),
+        };
+        (status, tools)
     }
 
     /// The connection, once any restart is over, or why there is none.
-    pub(super) async fn connection(&self) -> Result<Arc<Connection>, String> {
-        let is_settled = |status: &Status| match &status.link {
-            Link::Connecting => false,
-            Link::Up(connection) => !connection.is_closed(),
-            Link::Down(_) => true,
+    pub(super) async fn connection(&self) -> Result<Arc<Connection>, DownReason> {
+        let is_settled = |state: &ServerState| match &state.connection {
+            Some(Ok(connection)) => !connection.is_closed(),
+            other => other.is_some(),
         };
-        let mut status = self.supervisor.status.subscribe();
-        match timeout(CONNECT_LIMIT, status.wait_for(is_settled))
-            .await
-            .ok()
-            .and_then(Result::ok)
-            .map(|status| status.link.clone())
-        {
-            Some(Link::Up(connection)) => Ok(connection),
-            Some(Link::Down(reason)) => Err(reason),
-            _ => Err("it keeps crashing".to_owned()),
-        }
+        let mut state = self.supervisor.state.subscribe();
+        let settled = timeout(CONNECT_LIMIT, state.wait_for(is_settled)).await;
+        let connection = settled.ok().and_then(|state| state.ok()?.connection.clone());
+        connection.unwrap_or(Err(DownReason::KeepsCrashing))
     }
 }
 
-impl Drop for Server {
+impl Drop for Upstream {
     fn drop(&mut self) {
         self.supervisor.stop.cancel();
     }
@@ -132,9 +142,7 @@ impl Drop for Server {
 impl Supervisor {
     async fn run(self, target: Arc<Target>) {
         self.stop.run_until_cancelled(self.keep_connecting(&target)).await;
-        let mut last = Link::Down("it has been stopped".to_owned());
-        self.status.send_modify(|status| std::mem::swap(&mut status.link, &mut last));
-        if let Link::Up(connection) = last {
+        if let Some(Ok(connection)) = self.set_connection(Some(Err(DownReason::Stopped))) {
             connection.close().await;
         }
     }
@@ -142,30 +150,21 @@ impl Supervisor {
     async fn keep_connecting(&self, target: &Target) {
         let mut pause = FIRST_PAUSE;
         loop {
-            let connected = async {
-                let connection = Arc::new(Connection::open(target, &self.clients).await?);
-                self.fetch_tools(&connection).await.map(|()| connection)
-            };
-            let checked = async {
-                target.may_start().await?;
-                in_time(connected).await
-            };
-            match checked.await {
+            match self.connect(target).await {
                 Ok(connection) => {
                     let since = Instant::now();
-                    while connection.news().await.is_ok()
-                        && in_time(self.fetch_tools(&connection)).await.is_ok()
+                    while connection.tools_changed().await
+                        && in_time(self.fetch_tools(target, &connection)).await.is_ok()
                     {
                         sleep(FIRST_PAUSE).await;
                     }
-                    self.status.send_modify(|status| status.link = Link::Connecting);
+                    self.set_connection(None);
                     pause = if since.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { pause };
                 }
-                Err(reason) => {
-                    let reason = shorten(target.redact(reason), MAX_REASON);
-                    let is_news = !matches!(&self.status.borrow().link, Link::Down(_));
-                    self.status.send_modify(|status| status.link = Link::Down(reason));
-                    self.news.send_if_modified(|()| is_news);
+                Err(mut reason) => {
+                    reason.outside_text().into_iter().for_each(|text| make_safe(target, text));
+                    let was_down = matches!(self.set_connection(Some(Err(reason))), Some(Err(_)));
+                    self.changes.send_if_modified(|()| !was_down);
                 }
             }
             sleep(pause).await;
@@ -173,17 +172,44 @@ impl Supervisor {
         }
     }
 
-    async fn fetch_tools(&self, connection: &Arc<Connection>) -> Result<(), String> {
-        let tools = connection.tools().await?;
-        self.status
-            .send_replace(Status { link: Link::Up(connection.clone()), tools: Some(tools.into()) });
-        self.news.send_replace(());
+    async fn connect(&self, target: &Target) -> Result<Arc<Connection>, DownReason> {
+        target.may_start().await?;
+        let connected = async {
+            let connection = Arc::new(Connection::open(target, &self.clients).await?);
+            self.fetch_tools(target, &connection).await.map(|()| connection)
+        };
+        in_time(connected).await
+    }
+
+    async fn fetch_tools(
+        &self,
+        target: &Target,
+        connection: &Arc<Connection>,
+    ) -> Result<(), DownReason> {
+        let mut list = connection.tools().await?;
+        let texts = list.defects.iter_mut().filter_map(ListDefect::outside_text);
+        texts.for_each(|text| make_safe(target, text));
+        let (connection, tools) = (Some(Ok(connection.clone())), Some(Arc::new(list)));
+        self.state.send_replace(ServerState { connection, tools });
+        self.changes.send_replace(());
         Ok(())
+    }
+
+    /// Returns the value that it replaces.
+    fn set_connection(
+        &self,
+        mut connection: Option<Result<Arc<Connection>, DownReason>>,
+    ) -> Option<Result<Arc<Connection>, DownReason>> {
+        self.state.send_modify(|state| std::mem::swap(&mut state.connection, &mut connection));
+        connection
     }
 }
 
-async fn in_time<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
-    timeout(CONNECT_LIMIT, work)
-        .await
-        .unwrap_or_else(|_| Err(format!("it did not answer within {} s", CONNECT_LIMIT.as_secs())))
+/// Removes the server's secrets from text that it wrote, and bounds the length.
+fn make_safe(target: &Target, text: &mut String) {
+    *text = shorten(target.redact(text), MAX_REASON);
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T, DownReason>>) -> Result<T, DownReason> {
+    timeout(CONNECT_LIMIT, work).await.unwrap_or(Err(DownReason::NoAnswer(CONNECT_LIMIT)))
 }

@@ -11,14 +11,18 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueHint};
 
 use super::{
-    Exit, Project, config_file, grants,
+    Exit, ProjectOptions, config_file, grants,
     terminal::{self, NAME, Safe},
 };
 use crate::{
     Config, LoadError,
     grant::{Grant, HostPattern, Withheld},
-    registry::{Builder, PluginInfo, Renewal},
-    tool::{Suggestion, names::config_table},
+    load::{
+        PluginInfo,
+        trust::{self, Renewal},
+    },
+    project::Project,
+    tool::{ConfigTable, Suggestion},
 };
 
 #[derive(Args, Default)]
@@ -41,7 +45,7 @@ pub struct Allow {
 }
 
 impl Allow {
-    pub async fn run(self, project: &Project) -> Result<Exit> {
+    pub async fn run(self, project: &ProjectOptions) -> Result<Exit> {
         let config = project.config()?;
         let snapshot = project.builder(config.clone()).for_review().resolve().await?.snapshot();
         let plugin = snapshot
@@ -74,7 +78,7 @@ impl Allow {
         )?;
 
         let given = self.given(&config)?;
-        refuse_links_out(&project.builder(config.clone()), &given)?;
+        refuse_links_out(&project.request(config.clone()).project, &given)?;
         let grants = if given.is_empty() { offer(plugin) } else { given };
         if grants.is_empty() {
             terminal::note(
@@ -89,7 +93,7 @@ impl Allow {
             "to add",
             format_args!(
                 "under {} in {}\n{}",
-                config_table("plugin", &plugin.granted_as),
+                ConfigTable::plugin(&plugin.granted_as),
                 path.display(),
                 lines.join("\n")
             ),
@@ -101,8 +105,8 @@ impl Allow {
 
         // Another command may have changed the config while the user was being asked.
         let (lock, config) = config_file::lock(project)?;
-        let before = project.builder(config.clone());
-        before.require_trust()?;
+        let before = project.request(config.clone());
+        trust::require(&before)?;
         let renewal = Renewal::begin(&before, [plugin.granted_as.clone()]);
         let edited = config
             .with_text(edit::add(config.text(), &plugin.granted_as, &grants)?)
@@ -111,7 +115,7 @@ impl Allow {
         let checked = after.clone().for_review().resolve().await;
         let checked = checked.inspect_err(|_| terminal::note("note", "nothing was changed"))?;
         config_file::ensure_unchanged(&config)?;
-        config_file::renew(&lock, renewal, &after, config.is_found())?;
+        config_file::renew(&lock, renewal, &after.request, config.is_found())?;
         config_file::write(&lock, &edited)?;
         for why in
             checked.snapshot().plugin(&plugin.name).iter().flat_map(|now| &now.grants.withheld)
@@ -139,13 +143,13 @@ impl Allow {
 }
 
 /// In a stranger's project, `./out` may be a link to anywhere, and granting it would trust that link.
-fn refuse_links_out(builder: &Builder, grants: &[Grant]) -> Result<()> {
-    let project = builder.project_folder()?;
-    for grant in grants.iter().filter(|_| builder.config.is_found()) {
+fn refuse_links_out(project: &Project, grants: &[Grant]) -> Result<()> {
+    let folder = project.folder()?;
+    for grant in grants.iter().filter(|_| project.config.is_found()) {
         if let Grant::Read(Some(text)) | Grant::Write(Some(text)) = grant
-            && let Some((spelled, end)) = builder.detour(text.as_ref())
-            && spelled.starts_with(&project)
-            && !end.starts_with(&project)
+            && let Some((spelled, end)) = project.detour(text.as_ref())
+            && spelled.starts_with(&folder)
+            && !end.starts_with(&folder)
         {
             bail!(
                 "`{text}` is a link out of this project, to {}. If you mean that place, grant it by its own path",
@@ -182,7 +186,7 @@ fn offer(plugin: &PluginInfo) -> Vec<Grant> {
 }
 
 /// Asks about a new plugin's needs, if someone is there to answer. A no is no failure.
-pub async fn offer_after_adding(project: &Project, plugin: &PluginInfo) -> Result<Exit> {
+pub async fn offer_after_adding(project: &ProjectOptions, plugin: &PluginInfo) -> Result<Exit> {
     let name = plugin.granted_as.clone();
     if plugin.needs.iter().all(|need| plugin.grants.meet(&need.grant)) {
         return Ok(Exit::Done);

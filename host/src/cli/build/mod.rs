@@ -15,8 +15,8 @@ use clap::{Args, ValueHint};
 
 use stage::Stage;
 
-use super::{Exit, Project, config_file, language::Language, terminal};
-use crate::registry::Renewal;
+use super::{Exit, ProjectOptions, config_file, language::Language, terminal};
+use crate::load::trust::{self, Renewal};
 
 #[derive(Args)]
 pub struct Build {
@@ -40,7 +40,7 @@ struct Built {
 }
 
 impl Build {
-    pub async fn run(self, project: &Project) -> Result<Exit> {
+    pub async fn run(self, project: &ProjectOptions) -> Result<Exit> {
         let folder = project.plugin_dir(&project.config()?);
         if !self.watch {
             return self.once(project, &folder).await;
@@ -57,10 +57,10 @@ impl Build {
         }
     }
 
-    async fn once(&self, project: &Project, folder: &Path) -> Result<Exit> {
+    async fn once(&self, project: &ProjectOptions, folder: &Path) -> Result<Exit> {
         // A stranger's link must not have us replace the plugins that it leads to.
         if folder.is_symlink() {
-            project.builder(project.config()?).require_trust()?;
+            trust::require(&project.request(project.config()?))?;
         }
         let projects = find_projects(&self.source)?;
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
@@ -119,7 +119,7 @@ fn find_projects(source: &Path) -> Result<Vec<(Language, PathBuf)>> {
     Ok(projects)
 }
 
-async fn install(project: &Project, built: &[Built], folder: &Path) -> Result<()> {
+async fn install(project: &ProjectOptions, built: &[Built], folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let stage = Stage::new(folder)?;
     let staged = built.iter().map(|plugin| {
@@ -136,8 +136,8 @@ async fn install(project: &Project, built: &[Built], folder: &Path) -> Result<()
     let has_grants = names().any(|name| tables.get(&name).is_some_and(|table| table.has_grants()));
     let trust =
         has_grants.then(|| config_file::lock(project)).transpose()?.map(|(lock, config)| {
-            let builder = project.builder(config);
-            (lock, Renewal::begin(&builder, names()), builder)
+            let request = project.request(config);
+            (lock, Renewal::begin(&request, names()), request)
         });
     for (plugin, staged) in built.iter().zip(staged) {
         let path = stage
@@ -148,7 +148,7 @@ async fn install(project: &Project, built: &[Built], folder: &Path) -> Result<()
         let size = bytesize::ByteSize(fs::metadata(&plugin.component)?.len());
         terminal::note("built", format_args!("{} ({tools}, {size})", path.display()));
     }
-    trust.map_or(Ok(()), |(lock, renewal, builder)| {
-        config_file::renew(&lock, renewal, &builder, builder.config.is_found())
+    trust.map_or(Ok(()), |(lock, renewal, request)| {
+        config_file::renew(&lock, renewal, &request, request.config().is_found())
     })
 }

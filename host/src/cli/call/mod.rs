@@ -12,7 +12,7 @@ use bytesize::ByteSize;
 use clap::Args;
 use reply::{Reply, Usage};
 
-use super::{Exit, Project, project, terminal};
+use super::{Exit, ProjectOptions, project, terminal};
 use crate::{
     CallContext, ErrorKind, LoadError,
     config::{self, CallLimits},
@@ -50,7 +50,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub async fn run(self, project: &Project) -> Result<Exit> {
+    pub async fn run(self, project: &ProjectOptions) -> Result<Exit> {
         let mut config = project.config()?;
         // There is one call, so a pool for more would only cost time.
         config.limits.concurrency = 1;
@@ -64,7 +64,7 @@ impl Call {
             ..CallLimits::default()
         };
         let host =
-            project::load(project.builder(config).override_limits(overrides).only_for(&self.tool))
+            project::load_for_tool(project.builder(config).override_limits(overrides), &self.tool)
                 .await;
         let host = host.inspect_err(|error| self.report_misbehaviour(error))?;
 

@@ -5,10 +5,10 @@ use clap::Args;
 
 use super::{given_as, pins::Pins, show_warnings, tell};
 use crate::{
-    cli::{Exit, Project, allow, terminal, validate},
+    cli::{Exit, ProjectOptions, allow, terminal, validate},
     config::Lock,
     install::Source,
-    tool::names::config_table,
+    tool::ConfigTable,
 };
 
 const SOURCES: &str = "\
@@ -30,10 +30,13 @@ pub struct Add {
 }
 
 impl Add {
-    pub async fn run(self, project: &Project) -> Result<Exit> {
+    pub async fn run(self, project: &ProjectOptions) -> Result<Exit> {
         let (source, (lock, mut pins)) = (self.source.parse::<Source>()?, Pins::lock(project)?);
         let name = self.name.unwrap_or_else(|| source.name());
-        ensure!(Lock::takes(&name), "`{name}` cannot be a plugin's name. Choose one with --name");
+        ensure!(
+            Lock::accepts_name(&name),
+            "`{name}` cannot be a plugin's name. Choose one with --name"
+        );
         ensure!(
             !pins.lock.plugin.contains_key(&name),
             "`{name}` is pinned already. Use `toolcrib update` or `toolcrib remove`, or choose another name with --name"
@@ -41,7 +44,7 @@ impl Add {
         ensure!(
             !pins.config.plugin.get(&name).is_some_and(|table| table.has_privileges()),
             "it would get what the config gives to {}. Remove that table, or choose another name with --name",
-            config_table("plugin", &name)
+            ConfigTable::plugin(&name)
         );
         let pin = tell(pins.installer.latest(&source).await?);
         pins.add(&name, pin.clone())?;

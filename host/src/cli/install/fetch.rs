@@ -3,9 +3,9 @@
 use anyhow::{Context, Result};
 
 use super::pins::Pins;
-use crate::cli::{Exit, Project, terminal};
+use crate::cli::{Exit, ProjectOptions, terminal};
 
-pub async fn fetch(project: &Project) -> Result<Exit> {
+pub async fn fetch(project: &ProjectOptions) -> Result<Exit> {
     let pins = Pins::beside(project.config()?)?;
     for (name, pin) in &pins.lock.plugin {
         if pins.installer.restore(pin).await.with_context(|| format!("cannot fetch `{name}`"))? {

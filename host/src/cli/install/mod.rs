@@ -15,11 +15,7 @@ pub use remove::Remove;
 pub use update::Update;
 
 use super::terminal;
-use crate::{
-    config::Pin,
-    install::Fetched,
-    registry::{PluginInfo, Snapshot},
-};
+use crate::{config::Pin, host::Snapshot, install::Fetched, load::PluginInfo};
 
 fn tell(Fetched { pin, left_out }: Fetched) -> Pin {
     for path in left_out {

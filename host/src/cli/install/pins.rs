@@ -12,13 +12,15 @@ use toml_edit::{DocumentMut, Item, Value};
 use crate::{
     Config, LoadError,
     cli::{
-        Project,
+        ProjectOptions,
         config_file::{self, ProjectLock},
         terminal,
     },
-    config::{Dirs, LOCK_NAME, Lock, Pin},
+    config::{LOCK_NAME, Lock, Pin},
+    host::Snapshot,
     install::Installer,
-    registry::{Renewal, Snapshot},
+    load::trust::{self, Renewal},
+    project::Dirs,
     tool::Suggestion,
 };
 
@@ -32,11 +34,11 @@ pub struct Pins {
 
 impl Pins {
     /// Reads both files in order to change them, which no other command can until the lock is dropped.
-    pub fn lock(project: &Project) -> Result<(ProjectLock, Self)> {
+    pub fn lock(project: &ProjectOptions) -> Result<(ProjectLock, Self)> {
         let (lock, config) = config_file::lock(project)?;
         // A stranger's link must not have us change the file that it leads to.
         if config.path().is_some_and(Path::is_symlink) || config.resolve(LOCK_NAME).is_symlink() {
-            project.builder(config.clone()).require_trust()?;
+            trust::require(&project.request(config.clone()))?;
         }
         Ok((lock, Self::beside(config)?))
     }
@@ -102,19 +104,19 @@ impl Pins {
     }
 
     /// What the project would have once this is saved.
-    pub async fn resolve(&self, project: &Project) -> Result<Arc<Snapshot>, LoadError> {
-        project.builder(self.as_read.1.clone()).require_trust()?;
+    pub async fn resolve(&self, project: &ProjectOptions) -> Result<Arc<Snapshot>, LoadError> {
+        trust::require(&project.request(self.as_read.1.clone()))?;
         // A copy does not count as found, so the new pins are not compared with the old trust.
         let config = self.config.with_text(self.config.text().to_owned())?;
         let builder = project.builder(config).lock(self.lock.clone()).for_review();
         Ok(builder.resolve().await?.snapshot())
     }
 
-    pub async fn review(&self, project: &Project) -> Result<Arc<Snapshot>, LoadError> {
+    pub async fn review(&self, project: &ProjectOptions) -> Result<Arc<Snapshot>, LoadError> {
         self.resolve(project).await.inspect_err(|_| terminal::note("note", "nothing was changed"))
     }
 
-    pub fn save(&self, project: &Project, alone: &ProjectLock) -> Result<()> {
+    pub fn save(&self, project: &ProjectOptions, alone: &ProjectLock) -> Result<()> {
         let (lock, config) = &self.as_read;
         ensure!(
             Lock::read(&self.path).is_ok_and(|now| now == *lock),
@@ -125,10 +127,10 @@ impl Pins {
         let moved =
             self.lock.plugin.iter().filter(|(name, pin)| lock.plugin.get(*name) != Some(pin));
         let names = moved.clone().map(|(name, _)| name.clone());
-        let mut renewal = Renewal::begin(&project.builder(config.clone()), names);
+        let mut renewal = Renewal::begin(&project.request(config.clone()), names);
         moved.for_each(|(_, pin)| renewal.accept_source(&pin.source));
         let after = project.builder(self.config.clone()).lock(self.lock.clone());
-        config_file::renew(alone, renewal, &after, config.is_found())?;
+        config_file::renew(alone, renewal, &after.request, config.is_found())?;
         let written = if self.lock.plugin.is_empty() {
             fs::remove_file(&self.path)
         } else {

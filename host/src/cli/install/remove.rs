@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::pins::Pins;
-use crate::cli::{Exit, Project, terminal};
+use crate::cli::{Exit, ProjectOptions, terminal};
 
 #[derive(Args)]
 pub struct Remove {
@@ -13,7 +13,7 @@ pub struct Remove {
 }
 
 impl Remove {
-    pub fn run(self, project: &Project) -> Result<Exit> {
+    pub fn run(self, project: &ProjectOptions) -> Result<Exit> {
         let (lock, mut pins) = Pins::lock(project)?;
         let table = pins.remove(&self.plugin)?;
         pins.save(project, &lock)?;

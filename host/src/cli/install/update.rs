@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::{given_as, pins::Pins, show_warnings, tell};
 use crate::{
-    cli::{Exit, Project, terminal},
+    cli::{Exit, ProjectOptions, terminal},
     grant::Grant,
 };
 
@@ -16,7 +16,7 @@ pub struct Update {
 }
 
 impl Update {
-    pub async fn run(self, project: &Project) -> Result<Exit> {
+    pub async fn run(self, project: &ProjectOptions) -> Result<Exit> {
         let (lock, mut pins) = Pins::lock(project)?;
         let names = match self.plugins {
             named if named.is_empty() => pins.lock.plugin.keys().cloned().collect(),
@@ -36,7 +36,7 @@ impl Update {
                 terminal::note("unchanged", &name);
             } else {
                 ensure!(
-                    project.builder(pins.config.clone()).trusts_source(&old.source)
+                    project.request(pins.config.clone()).project.trusts_source(&old.source)
                         || pins.installer.is_genuine(&old).await,
                     "nothing was changed, because you did not add `{name}` here, and its source does not have what is pinned. Check its `source` in the lockfile, and then run `toolcrib trust`"
                 );

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::{Exit, Project, call::read_text, terminal};
+use super::{Exit, ProjectOptions, call::read_text, terminal};
 use crate::{
     Host,
     agent::{self, Agent, ApproveAll, Event, Plugins, Stop},
@@ -40,7 +40,7 @@ pub struct Run {
 static IS_MID_LINE: AtomicBool = AtomicBool::new(false);
 
 impl Run {
-    pub async fn run(self, project: &Project) -> Result<Exit> {
+    pub async fn run(self, project: &ProjectOptions) -> Result<Exit> {
         let config = project.config()?;
         let piped = if io::stdin().is_terminal() {
             String::new()
@@ -70,11 +70,12 @@ impl Run {
         let agent = self
             .with
             .iter()
-            .fold(Agent::find(&snapshot, &Caller::default(), name)?, Agent::with_plugin);
-        host.connect_only(&agent.uses(&snapshot)?).await?;
+            .fold(Agent::find(&host.view(Caller::default()), name)?, Agent::with_plugin);
+        let used = agent.uses(&snapshot)?;
+        host.connect_only(|plugin| used.contains(plugin)).await;
         terminal::problems(&host.snapshot().warnings);
         let ready = agent.prepare(&Plugins::from(host.clone())).await?;
-        if !ready.has_tools() {
+        if ready.tools().is_empty() {
             terminal::note(
                 "note",
                 format_args!(

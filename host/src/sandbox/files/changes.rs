@@ -11,7 +11,7 @@ use std::{
     },
 };
 
-use super::{draft::Draft, resolve::RootedPath, turn::WriteLockGuard};
+use super::{draft::Draft, locks::WriteLockGuard, resolve::RootedPath};
 use crate::tool::Failure;
 
 /// Field order matters: on drop, the drafts are discarded before the write locks are released.

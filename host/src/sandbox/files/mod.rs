@@ -7,10 +7,10 @@ mod changes;
 mod descriptor;
 mod disk;
 mod draft;
+mod locks;
 mod preopens;
 mod resolve;
 mod stream;
-mod turn;
 
 use std::{
     collections::HashMap,
@@ -40,7 +40,7 @@ use super::{
 };
 use crate::{
     grant::{Grants, Intent, Refusal},
-    tool::{Failure, PassedOver, Report},
+    tool::{Failure, PassedOver, Report, Slot},
 };
 
 const MAX_OPEN: usize = 64;
@@ -115,6 +115,7 @@ pub struct FilesystemView<'a> {
     pub open: &'a mut OpenFiles,
     pub access: &'a Arc<Access>,
     pub ledger: &'a Arc<CallLedger>,
+    pub slot: Option<Arc<Slot>>,
     pub only_reads: bool,
 }
 
@@ -174,7 +175,7 @@ impl FilesystemView<'_> {
         let from = from.ok_or(ErrorCode::BadDescriptor)?;
         if from.root.is_writable && !self.only_reads && self.open.changes.lock_guard.is_none() {
             self.open.is_waiting_for_locks = true;
-            let lock_guard = self.access.preopens.write_locks.wait().await;
+            let lock_guard = self.access.preopens.write_locks.wait(self.slot.as_deref()).await;
             self.open.is_waiting_for_locks = false;
             self.open.changes.lock_guard = Some(lock_guard?);
         }

@@ -12,7 +12,7 @@ use wasmtime_wasi::{
     p2::bindings::filesystem::preopens,
 };
 
-use super::{FilesystemView, resolve::RootedPath, turn::WriteLocks};
+use super::{FilesystemView, locks::WriteLocks, resolve::RootedPath};
 use crate::{
     grant::{Grants, Mount},
     sandbox::ComponentError,

@@ -4,37 +4,70 @@ use std::{net::IpAddr, sync::Arc};
 
 use axum::{
     extract::{Request, State},
-    http::{HeaderMap, StatusCode, header, uri::Authority},
+    http::{StatusCode, header, uri::Authority},
     middleware::Next,
     response::Response,
 };
 use url::Url;
 
-use super::{App, Auth, Refusal, connections::Peer, tokens::is_valid_user};
-use crate::config::{Config, HttpConfig};
+use super::{
+    connections::Peer,
+    refusal::Refusal,
+    tokens::{TokenCache, is_valid_user},
+    users::Users,
+};
+use crate::{
+    config::{Config, HttpConfig},
+    serve::Server,
+    tool::Caller,
+};
 
 const FORWARDED_USER: &str = "x-forwarded-user";
 const ANONYMOUS: &str = "anonymous";
 
+/// Whether requests have to say who they are from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Auth {
+    /// By a bearer token, or through a trusted proxy.
+    Required,
+    /// No. Every request is from the user `anonymous`, and the address has to be loopback.
+    Off,
+}
+
+pub struct Guard {
+    pub server: Server,
+    pub users: Arc<Users>,
+    pub sign_in: SignIn,
+}
+
+/// Who finds out which user a request is from.
+pub enum SignIn {
+    ByToolcrib(Auth, TokenCache),
+    /// The app that the routes are mounted in, which adds a `Caller` to the request.
+    ByApp,
+}
+
 pub async fn admit(
-    State(app): State<Arc<App>>,
+    State(guard): State<Arc<Guard>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
-    let config = app.server.config();
-    check_host_and_origin(request.headers(), &config.http)?;
-    let name = identify(&app, &request, &config)?;
-    let visit = app.users.enter(&name, &config)?;
+    let config = guard.server.config();
+    check_host_and_origin(&request, &config.http)?;
+    let name = identify(&guard, &request, &config)?;
+    let visit = guard.users.enter(&name, &config)?;
     request.extensions_mut().insert(visit.user());
     Ok(visit.until_sent(next.run(request).await))
 }
 
 /// A web page can have its own name resolve to this machine, and can send requests to any address.
-fn check_host_and_origin(headers: &HeaderMap, config: &HttpConfig) -> Result<(), Refusal> {
-    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+fn check_host_and_origin(request: &Request, config: &HttpConfig) -> Result<(), Refusal> {
+    let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let is_listed = |name: &str| config.hosts.iter().any(|host| host.eq_ignore_ascii_case(name));
     let host = text(header::HOST).and_then(|host| host.parse::<Authority>().ok());
-    let host = host.ok_or_else(|| {
+    // HTTP/2 has the host in the URI.
+    let host = host.or_else(|| request.uri().authority().cloned()).ok_or_else(|| {
         Refusal::new(StatusCode::BAD_REQUEST, "the request needs a valid Host header")
     })?;
     let name = host.host();
@@ -58,7 +91,13 @@ fn check_host_and_origin(headers: &HeaderMap, config: &HttpConfig) -> Result<(),
     Ok(())
 }
 
-fn identify(app: &App, request: &Request, config: &Arc<Config>) -> Result<Arc<str>, Refusal> {
+fn identify(guard: &Guard, request: &Request, config: &Config) -> Result<Arc<str>, Refusal> {
+    let SignIn::ByToolcrib(auth, tokens) = &guard.sign_in else {
+        let name = request.extensions().get::<Caller>().map(|caller| caller.name().into());
+        return name.ok_or_else(|| {
+            Refusal::new(StatusCode::UNAUTHORIZED, "this request is not signed in")
+        });
+    };
     let is_trusted =
         |Peer(peer): &Peer| config.http.trusted_proxies.iter().any(|proxy| proxy.contains(peer));
     if request.extensions().get().is_some_and(is_trusted) {
@@ -72,7 +111,7 @@ fn identify(app: &App, request: &Request, config: &Arc<Config>) -> Result<Arc<st
             return name.map(Arc::from).ok_or_else(unclear);
         }
     }
-    if app.auth == Auth::Off {
+    if *auth == Auth::Off {
         return Ok(ANONYMOUS.into());
     }
     let credentials = request
@@ -84,7 +123,7 @@ fn identify(app: &App, request: &Request, config: &Arc<Config>) -> Result<Arc<st
         let message = "this server needs the header `Authorization: Bearer TOKEN`. `toolcrib token add USER` makes a token";
         return Err(Refusal::new(StatusCode::UNAUTHORIZED, message));
     };
-    match app.tokens.user_of(token.trim(), &app.server, config) {
+    match tokens.user_of(token.trim(), &guard.server, config) {
         Ok(Some(user)) => Ok(user),
         Ok(None) => Err(Refusal::new(
             StatusCode::UNAUTHORIZED,

@@ -1,19 +1,17 @@
 //! `/mcp`. No request depends on an earlier one, so any replica can answer it.
-//!
-//! Clients of the 2025 revisions still get a session id. It is never checked: it only tells a user's
-//! clients apart, so that each can cancel its own requests and keep its own log level.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc};
 
 use axum::{
-    Extension,
+    Extension, Router,
     body::Body,
     extract::{Request, State},
-    http::{HeaderMap, HeaderValue, StatusCode},
+    http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response, Sse, sse},
+    routing,
 };
 use futures_util::{StreamExt, stream};
-use parking_lot::Mutex;
+
 use rmcp::{
     model::RequestId,
     transport::{
@@ -25,42 +23,15 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    App, Refusal,
+    refusal::Refusal,
+    sessions::{SESSION_ID, SESSION_ID_BYTES},
     tokens::random_hex,
     users::{User, keep_until_sent},
 };
-use crate::{
-    serve::{
-        handler::{Handler, Session},
-        wire,
-    },
-    tool::CancellationToken,
+use crate::serve::{
+    Server,
+    mcp::{handler::Handler, wire},
 };
-
-const SESSION_ID: &str = "mcp-session-id";
-const SESSION_ID_BYTES: usize = 16;
-/// Past this many of one user's sessions, those with nothing under way are forgotten.
-const MAX_SESSIONS: usize = 256;
-
-/// One user's clients, by session id.
-#[derive(Default)]
-pub struct Clients(Mutex<HashMap<HeaderValue, Arc<Client>>>);
-
-#[derive(Default)]
-struct Client {
-    session: Arc<Session>,
-    calls: Mutex<HashMap<RequestId, CancellationToken>>,
-}
-
-/// A call that its client can cancel. It is also cancelled when this is dropped with its connection.
-struct Cancellable(Arc<Client>, RequestId, CancellationToken);
-
-impl Drop for Cancellable {
-    fn drop(&mut self) {
-        self.2.cancel();
-        self.0.calls.lock().remove(&self.1);
-    }
-}
 
 /// As much of a message as this route has to know.
 #[derive(Default, Deserialize)]
@@ -77,28 +48,28 @@ struct Params {
     request_id: Option<RequestId>,
 }
 
-pub async fn post(
-    State(app): State<Arc<App>>,
+pub fn routes(server: Server) -> Router {
+    Router::new().route("/mcp", routing::post(post).get(changes)).with_state(server)
+}
+
+async fn post(
+    State(server): State<Server>,
     Extension(user): Extension<Arc<User>>,
     request: Request,
 ) -> Result<Response, Refusal> {
-    let (config, (head, body)) = (app.server.config(), request.into_parts());
+    let (config, (head, body)) = (server.config(), request.into_parts());
     let (bytes, room) = user.read(body, config.longest_message(), wire::too_long).await?;
     let Glance { id, method, params } = serde_json::from_slice(&bytes).unwrap_or_default();
-    let client = user.clients.of(&head.headers);
+    let client = user.sessions.client(&head.headers);
 
-    let mut handler = Handler::new(app.server.clone(), user.caller.clone(), client.session.clone());
-    handler.turns = Some(user.turns(&config));
+    let mut handler = Handler::new(server.clone(), user.caller.clone(), client.session.clone());
+
     let mut cancellable = None;
     match (&*method, id, params.request_id) {
         ("tools/call", Some(id), _) => {
-            let token = handler.cancellation.insert(CancellationToken::new());
-            client.calls.lock().insert(id.clone(), token.clone());
-            cancellable = Some(Cancellable(client, id, token.clone()));
+            handler.cancellation = Some(cancellable.insert(client.begin_call(id)).token.clone());
         }
-        ("notifications/cancelled", _, Some(id)) => {
-            client.calls.lock().get(&id).into_iter().for_each(CancellationToken::cancel)
-        }
+        ("notifications/cancelled", _, Some(id)) => client.cancel(&id),
         _ => {}
     }
 
@@ -124,7 +95,7 @@ pub async fn post(
 }
 
 /// The stream on which a client of the 2025 revisions hears of reloads.
-pub async fn changes(State(app): State<Arc<App>>, headers: HeaderMap) -> Response {
+async fn changes(State(server): State<Server>, headers: HeaderMap) -> Response {
     if !headers.contains_key(SESSION_ID) {
         let refusal =
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "without a session, MCP takes only POST");
@@ -137,28 +108,10 @@ pub async fn changes(State(app): State<Arc<App>>, headers: HeaderMap) -> Respons
                 .map(|list| sse::Event::default().data(notice(list).to_string())),
         )
     };
-    let changes = stream::unfold(app.server.changes().await, move |mut changes| async move {
+    let changes = stream::unfold(server.changes().await, move |mut changes| async move {
         changes.next().await.map(|()| (notices(), changes))
     });
     Sse::new(changes.flatten().map(Ok::<_, Infallible>))
         .keep_alive(sse::KeepAlive::new())
         .into_response()
-}
-
-impl Clients {
-    fn of(&self, headers: &HeaderMap) -> Arc<Client> {
-        let Some(id) = headers.get(SESSION_ID).filter(|id| id.len() == SESSION_ID_BYTES * 2) else {
-            return Arc::default();
-        };
-        let mut clients = self.0.lock();
-        if let Some(client) = clients.get(id) {
-            return client.clone();
-        }
-        if clients.len() >= MAX_SESSIONS {
-            clients.retain(|_, client| Arc::strong_count(client) > 1);
-        }
-        // A copy, since the header's own bytes are part of the connection's whole buffer.
-        let id = HeaderValue::from_bytes(id.as_bytes()).unwrap_or_else(|_| id.clone());
-        clients.entry(id).or_default().clone()
-    }
 }

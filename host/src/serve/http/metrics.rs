@@ -1,12 +1,8 @@
 //! `/metrics`, for Prometheus. A user is shown only the tools that they may see.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use axum::{Extension, extract::State, http::header, response::IntoResponse};
+use axum::{Extension, Router, extract::State, http::header, response::IntoResponse, routing::get};
 use parking_lot::RwLock;
 use prometheus_client::{
     collector::Collector,
@@ -20,14 +16,11 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{App, users::User};
+use super::users::{User, Users};
 use crate::{
-    ErrorKind,
-    registry::{SKILL_TOOLS, Stats},
-    tool::{
-        Record, Recorder,
-        names::{agent_key, wire_name},
-    },
+    host::Stats,
+    serve::Server,
+    tool::{ErrorKind, Record, Recorder, names::wire_name},
 };
 
 /// Stands for every name that is no tool's, since a client can make up any number of those.
@@ -35,10 +28,10 @@ const UNKNOWN: &str = "";
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 #[derive(Default)]
-pub struct Metrics(RwLock<BTreeMap<String, Arc<OfTool>>>);
+pub struct Metrics(RwLock<BTreeMap<String, Arc<ToolMetrics>>>);
 
 #[derive(Debug)]
-struct OfTool {
+struct ToolMetrics {
     calls: Counter,
     fuel: Counter,
     seconds: Histogram,
@@ -62,7 +55,7 @@ impl Recorder for Metrics {
     }
 }
 
-impl Default for OfTool {
+impl Default for ToolMetrics {
     fn default() -> Self {
         // From 100 µs to 26 s.
         let seconds = Histogram::new(exponential_buckets(0.0001, 4.0, 10));
@@ -75,49 +68,57 @@ impl Default for OfTool {
     }
 }
 
-pub async fn scrape(
-    State(app): State<Arc<App>>,
+/// Everything that the page reports on.
+pub struct MetricsPage {
+    pub server: Server,
+    pub metrics: Arc<Metrics>,
+    pub users: Arc<Users>,
+    #[cfg(feature = "http")]
+    pub runs: Arc<crate::serve::api::Runs>,
+}
+
+impl MetricsPage {
+    pub fn routes(self) -> Router {
+        Router::new().route("/metrics", get(scrape)).with_state(Arc::new(self))
+    }
+}
+
+async fn scrape(
+    State(page): State<Arc<MetricsPage>>,
     Extension(user): Extension<Arc<User>>,
 ) -> impl IntoResponse {
-    let host = app.server.host_now();
-    let snapshot = host.map(|host| host.snapshot()).unwrap_or_default();
-    let agents = snapshot.agents().filter(|agent| snapshot.is_agent_for(agent, &user.caller));
-    let agents: BTreeSet<_> = agents.map(|agent| agent_key(&agent.full_name())).collect();
-    let is_shown = |key: &str| {
-        key == UNKNOWN
-            || SKILL_TOOLS.contains(&key)
-            || agents.contains(key)
-            || snapshot.index.find(&user.caller, key).is_some()
-    };
+    let host = page.server.host_now();
+    let view = host.and_then(|host| page.server.with_builtins(host.view(user.caller.clone())).ok());
+    let is_shown =
+        |key: &str| key == UNKNOWN || view.as_ref().is_some_and(|view| view.find(key).is_some());
+    let mut tools = Vec::from_iter(page.metrics.0.read().clone());
+    tools.retain(|(key, _)| is_shown(key));
     // A wire name needs no escaping as a label.
-    let tools = app
-        .metrics
-        .0
-        .read()
-        .iter()
-        .filter(|(key, _)| is_shown(key))
-        .map(|(key, tool)| (wire_name(key), tool.clone()))
-        .collect();
-    let stats = host.map(|host| host.stats()).unwrap_or_default();
+    tools.iter_mut().for_each(|(key, _)| *key = wire_name(key));
+    let (stats, requests) =
+        (host.map(|host| host.stats()).unwrap_or_default(), page.users.requests_under_way());
+    #[cfg(feature = "http")]
+    let runs = page.runs.total();
+    #[cfg(not(feature = "http"))]
+    let runs = 0;
 
-    let (requests, runs) = app.users.under_way();
     let (mut registry, mut page) = (Registry::with_prefix("toolcrib"), String::new());
-    registry.register_collector(Box::new(View { tools, stats, requests, runs }));
+    registry.register_collector(Box::new(Scrape { tools, stats, requests, runs }));
     _ = text::encode(&mut page, &registry);
     ([(header::CONTENT_TYPE, CONTENT_TYPE)], page)
 }
 
 #[derive(Debug)]
-struct View {
-    tools: Vec<(String, Arc<OfTool>)>,
+struct Scrape {
+    tools: Vec<(String, Arc<ToolMetrics>)>,
     stats: Stats,
     requests: u32,
     runs: usize,
 }
 
-impl Collector for View {
+impl Collector for Scrape {
     fn encode(&self, mut page: DescriptorEncoder) -> fmt::Result {
-        let mut by_tool = |name, help, ty, metric: fn(&OfTool) -> &dyn EncodeMetric| {
+        let mut by_tool = |name, help, ty, metric: fn(&ToolMetrics) -> &dyn EncodeMetric| {
             let mut family = page.encode_descriptor(name, help, None, ty)?;
             self.tools.iter().try_for_each(|(name, tool)| {
                 metric(tool).encode(family.encode_family(&[("tool", &**name)])?)

@@ -14,9 +14,10 @@ use serde::Deserialize;
 use toml_edit::DocumentMut;
 
 use crate::{
-    Config,
+    config::Config,
     files::{self, Stamp},
-    registry::Builder,
+    host::Builder,
+    project::Project,
     serve::Server,
     tool::{Suggestion, names::short_hash},
 };
@@ -48,7 +49,7 @@ pub enum TokenError {
     Exists(String),
     /// There is no such user.
     #[error("there is no user `{0}`. {1}")]
-    Unknown(String, Suggestion),
+    Unknown(String, String),
 }
 
 /// The users who may call a server on HTTP. A running server sees each change at its next request.
@@ -67,7 +68,11 @@ type ByHash = HashMap<Hash, Arc<str>>;
 impl Tokens {
     /// The file that the builder's config names, or else the user's own.
     pub fn of(builder: &Builder) -> Result<Self, TokenError> {
-        builder.tokens_path().and_then(path::absolute).map(Self).map_err(TokenError::Nowhere)
+        Self::of_project(&builder.request.project)
+    }
+
+    fn of_project(project: &Project) -> Result<Self, TokenError> {
+        project.tokens_path().and_then(path::absolute).map(Self).map_err(TokenError::Nowhere)
     }
 
     /// Where the file is.
@@ -86,7 +91,7 @@ impl Tokens {
             Some(_) => Ok(()),
             None => Err(TokenError::Unknown(
                 user.to_owned(),
-                Suggestion::new(user, users.iter().map(|(name, _)| name)),
+                Suggestion::new(user, users.iter().map(|(name, _)| name)).to_string(),
             )),
         })
     }
@@ -217,7 +222,7 @@ pub fn random_hex<const BYTES: usize>() -> io::Result<String> {
 
 /// The file as it was last read.
 #[derive(Default)]
-pub struct Cache(Mutex<Option<Cached>>);
+pub struct TokenCache(Mutex<Option<Cached>>);
 
 struct Cached {
     /// What the config said, and where that leads.
@@ -227,7 +232,7 @@ struct Cached {
     users: Option<ByHash>,
 }
 
-impl Cache {
+impl TokenCache {
     /// Whose token this is. While the file cannot be read it is nobody's, and the log says why.
     pub fn user_of(
         &self,
@@ -242,8 +247,7 @@ impl Cache {
         if !cache.as_ref().is_some_and(is_current) {
             let log =
                 |error: TokenError| tracing::error!(error = ?error.to_string(), "nobody is let in");
-            let tokens = Tokens::of(&server.builder().ok_or(())?.clone().config(config.clone()))
-                .map_err(log)?;
+            let tokens = Tokens::of_project(&server.project()).map_err(log)?;
             let (stamp, users) = (files::stamp(&tokens.0), tokens.read().map_err(log).ok());
             *cache = Some(Cached { named: config.http.tokens.clone(), tokens, stamp, users });
         }

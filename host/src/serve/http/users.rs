@@ -21,8 +21,8 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{Refusal, agents::Runs, mcp::Clients};
-use crate::{Config, tool::Caller};
+use super::{refusal::Refusal, sessions::Sessions};
+use crate::{config::Config, tool::Caller};
 
 /// A body up to this size is read at once, and a larger one waits for its user's room.
 const SMALL_BODY: usize = 16 << 10;
@@ -37,11 +37,9 @@ pub struct Users(Mutex<HashMap<Arc<str>, Arc<User>>>);
 
 pub struct User {
     pub caller: Caller,
-    pub clients: Clients,
-    pub runs: Runs,
+    pub sessions: Sessions,
     requests: AtomicU32,
-    /// The room for running calls, and its size.
-    turns: Mutex<(Arc<Semaphore>, usize)>,
+
     bodies: Arc<Semaphore>,
 }
 
@@ -65,11 +63,8 @@ impl Users {
         Ok(visit)
     }
 
-    /// How many requests are under way, and how many runs.
-    pub fn under_way(&self) -> (u32, usize) {
-        self.0.lock().values().fold((0, 0), |(requests, runs), user| {
-            (requests + user.requests.load(Ordering::Relaxed), runs + user.runs.count())
-        })
+    pub fn requests_under_way(&self) -> u32 {
+        self.0.lock().values().map(|user| user.requests.load(Ordering::Relaxed)).sum()
     }
 }
 
@@ -77,25 +72,11 @@ impl User {
     fn new(name: &Arc<str>) -> Arc<Self> {
         Arc::new(Self {
             caller: Caller::new(name.clone()),
-            clients: Clients::default(),
-            runs: Runs::default(),
+            sessions: Sessions::default(),
             requests: AtomicU32::new(0),
-            turns: Mutex::new((Arc::new(Semaphore::new(0)), 0)),
+
             bodies: Arc::new(Semaphore::new(BODY_ROOM as usize)),
         })
-    }
-
-    /// Where this user's calls wait for each other, and not in the queue that all users share.
-    pub fn turns(&self, config: &Config) -> Arc<Semaphore> {
-        let size = config
-            .http
-            .max_calls_per_user
-            .map_or(config.limits.concurrency.div_ceil(4), |size| size.get() as usize);
-        let mut turns = self.turns.lock();
-        if turns.1 != size {
-            *turns = (Arc::new(Semaphore::new(size)), size);
-        }
-        turns.0.clone()
     }
 
     /// All of a body, and the room that it takes for as long as its request is worked on.

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 pub(super) use checker::Checker;
 use jsonschema::{PatternOptions, ValidationError, ValidationOptions, Validator};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
 const MAX_BYTES: usize = 64 << 10;
@@ -62,7 +62,7 @@ pub enum SchemaError {
 
 impl Schema {
     /// Reads and checks a schema.
-    pub fn new(text: &str) -> Result<Self, SchemaError> {
+    pub(crate) fn new(text: &str) -> Result<Self, SchemaError> {
         if text.len() > MAX_BYTES {
             return Err(SchemaError::TooLarge(MAX_BYTES, "bytes"));
         }
@@ -78,20 +78,21 @@ impl Schema {
     }
 
     /// Reads and checks the schema of a tool's arguments.
-    pub fn for_input(text: &str) -> Result<Self, SchemaError> {
+    pub(crate) fn for_input(text: &str) -> Result<Self, SchemaError> {
         Some(Self::new(text)?).filter(Self::is_for_an_object).ok_or(SchemaError::NotForAnObject)
     }
 
     /// The schema of an MCP server's tool. The server checks arguments itself, so where its schema
-    /// is beyond Toolcrib, the tool stays and the checking is left to the server.
-    #[cfg(feature = "upstream")]
-    pub(crate) fn of_server(json: Arc<Map<String, Value>>) -> Self {
-        let checked = Self::new(&serde_json::to_string(&json).unwrap_or_default());
-        checked.unwrap_or_else(|_| Self {
-            json,
-            checker: Arc::new(Checker::new(serde_json::json!({"type": "object"})).into()),
-            portable: Arc::default(),
-        })
+    /// is beyond Toolcrib, the tool stays and the checking is left to the server. The error says why.
+
+    pub(crate) fn of_server(json: Arc<Map<String, Value>>) -> (Self, Option<SchemaError>) {
+        match Self::new(&serde_json::to_string(&json).unwrap_or_default()) {
+            Ok(checked) => (checked, None),
+            Err(error) => {
+                let checker = Arc::new(Checker::new(serde_json::json!({"type": "object"})).into());
+                (Self { json, checker, portable: Arc::default() }, Some(error))
+            }
+        }
     }
 
     /// The schema itself.
@@ -106,18 +107,18 @@ impl Schema {
     }
 
     /// Whether its `type` is `object`.
-    pub fn is_for_an_object(&self) -> bool {
+    pub(crate) fn is_for_an_object(&self) -> bool {
         self.json.get("type").is_some_and(|ty| ty == "object")
     }
 
     /// Whether `{}` fits, as far as can be told without compiling the schema.
-    pub(crate) fn is_content_with_nothing(&self) -> bool {
+    pub(crate) fn accepts_empty_object(&self) -> bool {
         let harmless = ["type", "properties", "additionalProperties", "description", "$defs"];
         self.json.keys().all(|keyword| harmless.contains(&keyword.as_str()))
     }
 
     /// The name and schema of each of its `properties`.
-    pub fn properties(&self) -> impl Iterator<Item = (&str, &Value)> {
+    pub(crate) fn properties(&self) -> impl Iterator<Item = (&str, &Value)> {
         let properties = self.json.get("properties").and_then(Value::as_object);
         properties.into_iter().flatten().map(|(name, schema)| (name.as_str(), schema))
     }
@@ -130,7 +131,8 @@ impl Schema {
         Value::Object((*self.json).clone())
     }
 
-    pub(super) fn unchecked(json: Map<String, Value>) -> Self {
+    /// Skips the checks of `new`. Only for a schema that this program made, or has checked before.
+    pub(crate) fn unchecked(json: Map<String, Value>) -> Self {
         Self { json: Arc::new(json), checker: Arc::default(), portable: Arc::default() }
     }
 }
@@ -148,12 +150,5 @@ fn options() -> ValidationOptions<'static> {
 impl Serialize for Schema {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.json.serialize(serializer)
-    }
-}
-
-/// Skips the checks of [`Schema::new`], so it is only for reading back a schema that passed them.
-impl<'de> Deserialize<'de> for Schema {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Map::deserialize(deserializer).map(Self::unchecked)
     }
 }

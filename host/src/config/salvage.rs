@@ -1,0 +1,88 @@
+//! Reads what can be read of a config that has a mistake, to learn which rights it no longer gives.
+
+use std::io;
+
+use serde::Deserialize;
+use toml::{
+    Table, Value,
+    de::{DeTable, Deserializer},
+};
+
+use super::{Config, ConfigError, source::ConfigText};
+
+/// A mistake in one of these keys of a plugin's table may hide the wish to take something away.
+const RESTRICTING_KEYS: [&str; 10] =
+    ["only", "except", "deny", "users", "disabled", "tools", "skills", "commands", "agents", "mcp"];
+
+impl Config {
+    /// The valid keys that this config's file has now. A grant that cannot be read counts as gone,
+    /// and so does a file that is missing. `None` if the system fails to read the file.
+    pub(crate) fn salvage(&self) -> Option<Self> {
+        use io::ErrorKind::{InvalidData, NotFound};
+        let text = match ConfigText::read_found(self.path()?) {
+            Ok(source) => source.text().to_owned(),
+            Err(ConfigError::Unreadable { cause, .. })
+                if !matches!(cause.kind(), InvalidData | NotFound) =>
+            {
+                return None;
+            }
+            Err(_) => String::new(),
+        };
+        let valid = toml::to_string(&valid_part(&text)).unwrap_or_default();
+        let config = self.with_text(valid).or_else(|_| self.with_text(String::new())).ok()?;
+        Some(Self { is_found: self.is_found, ..config })
+    }
+}
+
+fn valid_part(text: &str) -> Table {
+    let (parsed, _mistakes) = DeTable::parse_recoverable(text);
+    let mut table = Table::deserialize(Deserializer::from(parsed)).unwrap_or_default();
+    keep_valid(&mut table, &[]);
+    table
+}
+
+/// Removes from `table`, which lies at `path`, each key that a config could not have there.
+fn keep_valid(table: &mut Table, path: &[&str]) {
+    let mut is_restriction_lost = false;
+    table.retain(|key, value| {
+        let path = [path, &[key]].concat();
+        if !is_valid(&path, value) {
+            value.as_table_mut().into_iter().for_each(|inner| keep_valid(inner, &path));
+        }
+        let is_kept = is_valid(&path, value);
+        is_restriction_lost |= !is_kept && RESTRICTING_KEYS.contains(&key);
+        is_kept
+    });
+    if is_restriction_lost && matches!(path, ["plugin" | "mcp", _]) {
+        table.extend(["only", "users"].map(|key| (key.to_owned(), Value::Array(Vec::new()))));
+    }
+}
+
+fn is_valid(path: &[&str], value: &Value) -> bool {
+    let nest = |inner, key: &&str| Value::Table([((*key).to_owned(), inner)].into_iter().collect());
+    path.iter().rev().fold(value.clone(), nest).try_into::<Config>().is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_keys_beside_a_mistake_are_kept() {
+        let grant = "[plugin.a]\nallow.read = ['x']\n";
+        for (mistake, kept) in [
+            ("colour = 1", ""),
+            ("allow.net = 5", ""),
+            ("limits.timeout = ", ""),
+            ("descr", ""),
+            ("prefix = unquoted", "prefix = 'unquoted'"),
+            ("[modle.default]\nname = 'x'", ""),
+            ("[plugin.b]\nonly = ['x'\n", "[plugin.b]\nonly = ['x']"),
+            ("users = 'ada'", "only = []\nusers = []"),
+        ] {
+            let salvaged = valid_part(&format!("{grant}{mistake}")).try_into::<Config>().unwrap();
+            let expected = Config::parse(&format!("{grant}{kept}")).unwrap();
+            assert_eq!(salvaged.plugin, expected.plugin, "{mistake}");
+        }
+    }
+}

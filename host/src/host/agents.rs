@@ -1,0 +1,125 @@
+//! Checks a snapshot's agents, each by itself and against the others.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
+    sync::Arc,
+};
+
+use super::{BindError, BoundAgent, Extras, Snapshot};
+use crate::{
+    load::{Cause, Problem, Selection},
+    plugin::{AgentDefinition, Fault},
+    tool::names,
+};
+
+/// Agents by their full names.
+pub type Team = BTreeMap<String, Arc<BoundAgent>>;
+
+impl Snapshot {
+    /// Binds every agent, and returns what is wrong.
+    pub(super) fn bind_agents(&mut self) -> Vec<Problem> {
+        // What an agent names may then be in a plugin that was not asked for.
+        let is_partial = self.plan.request.selection == Selection::Given;
+        let (mut problems, mut team, mut default) = (Vec::new(), Team::new(), None);
+        let mut foreign = BTreeMap::<_, BTreeSet<_>>::new();
+        for definition in self.agents() {
+            let name = definition.full_name();
+            let rival = definition.is_default.then(|| default.replace(name.clone())).flatten();
+            let bound = match rival {
+                _ if team.contains_key(&name) => Err(BindError::Twin(name.clone())),
+                Some(rival) => Err(BindError::TwoDefaults(rival)),
+                None => self.bind(definition, Extras::default()),
+            };
+            match bound {
+                Ok(bound) => {
+                    let place =
+                        definition.plugin.as_ref().map_or(Some(&definition.file), |plugin| {
+                            self.plugin(plugin)?.root.as_ref()
+                        });
+                    foreign
+                        .entry((&definition.plugin, place))
+                        .or_default()
+                        .extend(bound.foreign.iter().cloned());
+                    team.insert(name, Arc::new(bound));
+                }
+                Err(error) => {
+                    let is_warning = matches!(error, BindError::Unavailable(..))
+                        || (is_partial && matches!(error, BindError::Unknown(..)));
+                    let problem = problem_of(definition, error);
+                    problems.push(if is_warning { problem.into_warning() } else { problem });
+                }
+            }
+        }
+        for ((plugin, place), names) in foreign.into_iter().filter(|(_, names)| !names.is_empty()) {
+            let warning = Problem::warning(Fault::Foreign(names.into_iter().collect())).at(place);
+            problems.push(Problem { plugin: plugin.clone(), ..warning });
+        }
+        problems.extend(twins(&team));
+        self.bound = team;
+        // Any other error is an agent's own, and has been reported.
+        if let Err(BindError::Cycle(ring)) = self.team_of(self.bound.keys())
+            && let Some(first) = self.bound.get(&ring[0])
+        {
+            problems.push(problem_of(&first.definition, BindError::Cycle(ring)));
+        }
+        problems
+    }
+
+    /// The agent of this full name, with its tools.
+    pub(crate) fn bound_agent(&self, name: &str) -> Result<Arc<BoundAgent>, BindError> {
+        if let Some(bound) = self.bound.get(name) {
+            return Ok(bound.clone());
+        }
+        let definition = self
+            .agent(name)
+            .map_err(|_| BindError::Unknown("agent", name.to_owned(), String::new()))?;
+        self.bind(definition, Extras::default()).map(Arc::new)
+    }
+
+    /// The agents of these full names, and all that they hand work to, unless some form a cycle.
+    pub(crate) fn team_of<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a String>,
+    ) -> Result<Team, BindError> {
+        let mut team = Team::new();
+        // Each agent on the way down, with the sub-agents that it has left to visit.
+        let mut path = vec![(None, names.into_iter().cloned().collect::<Vec<_>>())];
+        let mut on_path = BTreeSet::new();
+        while let Some((above, left)) = path.last_mut() {
+            let Some(name) = left.pop() else {
+                above.as_ref().inspect(|name: &&String| _ = on_path.remove(*name));
+                path.pop();
+                continue;
+            };
+            if on_path.contains(&name) {
+                let ring = path
+                    .into_iter()
+                    .filter_map(|(above, _)| above)
+                    .skip_while(|above| *above != name);
+                return Err(BindError::Cycle(ring.chain([name.clone()]).collect()));
+            }
+            if let Entry::Vacant(place) = team.entry(name.clone()) {
+                let agent = place.insert(self.bound_agent(&name)?);
+                on_path.insert(name.clone());
+                path.push((Some(name), agent.agents.iter().cloned().collect()));
+            }
+        }
+        Ok(team)
+    }
+}
+
+/// MCP clients get each agent that has a model as a tool, so their wire names have to differ.
+fn twins(team: &Team) -> Vec<Problem> {
+    let mut taken = BTreeSet::new();
+    let with_model = team.iter().filter(|(_, agent)| agent.model.is_some());
+    let twins = with_model.filter_map(|(name, agent)| {
+        let name = names::wire_name(&names::agent_key(name));
+        (!taken.insert(name.clone())).then(|| problem_of(&agent.definition, BindError::Twin(name)))
+    });
+    twins.collect()
+}
+
+fn problem_of(agent: &AgentDefinition, error: BindError) -> Problem {
+    let problem = Problem::error(Cause::Agent(Box::new(error))).at(Some(&agent.file));
+    Problem { plugin: agent.plugin.clone(), ..problem }
+}

@@ -1,0 +1,237 @@
+//! Works out what one agent has: its model, tools, skills and sub-agents.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::{BindError, BoundAgent, Extras, Snapshot, pick};
+use crate::{
+    load::PluginInfo,
+    plugin::{AgentDefinition, Part, ToolItem, ToolRequest},
+    tool::{
+        Index, Options, Suggestion, Toolkit,
+        names::{self, SKILL_TOOLS},
+    },
+};
+
+struct Binder<'a> {
+    snapshot: &'a Snapshot,
+    agent: BoundAgent,
+    tools: Toolkit,
+    /// The plugins that it gets whole.
+    whole: Vec<&'a PluginInfo>,
+    /// Whether it lists tools of its own, in place of those of the plugins that it gets whole.
+    has_own_tools: bool,
+}
+
+impl Snapshot {
+    pub(crate) fn bind(
+        &self,
+        definition: &AgentDefinition,
+        extras: Extras,
+    ) -> Result<BoundAgent, BindError> {
+        let models = &self.config.model;
+
+        let mut foreign: BTreeSet<_> =
+            definition.unused.iter().map(|key| format!("their own `{key}`")).collect();
+        foreign.extend(
+            definition
+                .model
+                .iter()
+                .filter(|name| !models.contains_key(*name))
+                .map(|name| format!("the model `{name}`")),
+        );
+        let mut binder = Binder {
+            snapshot: self,
+            whole: self.whole_plugins(definition)?,
+            has_own_tools: extras.tools.is_some()
+                || definition.tools.as_ref().is_some_and(Vec::is_empty),
+            tools: extras.tools.unwrap_or_default(),
+            agent: BoundAgent {
+                definition: definition.clone(),
+                model: self.model_for(definition).map(str::to_owned),
+                tools: Index::default(),
+                unserved: Vec::new(),
+                skills_of: BTreeSet::new(),
+                agents: BTreeSet::new(),
+                uses: BTreeSet::new(),
+                foreign,
+            },
+        };
+        definition.tools.iter().flatten().try_for_each(|item| binder.add_item(item))?;
+        definition.agents.iter().try_for_each(|name| binder.add_agent(name))?;
+        let lists_nothing =
+            !binder.has_own_tools && binder.agent.agents.is_empty() && extras.agents.is_empty();
+        for plugin in binder.whole.clone() {
+            binder.add_whole(plugin, !binder.has_own_tools)?;
+        }
+        extras
+            .plugins
+            .iter()
+            .try_for_each(|name| binder.add_whole(self.require_plugin(name)?, true))?;
+        if lists_nothing && definition.inherits() && self.config.run.auto_inherit {
+            let marked =
+                self.index.entries().iter().filter(|entry| entry.definition().auto_inherit);
+            binder.add(Toolkit { entries: marked.cloned().collect(), ..Toolkit::default() })?;
+        }
+        let Toolkit { entries, unserved, .. } = binder.tools;
+        let agent = BoundAgent { tools: Index::new(entries)?, unserved, ..binder.agent };
+        self.check_agent(&agent, &extras.agents).map(|()| agent)
+    }
+
+    /// Checks that an agent's tools can be told apart and called, with these further sub-agents.
+    fn check_agent(&self, agent: &BoundAgent, more: &[String]) -> Result<(), BindError> {
+        let agents = agent.agents.iter().chain(more);
+        let skills =
+            SKILL_TOOLS.into_iter().filter(|_| !agent.skills_of.is_empty()).map(str::to_owned);
+        let tools = agent.tools.entries().iter().map(|entry| entry.wire_name().to_owned());
+        let mut taken = HashSet::new();
+        let mut all =
+            agents.map(|name| names::wire_name(&names::agent_key(name))).chain(skills).chain(tools);
+        if let Some(twin) = all.find(|name| !taken.insert(name.clone())) {
+            return Err(BindError::Taken(twin));
+        }
+        let has_tools = !taken.is_empty() || !agent.unserved.is_empty();
+        match &agent.model {
+            Some(model) if has_tools && !self.config.model[model].tools => {
+                Err(BindError::NoToolCalls(model.clone()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn whole_plugins(&self, agent: &AgentDefinition) -> Result<Vec<&PluginInfo>, BindError> {
+        if agent.plugins.is_none() && agent.plugin.is_none() {
+            let listed = self.plan.plugins.iter().filter(|plugin| {
+                self.config.plugins.is_some() && plugin.is_listed && !plugin.table.is_server()
+            });
+            return Ok(listed.filter_map(|plugin| self.plugin(plugin.name())).collect());
+        }
+        agent
+            .plugin
+            .iter()
+            .chain(agent.plugins.iter().flatten())
+            .map(|name| self.require_plugin(name))
+            .collect()
+    }
+}
+
+impl Binder<'_> {
+    fn add(&mut self, tools: Toolkit) -> Result<(), BindError> {
+        self.tools = std::mem::take(&mut self.tools).merge(tools)?;
+        Ok(())
+    }
+
+    fn add_chosen(&mut self, plugin: &PluginInfo, options: &Options) -> Result<(), BindError> {
+        let tools = self.snapshot.toolkit(plugin, options)?;
+        if !(tools.entries.is_empty() && tools.unserved.is_empty()) {
+            self.agent.uses.insert(plugin.name.clone());
+        }
+        self.add(tools)
+    }
+
+    fn add_whole(&mut self, plugin: &PluginInfo, with_tools: bool) -> Result<(), BindError> {
+        if !plugin.contents.skills.is_empty() {
+            self.agent.skills_of.insert(plugin.name.clone());
+        }
+        // A plugin's agents would otherwise each have all the others.
+        if self.agent.definition.plugin.as_ref() != Some(&plugin.name) {
+            self.agent.agents.extend(plugin.contents.agents.iter().map(AgentDefinition::full_name));
+        }
+        if with_tools { self.add_chosen(plugin, &Options::default()) } else { Ok(()) }
+    }
+
+    fn add_item(&mut self, item: &ToolItem) -> Result<(), BindError> {
+        let is_ours = match item.request() {
+            ToolRequest::Plugin(name, options) => {
+                let options = options
+                    .map_err(|error| BindError::BadOptions(name.to_owned(), error.to_string()))?;
+                self.has_own_tools = true;
+                self.add_chosen(self.snapshot.require_plugin(name)?, &options).map(|()| true)?
+            }
+            ToolRequest::Server(server, tool) => self.add_server(server, tool)?,
+            // Other products have agents of their own, too.
+            ToolRequest::Agents(names) => {
+                names.iter().filter(|name| self.add_agent(name).is_err()).count() == 0
+            }
+            ToolRequest::Everything => true,
+            ToolRequest::Other => false,
+        };
+        self.agent.foreign.extend((!is_ours).then(|| format!("`{}`", item.name)));
+        Ok(())
+    }
+
+    /// Whether there is such a server: in a plugin that the agent has, or of the user's own.
+    fn add_server(&mut self, server: &str, tool: Option<&str>) -> Result<bool, BindError> {
+        let snapshot = self.snapshot;
+        let in_plugin = self.whole.iter().find_map(|&plugin| {
+            // Claude Code spells a plugin's server this way.
+            let is_meant =
+                |name: &str| name == server || format!("plugin_{}_{name}", plugin.name) == server;
+            let found = plugin.contents.servers.iter().find(|declared| is_meant(&declared.name))?;
+            Some((plugin, format!("{}.", found.name)))
+        });
+        let (plugin, prefix) = match in_plugin {
+            Some(found) => found,
+            None if snapshot.config.mcp.contains_key(server) => {
+                (snapshot.require_plugin(server)?, String::new())
+            }
+            None => return Ok(false),
+        };
+        let names: Vec<_> = match tool {
+            Some(tool) => vec![format!("{prefix}{tool}")],
+            None => {
+                let known =
+                    snapshot.entries_of(plugin).map(|entry| entry.definition().name.clone());
+                let unknown =
+                    snapshot.unlisted_of(&plugin.name).iter().map(|part| part.prefix.clone());
+                known.chain(unknown).filter(|name| name.starts_with(&prefix)).collect()
+            }
+        };
+        self.has_own_tools = true;
+        self.add_chosen(plugin, &Options::only(names)).map(|()| true)
+    }
+
+    fn add_agent(&mut self, name: &str) -> Result<(), BindError> {
+        let (snapshot, own) = (self.snapshot, &self.agent.definition);
+        let is_sibling =
+            |other: &&AgentDefinition| other.plugin == own.plugin && other.name != own.name;
+        if name == "*" {
+            self.agent
+                .agents
+                .extend(snapshot.agents().filter(is_sibling).map(AgentDefinition::full_name));
+            return Ok(());
+        }
+        let near = snapshot
+            .agents()
+            .filter(is_sibling)
+            .find(|other| other.name == name || other.label.as_deref() == Some(name));
+        let far =
+            || pick("agent", name, snapshot.agents().map(|agent| (agent.full_name(), agent))).ok();
+        match near.or_else(far) {
+            Some(found) => _ = self.agent.agents.insert(found.full_name()),
+            None if self.is_switched_off(name) => {}
+            None => {
+                if let Some((plugin, _)) = name.split_once(':')
+                    && let Err(error @ BindError::Unavailable(..)) = snapshot.require_plugin(plugin)
+                {
+                    return Err(error);
+                }
+                let all: Vec<_> = snapshot.agents().map(AgentDefinition::full_name).collect();
+                let choices = Suggestion::with_choices(name, all.iter().map(String::as_str));
+                return Err(BindError::Unknown("agent", name.to_owned(), choices));
+            }
+        }
+        Ok(())
+    }
+
+    fn is_switched_off(&self, agent: &str) -> bool {
+        let (plugin, name) = agent
+            .split_once(':')
+            .map_or((self.agent.definition.plugin.as_deref(), agent), |(plugin, name)| {
+                (Some(plugin), name)
+            });
+        let plugin = plugin.and_then(|plugin| self.snapshot.plugin(plugin));
+        plugin.is_some_and(|plugin| {
+            plugin.contents.off.iter().any(|off| off.covers(Part::Agents, name))
+        })
+    }
+}

@@ -1,0 +1,195 @@
+//! Holds the current snapshot, and replaces it when a server's tools change.
+
+use std::{
+    fmt,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::{OnceCell, watch},
+    task::JoinSet,
+};
+
+use super::Snapshot;
+use crate::{
+    audit::AuditError,
+    files::{Inputs, Stamps},
+    load::{self, LoadError, LoadRequest, Plan, Services},
+    upstream::Upstream,
+};
+
+/// Loaded plugins, ready to be called. Clones are cheap, and share everything.
+#[derive(Clone)]
+pub struct Host(pub(super) Arc<HostState>);
+
+pub(super) struct HostState {
+    pub services: Services,
+    snapshot: watch::Sender<Arc<Snapshot>>,
+    /// Held while a snapshot is made and published, so that an older plan never replaces a newer one.
+    publishing: Mutex<()>,
+    /// Held for all of a reload.
+    pub reloading: tokio::sync::Mutex<()>,
+    /// The files that the last load looked at, whether or not it worked.
+    pub stamps: Mutex<Stamps>,
+    /// Whether `connect` has been called, so that a reload has to start its new servers.
+    pub wants_servers: AtomicBool,
+    connected: OnceCell<()>,
+    pub reloads: AtomicU64,
+    pub failed_reloads: AtomicU64,
+}
+
+/// A host's counts at one moment.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Calls that hold a slot.
+    pub running: usize,
+    /// Calls that wait for one.
+    pub waiting: usize,
+    /// Reloads that took over.
+    pub reloads: u64,
+    /// Reloads that were refused.
+    pub failed_reloads: u64,
+}
+
+impl Host {
+    pub(super) async fn resolve(request: LoadRequest) -> Result<Self, LoadError> {
+        off_runtime(move || {
+            let (services, inputs) = (Services::new(&request)?, Inputs::default());
+            let snapshot = Snapshot::check(load::resolve(request, &services, None, &inputs))?;
+            Ok(Self(Arc::new(HostState {
+                services,
+                snapshot: watch::Sender::new(Arc::new(snapshot)),
+                publishing: Mutex::default(),
+                reloading: tokio::sync::Mutex::default(),
+                stamps: Mutex::new(inputs.into_stamps()),
+                wants_servers: AtomicBool::new(false),
+                connected: OnceCell::new(),
+                reloads: AtomicU64::new(0),
+                failed_reloads: AtomicU64::new(0),
+            })))
+        })
+        .await
+    }
+
+    /// The plugins and tools that are loaded now.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.0.snapshot.borrow().clone()
+    }
+
+    /// Each snapshot from now on.
+    pub fn snapshots(&self) -> watch::Receiver<Arc<Snapshot>> {
+        self.0.snapshot.subscribe()
+    }
+
+    /// Starts the MCP servers, and waits up to 10 s for their tools. [`load`](super::Builder::load)
+    /// has done this already.
+    ///
+    /// Nothing that a server does is an error here. One that fails is a warning in the snapshot,
+    /// and is tried again until it works.
+    pub async fn connect(&self) -> Result<(), LoadError> {
+        let connect = async || {
+            if !self.0.wants_servers.swap(true, Ordering::SeqCst) {
+                let changes = self.0.services.upstreams.changes.subscribe();
+                tokio::spawn(follow_servers(Arc::downgrade(&self.0), changes));
+            }
+            self.connect_only(|_| true).await;
+        };
+        self.0.connected.get_or_init(connect).await;
+        Ok(())
+    }
+
+    /// Starts the servers of just the plugins whose names are `wanted`, and waits for their tools.
+    pub(crate) async fn connect_only(&self, wanted: impl Fn(&str) -> bool) {
+        let plan = self.plan();
+        let plugins = plan.plugins.iter().filter(|plugin| wanted(plugin.name()));
+        let servers: Vec<_> = plugins.flat_map(|plugin| &plugin.servers).collect();
+        if !servers.is_empty() {
+            start_servers(&servers).await;
+            self.0.publish(Snapshot::reassemble);
+        }
+    }
+
+    /// How busy the host is, and how its reloads have gone.
+    pub fn stats(&self) -> Stats {
+        let (running, waiting) = self.0.services.slots.in_use();
+        let [reloads, failed_reloads] =
+            [&self.0.reloads, &self.0.failed_reloads].map(|count| count.load(Ordering::Relaxed));
+        Stats { running, waiting, reloads, failed_reloads }
+    }
+
+    /// Writes the audit log's pending lines, and reports any that could not be written. They are
+    /// also written within 50 ms, and when the last clone of the host is dropped.
+    pub fn flush(&self) -> Result<(), AuditError> {
+        self.plan().audit.as_ref().map_or(Ok(()), |audit| audit.flush())
+    }
+
+    /// Lets the MCP servers end in their own way, and then does what [`flush`](Self::flush) does.
+    /// Without this they are killed when the program ends.
+    pub async fn close(&self) -> Result<(), AuditError> {
+        let stop = |server: Arc<Upstream>| async move { server.stop().await };
+        let stopping: JoinSet<_> = self.plan().servers().cloned().map(stop).collect();
+        stopping.join_all().await;
+        self.flush()
+    }
+
+    pub(crate) fn is_current(&self, snapshot: &Arc<Snapshot>) -> bool {
+        Arc::ptr_eq(&self.0.snapshot.borrow(), snapshot)
+    }
+
+    pub(crate) fn plan(&self) -> Arc<Plan> {
+        self.snapshot().plan.clone()
+    }
+
+    pub(crate) fn services(&self) -> &Services {
+        &self.0.services
+    }
+}
+
+impl HostState {
+    /// Replaces the current snapshot with the one that `next` makes from it.
+    pub fn publish(&self, next: impl FnOnce(&Snapshot) -> Snapshot) {
+        let _publishing = self.publishing.lock();
+        let current = self.snapshot.borrow().clone();
+        let snapshot = next(&current);
+        self.services
+            .slots
+            .resize(snapshot.config.limits.concurrency, snapshot.config.limits.queue);
+        self.snapshot.send_replace(Arc::new(snapshot));
+    }
+}
+
+/// Starts the servers, and waits until each has listed its tools or has failed to.
+pub(super) async fn start_servers(servers: &[&Arc<Upstream>]) {
+    servers.iter().for_each(|server| server.start());
+    for server in servers {
+        server.first_answer().await;
+    }
+}
+
+async fn follow_servers(host: Weak<HostState>, mut changes: watch::Receiver<()>) {
+    while changes.changed().await.is_ok() {
+        let Some(host) = host.upgrade() else { return };
+        off_runtime(move || host.publish(Snapshot::reassemble)).await;
+    }
+}
+
+/// Runs blocking work on a thread of its own. If it panics, so does the caller.
+pub async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop this future.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Host").field(&self.snapshot()).finish()
+    }
+}

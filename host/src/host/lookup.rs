@@ -1,0 +1,40 @@
+//! Finds a skill, command or agent by its full name or its bare one.
+
+use crate::tool::Suggestion;
+
+/// A name that matches no skill, command or agent, or several.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LookupError {
+    /// Nothing of this kind has this name.
+    #[error("there is no {0} `{1}`. {2}")]
+    Unknown(&'static str, String, Suggestion),
+    /// Several plugins have something of this name.
+    #[error("`{}` could be any of `{}`. Write one of those", .0, .1.join("`, `"))]
+    Ambiguous(String, Vec<String>),
+}
+
+/// The one of `all` whose full name is `name`, or else whose name within its plugin is.
+pub fn pick<T>(
+    kind: &'static str,
+    name: &str,
+    all: impl IntoIterator<Item = (String, T)>,
+) -> Result<T, LookupError> {
+    let mut all: Vec<_> = all.into_iter().collect();
+    let is_exact = all.iter().any(|(full, _)| full == name);
+    let is_meant = |full: &str| match full.split_once(':') {
+        Some((_, bare)) if !is_exact => bare == name,
+        _ => full == name,
+    };
+    let mut matches: Vec<_> = all.extract_if(.., |(full, _)| is_meant(full)).collect();
+    if matches.len() > 1 {
+        return Err(LookupError::Ambiguous(
+            name.to_owned(),
+            matches.into_iter().map(|(full, _)| full).collect(),
+        ));
+    }
+    matches.pop().map(|(_, only)| only).ok_or_else(|| {
+        let suggestion = Suggestion::new(name, all.iter().map(|(full, _)| full.as_str()));
+        LookupError::Unknown(kind, name.to_owned(), suggestion)
+    })
+}

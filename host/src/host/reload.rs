@@ -1,0 +1,107 @@
+//! Loads a host's plugins again.
+
+use std::{pin::pin, sync::atomic::Ordering, time::Duration};
+
+use super::{
+    Host, Snapshot,
+    live::{off_runtime, start_servers},
+};
+use crate::{
+    config::Config,
+    files::Inputs,
+    load::{self, LoadError, LoadRequest, Selection},
+};
+
+/// A reload that takes longer, for a compile or a server's start, first takes away what it will.
+const MAX_REVOCATION_DELAY: Duration = Duration::from_secs(1);
+
+impl Host {
+    /// Reads the config's file and the plugins again. Plugins and servers that have not changed are
+    /// kept, with their state.
+    ///
+    /// The new snapshot takes over only if all of it loads. If it does not, the old one goes on,
+    /// but without any right that the config or the files no longer give.
+    ///
+    /// If the file has changed, it replaces any changes that were made to the config in code.
+    pub async fn reload(&self) -> Result<(), LoadError> {
+        let _reloading = self.0.reloading.lock().await;
+        let result = self.reload_or_revoke().await;
+        let count = if result.is_ok() { &self.0.reloads } else { &self.0.failed_reloads };
+        count.fetch_add(1, Ordering::Relaxed);
+        result
+    }
+
+    /// Loads the plugins of `selection` too, unless the host has them.
+    pub(crate) async fn select_also(&self, selection: &Selection) -> Result<(), LoadError> {
+        if self.plan().request.selection == Selection::Everything {
+            return Ok(());
+        }
+        let _reloading = self.0.reloading.lock().await;
+        let request = self.plan().request.clone();
+        let selection = request.selection.union(selection);
+        if selection == request.selection {
+            return Ok(());
+        }
+        self.replace(LoadRequest { selection, ..request }).await
+    }
+
+    async fn reload_or_revoke(&self) -> Result<(), LoadError> {
+        let request = self.plan().request.clone();
+        let old = request.project.config.clone();
+        let read = off_runtime(move || old.read_again().map_err(|error| (error, old.salvage())));
+        let config = match read.await {
+            Ok(config) => config,
+            Err((error, salvaged)) => {
+                self.revoke(salvaged.unwrap_or_else(|| request.config().clone())).await;
+                return Err(error.into());
+            }
+        };
+        let mut replacing = pin!(self.replace(request.with_config(config.clone())));
+        let in_time = tokio::time::timeout(MAX_REVOCATION_DELAY, &mut replacing).await;
+        if !matches!(in_time, Ok(Ok(()))) {
+            self.revoke(config).await;
+        }
+        match in_time {
+            Ok(result) => result,
+            Err(_) => replacing.await,
+        }
+    }
+
+    async fn replace(&self, request: LoadRequest) -> Result<(), LoadError> {
+        let (host, old) = (self.0.clone(), self.plan());
+        let audit = old.audit.clone().filter(|_| old.config.audit == request.config().audit);
+        // The old plan's servers must be free to end, if a revocation drops them meanwhile.
+        drop(old);
+        let checked = off_runtime(move || {
+            let inputs = Inputs::default();
+            let plan = load::resolve(request, &host.services, audit, &inputs);
+            *host.stamps.lock() = inputs.into_stamps();
+            Snapshot::check(plan)
+        });
+        let checked = checked.await?;
+        let servers: Vec<_> = checked.plan.servers().collect();
+        let has_servers = !servers.is_empty();
+        if self.0.wants_servers.load(Ordering::SeqCst) {
+            start_servers(&servers).await;
+        }
+        self.0.publish(|_| if has_servers { checked.reassemble() } else { checked });
+        // `connect` may have been called since the check above, and have seen only the old plan.
+        if self.0.wants_servers.load(Ordering::SeqCst) {
+            self.plan().servers().for_each(|server| server.start());
+        }
+        Ok(())
+    }
+
+    async fn revoke(&self, config: Config) {
+        let (host, old) = (self.0.clone(), self.plan());
+        let Some(plan) = off_runtime(move || load::revoke(&old, config, &host.services)).await
+        else {
+            return;
+        };
+        // A server whose variables or grants have changed is a new one.
+        if self.0.wants_servers.load(Ordering::SeqCst) {
+            plan.servers().for_each(|server| server.start());
+        }
+        self.0.publish(|_| Snapshot::assemble(plan.into()));
+    }
+}

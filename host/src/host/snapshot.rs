@@ -1,0 +1,140 @@
+//! What a host has loaded, at one moment.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use super::{BoundAgent, LookupError, pick};
+use crate::{
+    config::Config,
+    load::{Plan, Plugin, PluginInfo, Problem},
+    plugin::{AgentDefinition, Command, Contents, Skill},
+    tool::{Entry, Index, Recorder},
+    upstream::DownReason,
+};
+
+const DEFAULT_MODEL: &str = "default";
+
+/// Everything that is loaded, for all callers. It never changes.
+pub struct Snapshot {
+    /// Every tool.
+    pub index: Index,
+    /// Every plugin that is loaded, and every server of the user's own, in the order of the names.
+    pub plugins: Vec<PluginInfo>,
+    /// What the user should know, though it stopped nothing.
+    pub warnings: Vec<Problem>,
+    /// The config in force.
+    pub config: Arc<Config>,
+    pub(crate) plan: Arc<Plan>,
+    /// The program's recorders, and the audit log.
+    pub(crate) recorders: Vec<Arc<dyn Recorder>>,
+    /// By the plugin's name.
+    pub(super) unlisted: BTreeMap<String, Vec<UnlistedTools>>,
+    /// The agents that could be bound, by their full names. Empty if only some plugins are loaded.
+    pub(super) bound: BTreeMap<String, Arc<BoundAgent>>,
+}
+
+/// A part of a plugin whose tools are not known, so that no name can be checked against it.
+#[derive(Debug, Clone)]
+pub struct UnlistedTools {
+    /// What their local names start with.
+    pub prefix: String,
+    pub reason: UnlistedReason,
+}
+
+#[derive(Debug, Clone)]
+pub enum UnlistedReason {
+    SwitchedOff,
+    /// The MCP server of this name has not been started, or has not answered yet.
+    NotStarted(String),
+    /// The MCP server of this name has never been up. There is no reason if it has no URL.
+    Down(String, Option<DownReason>),
+}
+
+impl Snapshot {
+    /// The skill `plugin:name`. The bare name will do where only one plugin has it.
+    pub fn skill(&self, name: &str) -> Result<&Skill, LookupError> {
+        self.find("skill", name, |contents| &contents.skills, |skill| &skill.name)
+    }
+
+    /// The command of this name, as for [`skill`](Self::skill).
+    pub fn command(&self, name: &str) -> Result<&Command, LookupError> {
+        self.find("command", name, |contents| &contents.commands, |command| &command.name)
+    }
+
+    /// The agent of this name, as for [`skill`](Self::skill).
+    pub fn agent(&self, name: &str) -> Result<&AgentDefinition, LookupError> {
+        pick("agent", name, self.agents().map(|agent| (agent.full_name(), agent)))
+    }
+
+    /// Every agent: the project's own, and then the plugins'.
+    pub fn agents(&self) -> impl Iterator<Item = &AgentDefinition> {
+        self.plan
+            .agents
+            .iter()
+            .chain(self.plugins.iter().flat_map(|plugin| &plugin.contents.agents))
+    }
+
+    pub(crate) fn has_skills(&self) -> bool {
+        self.plugins.iter().any(|plugin| !plugin.contents.skills.is_empty())
+    }
+
+    /// The name of the `[model]` table that an agent runs on.
+    pub(crate) fn model_for<'a>(&self, agent: &'a AgentDefinition) -> Option<&'a str> {
+        let mut choices = agent.model.as_deref().into_iter().chain([DEFAULT_MODEL]);
+        choices.find(|name| self.config.model.contains_key(*name))
+    }
+
+    /// The loaded plugin that has this name, or else the one that the user gave this name.
+    pub(crate) fn plugin(&self, name: &str) -> Option<&PluginInfo> {
+        let name = self.plan.plugin(name)?.name();
+        let position = self.plugins.binary_search_by(|plugin| plugin.name.as_str().cmp(name));
+        position.ok().map(|position| &self.plugins[position])
+    }
+
+    pub(crate) fn entries_of<'a>(
+        &'a self,
+        plugin: &'a PluginInfo,
+    ) -> impl Iterator<Item = &'a Entry> {
+        plugin.tools.iter().filter_map(|key| self.index.find(key))
+    }
+
+    pub(super) fn unlisted_of(&self, plugin: &str) -> &[UnlistedTools] {
+        self.unlisted.get(plugin).map_or(&[], Vec::as_slice)
+    }
+
+    /// Why a plugin lacks the tool `name`, if that may be one of its tools and cannot be had now.
+    pub(crate) fn why_unavailable(&self, plugin: &Plugin, name: &str) -> Option<String> {
+        let may_have = |prefix| plugin.options.options().may_give_key(plugin.name(), prefix, name);
+        if let Some(exclusion) = &plugin.exclusion {
+            return may_have("")
+                .then(|| format!("the plugin `{}` stays out, because {exclusion}", plugin.name()));
+        }
+        self.unlisted_of(plugin.name()).iter().find_map(|part| match &part.reason {
+            UnlistedReason::Down(server, Some(reason)) if may_have(&part.prefix) => {
+                Some(format!("the MCP server `{server}` is down: {reason}"))
+            }
+            _ => None,
+        })
+    }
+
+    fn find<T>(
+        &self,
+        kind: &'static str,
+        name: &str,
+        parts: fn(&Contents) -> &Vec<T>,
+        name_of: fn(&T) -> &String,
+    ) -> Result<&T, LookupError> {
+        let all = self.plugins.iter().flat_map(|plugin| {
+            parts(&plugin.contents).iter().map(|part| (plugin.full_name(name_of(part)), part))
+        });
+        pick(kind, name, all)
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { index, plugins, warnings, config, .. } = self;
+        let mut fields = f.debug_struct("Snapshot");
+        fields.field("index", index).field("plugins", plugins).field("warnings", warnings);
+        fields.field("config", config).finish_non_exhaustive()
+    }
+}

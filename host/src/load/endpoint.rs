@@ -1,0 +1,255 @@
+//! Works out how to reach one MCP server: fills in its variables, and checks its grants.
+
+use std::{collections::BTreeMap, ffi::OsString, path::PathBuf};
+
+use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
+use url::Url;
+
+use super::{Plugin, errors::ServerError};
+use crate::{
+    grant::{Grant, Grants, HostPattern, Need, Reach},
+    plugin::{
+        DATA_VARIABLES, Declaration, DeclaredServer, Piece, ROOT_VARIABLES, Transport, pieces,
+    },
+    project::Project,
+    upstream::{Endpoint, StartCheck, Target},
+    web,
+};
+
+/// What any process needs to find its programs, its home and its language.
+#[cfg(not(windows))]
+const BASIC_VARIABLES: &[&str] =
+    &["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"];
+#[cfg(windows)]
+const BASIC_VARIABLES: &[&str] = &[
+    "APPDATA",
+    "COMSPEC",
+    "HOMEDRIVE",
+    "HOMEPATH",
+    "LOCALAPPDATA",
+    "PATH",
+    "PATHEXT",
+    "PROGRAMFILES",
+    "SYSTEMDRIVE",
+    "SYSTEMROOT",
+    "TEMP",
+    "USERNAME",
+    "USERPROFILE",
+];
+
+/// What one server asks for, and how to reach it if that is met.
+pub struct PreparedServer {
+    pub needs: Vec<Need>,
+    /// `Ok(None)` if it is not configured.
+    pub target: Result<Option<Target>, Vec<ServerError>>,
+}
+
+pub fn prepare(
+    project: &Project,
+    plugin: &Plugin,
+    server: &DeclaredServer,
+    check: Option<StartCheck>,
+) -> PreparedServer {
+    let declaration = &server.declaration;
+    let mut preparing = Preparing {
+        project,
+        plugin,
+        grants: &plugin.info.grants,
+        needed: Vec::new(),
+        lacking: Vec::new(),
+        errors: Vec::new(),
+        // A header is often a scheme and then a token, and a server may repeat the token alone.
+        hidden: declaration
+            .literals()
+            .filter_map(|value| value.rsplit(' ').next())
+            .map(str::to_owned)
+            .collect(),
+    };
+    let endpoint = match declaration.transport() {
+        Ok(Transport::Stdio(command)) => Some(preparing.process(command, declaration)),
+        Ok(Transport::Http(url)) => preparing.http(url, declaration),
+        Ok(Transport::Other(kind)) => {
+            preparing.errors.push(ServerError::Transport(kind.to_owned()));
+            None
+        }
+        Ok(Transport::NotConfigured) | Err(_) => {
+            return PreparedServer { needs: Vec::new(), target: Ok(None) };
+        }
+    };
+
+    let Preparing { needed, lacking, mut errors, hidden, .. } = preparing;
+    let has_token = matches!(&endpoint, Some(Endpoint::Http { headers, .. }) if headers.contains_key(AUTHORIZATION));
+    errors.extend(declaration.unknown_keys().filter(|&key| key != "oauth" || !has_token).map(
+        |key| match key {
+            "oauth" => ServerError::OAuth,
+            _ => ServerError::Key(key.to_owned()),
+        },
+    ));
+    errors.extend((!lacking.is_empty()).then_some(ServerError::Ungranted(lacking)));
+    errors.dedup();
+
+    let need = |grant: Grant| {
+        let reason = match grant {
+            Grant::Exec(_) => format!(
+                "to start its MCP server `{}`, a native program outside the sandbox",
+                server.name
+            ),
+            _ => format!("for its MCP server `{}`", server.name),
+        };
+        Need { grant, reason, optional: false }
+    };
+    let target = |endpoint| Target {
+        table: plugin.table.clone(),
+        name: server.name.clone(),
+        endpoint,
+        hidden,
+        check,
+        max_message: plugin.limits.longest_message(),
+    };
+    PreparedServer {
+        needs: needed.into_iter().map(need).collect(),
+        target: if errors.is_empty() { Ok(endpoint.map(target)) } else { Err(errors) },
+    }
+}
+
+struct Preparing<'a> {
+    project: &'a Project,
+    plugin: &'a Plugin,
+    grants: &'a Grants,
+    needed: Vec<Grant>,
+    lacking: Vec<Grant>,
+    errors: Vec<ServerError>,
+    hidden: Vec<String>,
+}
+
+impl Preparing<'_> {
+    /// A server that the user declared needs no grants.
+    fn is_own(&self) -> bool {
+        self.plugin.table.is_server()
+    }
+
+    fn require(&mut self, grant: Grant, is_granted: bool) -> bool {
+        if !self.is_own() && !self.needed.contains(&grant) {
+            self.lacking.extend((!is_granted).then(|| grant.clone()));
+            self.needed.push(grant);
+        }
+        is_granted || self.is_own()
+    }
+
+    fn folder_named(&self, variable: &str) -> Option<PathBuf> {
+        self.project.placeholder(variable, &self.plugin.folder, self.plugin.data.as_deref())
+    }
+
+    /// `None` if a variable cannot be filled in, which has then been recorded.
+    fn expand(&mut self, text: &str) -> Option<String> {
+        let filled: Vec<_> = pieces(text)
+            .into_iter()
+            .map(|piece| match piece {
+                Piece::Text(text) => Some(text.to_owned()),
+                Piece::Variable { name, default } => self.variable(name, default),
+            })
+            .collect();
+        filled.into_iter().collect()
+    }
+
+    fn variable(&mut self, name: &str, default: Option<&str>) -> Option<String> {
+        if let Some(folder) = self.folder_named(name) {
+            return Some(folder.to_string_lossy().into_owned());
+        }
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+            self.errors.push(ServerError::Placeholder(name.to_owned()));
+            return None;
+        }
+        let grant = Grant::Env(name.to_owned());
+        self.require(grant.clone(), self.grants.meet(&grant)).then_some(())?;
+        let value =
+            self.project.variables.get(name).filter(|value| !value.is_empty() || default.is_none());
+        self.hidden.extend(value.clone());
+        value.or(default.map(str::to_owned)).or_else(|| {
+            self.errors.push(ServerError::Unset(name.to_owned()));
+            None
+        })
+    }
+
+    /// Records that `text`, with its variables filled in, is not a valid `what`.
+    fn malformed(&mut self, what: String, text: &str) {
+        let has_variable = pieces(text).iter().any(|piece| matches!(piece, Piece::Variable { .. }));
+        let error =
+            if has_variable { ServerError::MalformedByVariable } else { ServerError::Malformed };
+        self.errors.push(error(what));
+    }
+
+    fn process(&mut self, command: &str, declaration: &Declaration) -> Endpoint {
+        let grant = Grant::Exec(declaration.command_line());
+        self.require(grant.clone(), self.grants.meet(&grant));
+        let passed =
+            BASIC_VARIABLES.iter().copied().chain(self.grants.env.iter().map(String::as_str));
+        let mut env: BTreeMap<String, OsString> = passed
+            .filter_map(|name| Some((name.to_owned(), self.project.variables.get_os(name)?)))
+            .collect();
+        for name in ROOT_VARIABLES.into_iter().chain(DATA_VARIABLES).filter(|_| !self.is_own()) {
+            env.extend(self.folder_named(name).map(|folder| (name.to_owned(), folder.into())));
+        }
+        let (root, data) = (self.plugin.folder.clone(), self.plugin.data.clone());
+        let mut expand = |text: &str| self.expand(text).unwrap_or_default();
+        env.extend(
+            declaration.env.iter().map(|(name, value)| (name.clone(), expand(value).into())),
+        );
+        let program = PathBuf::from(expand(command));
+        Endpoint::Process {
+            // A bare name is looked up in PATH. A path starts at the plugin, whatever `cwd` is.
+            program: if program.components().count() > 1 { root.join(program) } else { program },
+            arguments: declaration.args.iter().map(|argument| expand(argument)).collect(),
+            folder: declaration
+                .cwd
+                .as_ref()
+                .map_or(root.clone(), |folder| root.join(expand(folder))),
+            env,
+            data,
+        }
+    }
+
+    fn http(&mut self, url: &str, declaration: &Declaration) -> Option<Endpoint> {
+        let mut headers = HeaderMap::new();
+        for (name, value) in &*declaration.headers {
+            match (
+                name.parse::<HeaderName>(),
+                HeaderValue::try_from(self.expand(value).unwrap_or_default().trim()),
+            ) {
+                // As `${TOKEN:-}` gives where there is no token.
+                (Ok(_), Ok(value)) if value.is_empty() => {}
+                (Ok(name), Ok(mut value)) => {
+                    value.set_sensitive(true);
+                    headers.insert(name, value);
+                }
+                (Ok(_), Err(_)) => self.malformed(format!("header {name:?}"), value),
+                (Err(_), _) => self.errors.push(ServerError::Malformed(format!("header {name:?}"))),
+            }
+        }
+        let parsed =
+            Url::parse(&self.expand(url)?).ok().and_then(|url| Some((HostPattern::of(&url)?, url)));
+        let Some((server, url)) = parsed else {
+            self.malformed("`url`".to_owned(), url);
+            return None;
+        };
+        let permit = self.grants.permit("POST", &url, false).ok();
+        // A plugin's author does not get to send the user's keys across the internet unencrypted.
+        let is_public = permit.as_ref().is_some_and(|permit| permit.reach == Reach::Public);
+        if is_public
+            && web::is_exposed(&url)
+            && (!headers.is_empty() || web::may_hold_credential(&url))
+        {
+            self.errors.push(ServerError::Unencrypted);
+        }
+        self.require(Grant::Net(server), permit.is_some());
+        for secret in permit.iter().flat_map(|permit| &permit.secrets) {
+            headers.insert(&secret.header.0, secret.header.1.clone());
+            self.hidden.push(secret.value.to_string());
+        }
+        Some(Endpoint::Http {
+            url,
+            headers,
+            reach: permit.map_or(Reach::Anywhere, |permit| permit.reach),
+        })
+    }
+}

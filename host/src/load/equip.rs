@@ -1,0 +1,166 @@
+//! Loads plugins' components, and makes their tools under their grants, limits and settings.
+
+use std::sync::Arc;
+
+use super::{
+    Cause, LoadRequest, Plugin, Problem, Purpose, Services,
+    errors::SettingsError,
+    settings::{self, Settings},
+};
+use crate::{
+    plugin::Part,
+    project::Database,
+    sandbox::{Component, ComponentRequest, PluginPolicy},
+    tool::Tool,
+};
+
+/// Loads the components of all the plugins at once, and removes each plugin with one that fails.
+pub fn load_components(
+    services: &Services,
+    plugins: &mut Vec<Plugin>,
+    problems: &mut Vec<Problem>,
+) {
+    let is_wanted = |plugin: &Plugin| plugin.exclusion.is_none();
+    let requests = plugins.iter().filter(|plugin| is_wanted(plugin)).flat_map(|plugin| {
+        plugin.sources.iter().map(|source| ComponentRequest {
+            plugin: plugin.name().to_owned(),
+            table: plugin.table.clone(),
+            source: source.clone(),
+            limits: plugin.limits,
+        })
+    });
+    let mut results = services.sandbox.load(requests.collect()).into_iter();
+    plugins.retain_mut(|plugin| {
+        if !is_wanted(plugin) {
+            return true;
+        }
+        for (source, result) in plugin.sources.iter().zip(&mut results) {
+            let trusted = plugin.trusted_code.as_ref();
+            let checked = result.map_err(Cause::from).and_then(|component| {
+                let is_trusted =
+                    trusted.is_none_or(|code| code.has_component(source.path(), component.digest));
+                is_trusted.then_some(component).ok_or(Cause::ChangedMeanwhile)
+            });
+            match checked {
+                Ok(component) => plugin.components.push(component),
+                Err(cause) => {
+                    problems.push(Problem::error(cause).of(&plugin.info.name).at(source.path()))
+                }
+            }
+        }
+        plugin.components.len() == plugin.sources.len()
+    });
+}
+
+/// Sets the plugin's tools. A component whose policy has not changed keeps its instances.
+pub fn equip(
+    request: &LoadRequest,
+    services: &Services,
+    plugin: &mut Plugin,
+    problems: &mut Vec<Problem>,
+) {
+    plugin.share = Some(services.slots.share(&plugin.table));
+    // A native tool may be waiting for calls that it has made, so it takes no slot.
+    let native =
+        plugin.native_tools.iter().map(|tool| Tool { share: None, ..plugin.adopt(tool.clone()) });
+    plugin.tools = native.collect();
+
+    let (components, settings) = (plugin.components.clone(), plugin.options.settings.clone());
+    for (component, settings) in components.iter().zip(settings::divide(&components, &settings)) {
+        report_component(request, plugin, component, problems);
+        let policy = policy(request, plugin, component, &settings, problems);
+        match services.sandbox.tools(component, policy) {
+            Ok(tools) => {
+                let tools: Vec<_> = tools.into_iter().map(|tool| plugin.adopt(tool)).collect();
+                plugin.tools.extend(tools);
+            }
+            Err(error) => problems.push(Problem::error(error).of(plugin.name())),
+        }
+    }
+
+    let may_take_settings =
+        components.iter().any(|component| component.manifest.settings.is_some())
+            || plugin.info.contents.off.iter().any(|off| off.part == Part::Tools);
+    if !settings.is_empty() && !may_take_settings {
+        problems.push(at_settings(request, plugin, Problem::error(SettingsError::Unexpected)));
+    }
+    if let Some(first) = components.first() {
+        let (info, manifest) = (&mut plugin.info, &first.manifest);
+        for (own, declared) in
+            [(&mut info.version, &manifest.version), (&mut info.description, &manifest.description)]
+        {
+            if own.is_empty() {
+                own.clone_from(declared);
+            }
+        }
+    }
+}
+
+fn report_component(
+    request: &LoadRequest,
+    plugin: &Plugin,
+    component: &Component,
+    problems: &mut Vec<Problem>,
+) {
+    let (config, name) = (request.config(), plugin.name());
+    problems.extend(component.take_cache_error().map(|error| Problem::warning(error).of(name)));
+    let skipped = component.manifest.skipped.iter().filter(|_| !request.is_for_one_call());
+    problems.extend(skipped.map(|why| Problem::warning(Cause::NotATool(why.clone())).of(name)));
+    if component.keeps_state(plugin.options.isolation)
+        && !config.http.sticky
+        && matches!(request.project.database(), Ok(Database::Postgres(_)))
+    {
+        let problem = not_yet_supplied(request, Cause::NotSticky).of(name);
+        problems.push(problem.in_config(config, &["http", "database"]));
+    }
+}
+
+/// Also adds the component's needs to the plugin's.
+fn policy(
+    request: &LoadRequest,
+    plugin: &mut Plugin,
+    component: &Arc<Component>,
+    given: &Settings,
+    problems: &mut Vec<Problem>,
+) -> PluginPolicy {
+    let (settings, needs) = settings::resolve(component, given).unwrap_or_else(|error| {
+        let problem = if given.is_empty() {
+            not_yet_supplied(request, error.into())
+        } else {
+            Problem::error(error)
+        };
+        problems.push(at_settings(request, plugin, problem));
+        Default::default()
+    });
+    let grants = plugin.info.grants.clone();
+    let unmet: Vec<_> = needs.iter().filter(|need| !grants.meet(&need.grant)).cloned().collect();
+    let lacking: Vec<_> =
+        unmet.iter().filter(|need| !need.optional).map(|need| need.grant.clone()).collect();
+    // For one call, the call's own error says this better.
+    if !lacking.is_empty() && !request.is_for_one_call() && grants.withheld.is_empty() {
+        problems.push(Problem::warning(Cause::Unmet(lacking)).of(plugin.name()));
+    }
+    plugin.info.needs.extend(needs);
+    let with_value = |name: &String| Some((name.clone(), request.project.variables.get(name)?));
+    PluginPolicy {
+        limits: plugin.limits,
+        isolation: plugin.options.isolation,
+        env: grants.env.iter().filter_map(with_value).collect(),
+        grants,
+        functions: request.functions.clone(),
+        settings,
+        unmet,
+    }
+}
+
+/// An error, unless the plugin is only being reviewed.
+fn not_yet_supplied(request: &LoadRequest, cause: Cause) -> Problem {
+    match request.purpose {
+        Purpose::Use => Problem::error(cause),
+        Purpose::Review => Problem::warning(cause),
+    }
+}
+
+fn at_settings(request: &LoadRequest, plugin: &Plugin, problem: Problem) -> Problem {
+    problem.of(plugin.name()).in_table(request.config(), &plugin.table, &["settings"])
+}

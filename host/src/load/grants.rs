@@ -1,0 +1,81 @@
+//! Turns what a plugin's table allows into its grants.
+
+use super::{
+    Cause, LoadRequest, Plugin, Problem,
+    errors::{Exclusion, GrantError},
+    folders::grant_folders,
+};
+use crate::grant::{Grant, Grants, HostPattern, Reserved, Secret, SecretError};
+
+/// Sets the plugin's grants. If a secret's variable has no usable value, the plugin stays out.
+pub fn grant(
+    request: &LoadRequest,
+    reserved: &[Reserved],
+    plugin: &mut Plugin,
+    problems: &mut Vec<Problem>,
+) {
+    let (options, allow) = (&plugin.options, plugin.options.allow.clone());
+    let mut grants = Grants {
+        env: allow.env,
+        net: allow.net,
+        private: allow.private,
+        query: allow.query,
+        host: allow.host,
+        exec: allow.exec,
+        ..Grants::default()
+    };
+    let at_key = |problem: Problem, keys: &[&str]| {
+        problem.of(&plugin.info.name).in_table(request.config(), &plugin.table, keys)
+    };
+    let mut refuse = |keys: &[&str], error| problems.push(at_key(Problem::error(error), keys));
+    if !plugin.native_tools.is_empty() && (options.has_grants() || !options.deny.is_empty()) {
+        return refuse(&[], GrantError::NotSandboxed);
+    }
+    grant_folders(&request.project, reserved, options, &mut grants, &mut refuse);
+    check_network(&grants, &mut refuse);
+
+    let mut unusable = Vec::new();
+    for (name, spec) in &options.secrets {
+        let (keys, value) = (["secrets", name], request.project.variables.get(&spec.env));
+        match Secret::new(name, spec.clone(), &value.unwrap_or_default()) {
+            Ok(secret) => grants.secrets.push(secret),
+            Err(error @ (SecretError::Unset(_) | SecretError::BadValue(_))) => {
+                unusable.push((keys, Exclusion::Secret(name.clone(), error)));
+            }
+            Err(error) => refuse(&keys, error.into()),
+        }
+        if grants.env.contains(&spec.env) {
+            refuse(&keys, GrantError::SecretInEnv(spec.env.clone()));
+        }
+        check_granted(&grants, &spec.host).unwrap_or_else(|error| refuse(&keys, error));
+    }
+    for (keys, exclusion) in unusable {
+        problems.push(at_key(Problem::warning(Cause::StaysOut(exclusion.clone())), &keys));
+        plugin.exclusion.get_or_insert(exclusion);
+    }
+
+    for name in grants.host.iter().filter(|name| !request.functions.contains_key(*name)) {
+        // Only a warning, since the command line may share a config with a program that has it.
+        let problem = Problem::warning(GrantError::NoSuchFunction(name.clone()));
+        problems.push(at_key(problem, &["allow", "host"]));
+    }
+    let withheld = grants.withheld.iter().cloned().map(GrantError::Withheld);
+    problems.extend(withheld.map(|why| Problem::warning(why).of(plugin.name())));
+    plugin.info.grants = grants;
+}
+
+fn check_network(grants: &Grants, mut refuse: impl FnMut(&[&str], GrantError)) {
+    if grants.private.iter().any(|pattern| pattern.is_any() || pattern.has_port()) {
+        refuse(&["allow", "private"], GrantError::BadPrivate);
+    }
+    for url in &grants.query {
+        let server = HostPattern::of(url).ok_or_else(|| GrantError::BadQuery(url.to_string()));
+        let checked = server.and_then(|server| check_granted(grants, &server));
+        checked.unwrap_or_else(|error| refuse(&["allow", "query"], error));
+    }
+}
+
+fn check_granted(grants: &Grants, server: &HostPattern) -> Result<(), GrantError> {
+    let is_granted = grants.meet(&Grant::Net(server.clone()));
+    is_granted.then_some(()).ok_or_else(|| GrantError::ServerNotGranted(server.clone()))
+}

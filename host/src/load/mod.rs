@@ -1,0 +1,36 @@
+//! The one resolver: turns a config and plugins into a [`Plan`].
+//!
+//! `discover` finds the plugins, `trust` checks a found config, and `read` reads each plugin.
+//! `grants`, `servers` and `equip` then give each its rights, its servers and its tools. `resolve`
+//! runs those steps. All of it blocks, and none of it starts a server.
+
+mod audit;
+mod cause;
+mod discover;
+mod endpoint;
+mod equip;
+mod errors;
+mod folders;
+mod grants;
+mod installed;
+mod plan;
+mod plugin;
+mod problem;
+mod read;
+mod request;
+mod reserved;
+mod resolve;
+mod revoke;
+mod servers;
+mod services;
+mod settings;
+pub mod trust;
+
+pub use cause::{Cause, ProblemKind};
+pub use plan::Plan;
+pub use plugin::{Plugin, PluginInfo};
+pub use problem::{LoadError, Problem, Severity};
+pub use request::{Given, LoadRequest, PluginNames, Purpose, Selection};
+pub use resolve::resolve;
+pub use revoke::revoke;
+pub use services::Services;

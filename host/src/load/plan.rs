@@ -1,0 +1,42 @@
+//! The result of one load, before any server has listed its tools.
+
+use std::sync::Arc;
+
+use super::{LoadRequest, Plugin, Problem};
+use crate::{
+    audit::AuditLog,
+    config::{Config, Lock},
+    plugin::AgentDefinition,
+    upstream::Upstream,
+};
+
+#[derive(Clone, Default)]
+pub struct Plan {
+    pub request: LoadRequest,
+    /// The config in force: the request's, or a narrower one after a refused reload.
+    pub config: Arc<Config>,
+    /// In the order of their names, with those that stay out.
+    pub plugins: Vec<Plugin>,
+    /// The names of the plugins that the request's selection left out.
+    pub unselected: Vec<String>,
+    /// The project's own agents.
+    pub agents: Vec<AgentDefinition>,
+    pub audit: Option<Arc<AuditLog>>,
+    pub problems: Vec<Problem>,
+    pub(super) lock: Option<Lock>,
+    /// Whether the config was checked against a trust mark.
+    pub(super) has_trust_mark: bool,
+}
+
+impl Plan {
+    /// The plugin that has this name, or else the one that the user gave this name.
+    pub fn plugin(&self, name: &str) -> Option<&Plugin> {
+        let found = self.plugins.binary_search_by(|plugin| plugin.name().cmp(name));
+        let by_table = || self.plugins.iter().find(|plugin| plugin.table.name() == name);
+        found.ok().map(|position| &self.plugins[position]).or_else(by_table)
+    }
+
+    pub fn servers(&self) -> impl Iterator<Item = &Arc<Upstream>> {
+        self.plugins.iter().flat_map(|plugin| &plugin.servers)
+    }
+}

@@ -1,0 +1,123 @@
+//! One plugin, from the reading of its files until it is unloaded.
+
+use std::{path::PathBuf, sync::Arc};
+
+use super::errors::Exclusion;
+use crate::{
+    config::PluginConfig,
+    grant::{Grants, Need},
+    plugin::Contents,
+    project::trust::Fingerprint,
+    sandbox::{Component, ComponentSource},
+    tool::{ConfigTable, Limits, Share, Tool},
+    upstream::{ToolList, Upstream},
+};
+
+/// What one plugin brings.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct PluginInfo {
+    /// Its name, which its tools, skills, commands and agents have as their prefix.
+    pub name: String,
+    /// The name of its table in the config. It differs from `name` if only a manifest gives that.
+    pub granted_as: String,
+    /// Its file or folder, if it has one.
+    pub root: Option<PathBuf>,
+    /// The version that it declares.
+    pub version: String,
+    /// The description that it declares.
+    pub description: String,
+    /// The keys of its tools.
+    pub tools: Vec<String>,
+    /// The local names of the tools that are left out.
+    pub left_out: Vec<String>,
+    /// Its other parts.
+    pub contents: Arc<Contents>,
+    pub(crate) needs: Vec<Need>,
+    pub(crate) grants: Grants,
+}
+
+/// A plugin, or an MCP server of the user's own. Each step of a load fills in more of it.
+#[derive(Clone)]
+pub struct Plugin {
+    /// `tools` and `left_out` stay empty here. Each snapshot fills them in, in its own copy.
+    pub info: PluginInfo,
+    pub table: ConfigTable,
+    pub options: PluginConfig,
+    /// Whether the user named it, and did not just put it in the plugin folder.
+    pub is_listed: bool,
+    /// The name that the user gave it, by its file, its folder or its entry in `plugins`.
+    pub(super) given: String,
+    /// Where its servers start, and what `${PLUGIN_ROOT}` stands for.
+    pub(super) folder: PathBuf,
+    /// What `${PLUGIN_DATA}` stands for.
+    pub(super) data: Option<PathBuf>,
+    /// The digest of its pin in the lockfile.
+    pub(super) pin: Option<blake3::Hash>,
+    pub(super) sources: Vec<ComponentSource>,
+    pub(super) native_tools: Vec<Tool>,
+
+    pub(super) limits: Limits,
+    /// The code that its grants were trusted for, under a config that needs trust.
+    pub(super) trusted_code: Option<Fingerprint>,
+    /// Why it stays out, if it does. It then has no servers, components or tools.
+    pub exclusion: Option<Exclusion>,
+    pub servers: Vec<Arc<Upstream>>,
+    pub(super) components: Vec<Arc<Component>>,
+    pub(super) share: Option<Arc<Share>>,
+    /// Its native tools, and the tools of its Wasm components.
+    pub tools: Vec<Tool>,
+}
+
+impl Plugin {
+    pub(super) fn new(name: &str, table: ConfigTable, options: &PluginConfig) -> Self {
+        let granted_as = table.name().to_owned();
+        Self {
+            given: granted_as.clone(),
+            info: PluginInfo { name: name.to_owned(), granted_as, ..PluginInfo::default() },
+            table,
+            options: options.clone(),
+            is_listed: true,
+            folder: PathBuf::new(),
+            data: None,
+            pin: None,
+            sources: Vec::new(),
+            native_tools: Vec::new(),
+            limits: Limits::default(),
+            trusted_code: None,
+            exclusion: None,
+            servers: Vec::new(),
+            components: Vec::new(),
+            share: None,
+            tools: Vec::new(),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.info.name
+    }
+
+    /// What goes before the names of a server's tools, to make their local names.
+    pub fn server_prefix(&self, server: &str) -> String {
+        if self.table.is_server() { String::new() } else { format!("{server}.") }
+    }
+
+    /// The tools that one of its servers has listed.
+    pub fn server_tools(&self, server: &Arc<Upstream>, list: &ToolList) -> Vec<Tool> {
+        let tools = server.tools(list, &self.server_prefix(server.name()));
+        tools.into_iter().map(|tool| self.adopt(tool)).collect()
+    }
+
+    /// Gives a tool this plugin's limits, and its share of the slots.
+    pub(super) fn adopt(&self, tool: Tool) -> Tool {
+        let (table, share) = (Some(self.table.clone()), self.share.clone());
+        Tool { limits: self.limits, table, share, ..tool }
+    }
+}
+
+impl PluginInfo {
+    /// `plugin:name`, for one of its skills, commands or agents.
+    pub fn full_name(&self, name: &str) -> String {
+        format!("{}:{name}", self.name)
+    }
+}

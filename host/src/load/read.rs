@@ -1,0 +1,261 @@
+//! Reads each plugin that was found: its name, its table in the config, and its parts.
+
+use std::{collections::BTreeMap, path, sync::Arc};
+
+use super::{
+    Cause, LoadRequest, Plugin, Problem, Selection,
+    discover::{Discovery, Found, Origin},
+};
+use crate::{
+    config::{PluginConfig, ServerConfig},
+    files::Inputs,
+    plugin::{Contents, DeclaredServer, Fault, Finding, Manifest, Off, Part, Reader, Switches},
+    sandbox::ComponentSource,
+    tool::{ConfigTable, Suggestion},
+};
+
+type OpenFolder<'a> = Option<(Reader<'a>, Manifest)>;
+
+/// Reads the selected plugins and servers, in the order of their names. Also returns the names of
+/// those that are not selected.
+pub fn read_plugins(
+    request: &LoadRequest,
+    discovery: Discovery,
+    inputs: &Inputs,
+    problems: &mut Vec<Problem>,
+) -> (Vec<Plugin>, Vec<String>) {
+    let (owners, unselected) = (BTreeMap::new(), Vec::new());
+    let mut reading = Reading { request, inputs, problems, owners, unselected };
+    let given: Vec<_> = discovery.found.iter().map(|found| found.given.clone()).collect();
+    let mut plugins: Vec<_> =
+        discovery.found.into_iter().filter_map(|found| reading.plugin(found)).collect();
+    if request.selection != Selection::Given {
+        reading.check_tables(&given, &discovery.available);
+        let servers = request.config().mcp.iter();
+        plugins.extend(servers.filter_map(|(name, server)| reading.own_server(name, server)));
+    }
+    plugins.sort_by(|a, b| a.name().cmp(b.name()));
+    (plugins, reading.unselected)
+}
+
+struct Reading<'a> {
+    request: &'a LoadRequest,
+    inputs: &'a Inputs,
+    problems: &'a mut Vec<Problem>,
+    /// For each name that a plugin has taken, where that plugin is.
+    owners: BTreeMap<String, String>,
+    unselected: Vec<String>,
+}
+
+impl<'a> Reading<'a> {
+    fn plugin(&mut self, found: Found) -> Option<Plugin> {
+        let (name, folder) = self.open(&found)?;
+        self.claim_names(&found, &name)?;
+        let table = self.table(&found, &name)?;
+        let defaults = PluginConfig::default();
+        let options = self.request.config().table(&table).unwrap_or(&defaults);
+        let is_in_list = found.is_listed && self.request.config().plugins.is_some();
+        self.select([&name, &found.given], options, is_in_list)?;
+        if let Origin::Pinned(path, store, pin) = &found.origin
+            && let Err(error) = store.check(pin.content)
+        {
+            self.problems.push(Problem::error(error).of(&name).at(path.exists().then_some(path)));
+            return None;
+        }
+
+        let mut plugin = Plugin::new(&name, table, options);
+        plugin.info.root = found.origin.path().map(Into::into);
+        (plugin.given, plugin.is_listed) = (found.given, found.is_listed);
+        plugin.pin = found.origin.pin();
+        let switches = self.switches(&plugin, found.switches);
+        let findings = match folder {
+            Some((reader, manifest)) => self.read_folder(&mut plugin, reader, &manifest, &switches),
+            None => self.read_lone(&mut plugin, found.origin, &switches),
+        };
+        for finding in findings {
+            match finding.fault {
+                fault @ Fault::NoSuchPart(part, ..) => self.bad_switch(&plugin, part, fault.into()),
+                _ => self.problems.push(Problem::from(finding).of(&name)),
+            }
+        }
+        Some(plugin)
+    }
+
+    /// The plugin's own name, and its folder and manifest if it has them.
+    fn open(&mut self, found: &Found) -> Option<(String, OpenFolder<'a>)> {
+        let inputs = self.inputs;
+        let mut refuse = |cause: Cause| {
+            self.problems.push(Problem::error(cause).of(&found.given).at(found.origin.path()));
+        };
+        let folder = match &found.origin {
+            Origin::Component(_) | Origin::Native(_) => None,
+            // A missing folder is reported when the pin is checked.
+            Origin::Pinned(path, ..) => Reader::open(path, inputs).ok().map(|mut reader| {
+                let manifest = reader.manifest().unwrap_or_default();
+                (reader, manifest)
+            }),
+            Origin::Folder(path, marketplace) => {
+                let reader = Reader::open(path, inputs);
+                let mut reader =
+                    reader.map_err(|error| refuse(Fault::Unreadable(error).into())).ok()?;
+                let entry = || {
+                    Reader::open(marketplace.as_ref()?, inputs)
+                        .ok()?
+                        .marketplace_entry(&found.given)
+                };
+                let manifest = reader.manifest().or_else(entry).unwrap_or_default();
+                Some((reader, manifest))
+            }
+        };
+        let declared = folder.as_ref().and_then(|(_, manifest)| manifest.name.as_ref());
+        let name = declared.filter(|name| !name.is_empty()).unwrap_or(&found.given).clone();
+        let is_unusable = |name: &String| name.is_empty() || name.contains(char::is_control);
+        // A colon would let one plugin's skill have the full name of another's.
+        if name.contains(':') || is_unusable(&name) || is_unusable(&found.given) {
+            refuse(Cause::BadName);
+            return None;
+        }
+        Some((name, folder))
+    }
+
+    /// A plugin also owns the name that the user gave it, so that no manifest can take its table.
+    fn claim_names(&mut self, found: &Found, name: &str) -> Option<()> {
+        if self.request.selection == Selection::Given {
+            return Some(());
+        }
+        let (names, path) = ([name, &found.given], found.origin.path());
+        let rival = names.into_iter().find_map(|name| {
+            let server =
+                self.request.config().mcp.get(name).map(|_| ConfigTable::server(name).to_string());
+            Some(Cause::NameTaken(name.to_owned(), server.or(self.owners.get(name).cloned())?))
+        });
+        let shown = path
+            .map_or("another that the program gave".to_owned(), |path| path.display().to_string());
+        for name in names {
+            self.owners.entry(name.to_owned()).or_insert_with(|| shown.clone());
+        }
+        let Some(cause) = rival else { return Some(()) };
+        self.problems.push(Problem::error(cause).of(name).at(path));
+        None
+    }
+
+    /// A table may go by the name in a manifest only if it gives the plugin nothing.
+    fn table(&mut self, found: &Found, name: &str) -> Option<ConfigTable> {
+        let (config, own) = (self.request.config(), ConfigTable::plugin(&found.given));
+        match config.plugin.get(name).filter(|_| name != found.given) {
+            None => Some(own),
+            Some(claimed) if config.table(&own).is_none() && !claimed.has_privileges() => {
+                Some(ConfigTable::plugin(name))
+            }
+            Some(_) => {
+                let problem = Problem::error(Cause::ClaimedName(own)).of(name);
+                self.problems.push(problem.in_config(config, &["plugin", name]));
+                None
+            }
+        }
+    }
+
+    /// `names` are the plugin's own name and the one that the user gave it.
+    fn select(&mut self, names: [&str; 2], options: &PluginConfig, is_in_list: bool) -> Option<()> {
+        let is_selected = match &self.request.selection {
+            Selection::Everything | Selection::Given => true,
+            Selection::Tool(tool) => options.options().may_give_key(names[0], "", tool),
+            Selection::Plugins(wanted) => {
+                names.iter().any(|name| wanted.names.contains(*name))
+                    || (wanted.listed && is_in_list)
+            }
+        };
+        self.unselected.extend((!is_selected).then(|| names[0].to_owned()));
+        is_selected.then_some(())
+    }
+
+    /// The switches of the plugin's entry in `plugins`, and those of its table.
+    fn switches(&mut self, plugin: &Plugin, mut switches: Switches) -> Switches {
+        for (part, switch) in plugin.options.switches().0 {
+            if switches.0.insert(part, switch.clone()).is_some_and(|listed| listed != switch) {
+                self.bad_switch(plugin, part, Cause::SwitchedTwice(part));
+            }
+        }
+        switches
+    }
+
+    fn bad_switch(&mut self, plugin: &Plugin, part: Part, cause: Cause) {
+        let problem = Problem::error(cause).of(plugin.name());
+        self.problems.push(problem.in_table(self.request.config(), &plugin.table, &[part.key()]));
+    }
+
+    /// Reads a plugin that is one component, or a list of native tools.
+    fn read_lone(&self, plugin: &mut Plugin, origin: Origin, switches: &Switches) -> Vec<Finding> {
+        origin.path().inspect(|path| self.inputs.note(path));
+        let off = &mut Arc::make_mut(&mut plugin.info.contents).off;
+        let (is_kept, findings) = switches.apply_to_lone_component(&plugin.given, off);
+        match origin {
+            Origin::Component(source) if is_kept => plugin.sources.push(source),
+            Origin::Native(tools) if is_kept => plugin.native_tools = tools,
+            _ => {}
+        }
+        findings
+    }
+
+    fn read_folder(
+        &mut self,
+        plugin: &mut Plugin,
+        mut reader: Reader<'_>,
+        manifest: &Manifest,
+        switches: &Switches,
+    ) -> Vec<Finding> {
+        let dirs = self.request.project.dirs.as_ref();
+        plugin.data = dirs.map(|dirs| dirs.data.join("plugins").join(&plugin.given));
+        plugin.folder = reader.real_root().to_owned();
+        reader.data = plugin.data.clone().unwrap_or_default();
+        let mut contents = reader.contents(manifest, switches);
+        contents.agents.iter_mut().for_each(|agent| agent.plugin = Some(plugin.name().to_owned()));
+        plugin.sources = contents.components.iter().cloned().map(ComponentSource::File).collect();
+
+        let info = &mut plugin.info;
+        (info.version, info.description) = (manifest.text("version"), manifest.text("description"));
+        if contents.is_empty() && reader.findings.iter().all(|finding| finding.fault.is_warning()) {
+            let is_wrong_folder = plugin.is_listed && manifest.file.is_none();
+            let problem = if is_wrong_folder { Problem::error } else { Problem::warning };
+            self.problems.push(problem(Cause::NoParts).of(&info.name).at(info.root.as_ref()));
+        }
+        info.contents = Arc::new(contents);
+        reader.findings
+    }
+
+    /// Reports each `[plugin.NAME]` table that has no plugin.
+    fn check_tables(&mut self, given: &[String], available: &[String]) {
+        let config = self.request.config();
+        for name in config.plugin.keys() {
+            if !self.owners.contains_key(name) && !available.contains(name) {
+                let suggestion = Suggestion::new(name, given.iter().map(String::as_str));
+                let problem = Problem::error(Cause::NoSuchPlugin(name.clone(), suggestion));
+                self.problems.push(problem.of(name).in_config(config, &["plugin", name]));
+            }
+        }
+    }
+
+    /// An `[mcp.NAME]` table, as a plugin that has just that server.
+    fn own_server(&mut self, name: &str, server: &ServerConfig) -> Option<Plugin> {
+        self.select([name, name], &server.options, false)?;
+        let (config, table) = (self.request.config(), ConfigTable::server(name));
+        let (declaration, mut contents) = (&server.declaration, Contents::default());
+        match declaration.transport() {
+            _ if declaration.disabled => contents.off.push(Off { part: Part::Mcp, name: None }),
+            Ok(_) => contents.servers.push(DeclaredServer {
+                name: name.to_owned(),
+                declaration: declaration.clone(),
+                file: config.path().map(Into::into),
+                line: config.line_of(&table.keys()),
+            }),
+            Err(why) => {
+                let problem = Problem::error(Fault::BadServer(name.to_owned(), why.to_owned()));
+                self.problems.push(problem.of(name).in_table(config, &table, &[]));
+            }
+        }
+        let mut plugin = Plugin::new(name, table, &server.options);
+        plugin.folder = path::absolute(config.resolve(".")).unwrap_or_default();
+        plugin.info.contents = Arc::new(contents);
+        Some(plugin)
+    }
+}

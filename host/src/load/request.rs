@@ -1,0 +1,107 @@
+//! What to load, and what for.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use crate::{
+    config::{CallLimits, Config, Lock, PluginConfig},
+    project::Project,
+    sandbox::CompileHook,
+    tool::{HostFunction, Limits, Recorder, Tool},
+};
+
+/// Everything that decides the result of a load, apart from the files.
+#[derive(Clone, Default)]
+pub struct LoadRequest {
+    pub project: Project,
+    pub given: Vec<Given>,
+    /// Replaces the lockfile beside the config.
+    pub lock: Option<Lock>,
+    pub functions: Arc<BTreeMap<String, HostFunction>>,
+    pub recorders: Vec<Arc<dyn Recorder>>,
+    /// Replaces every plugin's limits.
+    pub overrides: CallLimits,
+    pub selection: Selection,
+    pub purpose: Purpose,
+    pub on_compile: Option<CompileHook>,
+}
+
+/// A plugin that the program names itself, and not through the config.
+#[derive(Clone)]
+pub enum Given {
+    Path(PathBuf),
+    /// A plugin's name, and the bytes of its component.
+    Component(String, Arc<[u8]>),
+    /// A plugin's name, and its native tools.
+    Tools(String, Vec<Tool>),
+}
+
+/// Which of the plugins to load.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub enum Selection {
+    #[default]
+    Everything,
+    /// Those that may have the tool of this name.
+    Tool(String),
+    Plugins(PluginNames),
+    /// Those that were given. The config's own plugins, servers and agents are not looked at.
+    Given,
+}
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct PluginNames {
+    pub names: BTreeSet<String>,
+    /// Whether every plugin in the config's `plugins` list is meant too.
+    pub listed: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Purpose {
+    #[default]
+    Use,
+    /// The plugins are shown to the user and never called. One that lacks a grant, a variable or a
+    /// setting still loads, with a warning and without its servers.
+    Review,
+}
+
+impl LoadRequest {
+    pub fn config(&self) -> &Config {
+        &self.project.config
+    }
+
+    pub fn with_config(&self, config: impl Into<Arc<Config>>) -> Self {
+        Self { project: self.project.with_config(config), ..self.clone() }
+    }
+
+    pub fn is_for_one_call(&self) -> bool {
+        matches!(self.selection, Selection::Tool(_))
+    }
+
+    /// The path of this name beside the config, if the project's own files are to be read.
+    pub(super) fn project_file(&self, name: &str) -> Option<PathBuf> {
+        self.project.beside_config(name).filter(|_| self.selection != Selection::Given)
+    }
+
+    pub(super) fn agent_folder(&self) -> Option<PathBuf> {
+        self.project_file("agents").filter(|_| !self.is_for_one_call())
+    }
+
+    /// The limits of a plugin that has this table.
+    pub(super) fn limits(&self, options: &PluginConfig) -> Limits {
+        self.overrides.over(options.limits.over(self.config().limits.call))
+    }
+}
+
+impl Selection {
+    /// A selection that has the plugins of both.
+    pub fn union(&self, other: &Self) -> Self {
+        let (Self::Plugins(first), Self::Plugins(second)) = (self, other) else {
+            return Self::Everything;
+        };
+        let names = &first.names | &second.names;
+        Self::Plugins(PluginNames { names, listed: first.listed || second.listed })
+    }
+}

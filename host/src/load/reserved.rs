@@ -1,0 +1,97 @@
+//! Lists the places that are carved out of every grant.
+
+use std::path::{Path, PathBuf};
+
+use super::discover::Found;
+use crate::{
+    config::LOCK_NAME,
+    grant::{
+        Extent::{Entry, Family, Markdown, Tree},
+        Intent::{Read, Remove, Write},
+        Reserved,
+    },
+    plugin,
+    project::{Database, Project, ServerProgram, Trail},
+    sandbox::CACHE_FOLDER,
+};
+
+/// All that decides a plugin's rights or holds Toolcrib's data, and the links that lead there.
+pub fn reserved(project: &Project, plugins: &[Found]) -> Vec<Reserved> {
+    let (config, dirs) = (&project.config, project.dirs.as_ref());
+    let tables = config.plugin.values();
+    let grants = tables.flat_map(|table| table.allow.read.iter().chain(&table.allow.write));
+    let granted: Vec<_> = grants
+        .filter_map(|text| Trail::of(&project.anchor(Path::new(text)).ok()?.path()).ok())
+        .collect();
+    if granted.is_empty() {
+        return Vec::new();
+    }
+
+    let beside_config = |name| config.path().map(|_| config.resolve(name));
+    let threads = match project.database() {
+        Ok(Database::Sqlite(file)) => Some(file),
+        _ => None,
+    };
+    let processes = cfg!(target_os = "linux").then(|| PathBuf::from("/proc"));
+    let keys = config.path().filter(|_| config.may_hold_secrets());
+    let fixed = [
+        (
+            "Toolcrib's tokens, database and trust marks",
+            dirs.map(|dirs| dirs.data.clone()),
+            Tree,
+            Read,
+        ),
+        ("the users' threads", threads, Family, Read),
+        ("the users' tokens", project.tokens_path().ok(), Family, Read),
+        ("the environment of processes, with their secrets", processes, Tree, Read),
+        ("the config, which may hold keys", keys.map(Into::into), Tree, Read),
+        ("the config", config.path().map(Into::into), Tree, Write),
+        ("the plugins", project.plugin_dir(), Tree, Write),
+        ("the plugins", beside_config("plugins"), Tree, Write),
+        ("the lockfile", beside_config(LOCK_NAME), Tree, Write),
+        ("the agents", beside_config("agents"), Markdown, Write),
+        (
+            "the compiled code",
+            project.cache.as_ref().map(|cache| cache.join(CACHE_FOLDER)),
+            Tree,
+            Write,
+        ),
+        ("the compiled code", dirs.map(|dirs| dirs.cache.clone()), Tree, Write),
+        ("the audit log", dirs.map(|dirs| dirs.state.clone()), Tree, Write),
+        ("the audit log", project.audit_path().and_then(Result::ok), Family, Write),
+        ("your own config and plugins", dirs.map(|dirs| dirs.config.clone()), Tree, Write),
+        ("this program", std::env::current_exe().ok(), Tree, Write),
+    ];
+    let plugins = plugins.iter().filter_map(|plugin| plugin.origin.path());
+    let agents =
+        beside_config("agents").into_iter().flat_map(|folder| plugin::agent_files(&folder));
+    let programs = config
+        .mcp
+        .values()
+        .flat_map(|server| ServerProgram::all(project, &config.resolve("."), &server.declaration));
+    let code = (plugins.map(|path| ("a plugin", path.to_owned())))
+        .chain(agents.filter(|file| file.is_symlink()).map(|path| ("the agents", path)))
+        .chain(programs.map(|program| ("a server's program", program.path)));
+    let places = fixed.into_iter().chain(code.map(|(what, path)| (what, Some(path), Tree, Write)));
+
+    let mut all = Vec::<Reserved>::new();
+    // A plugin that is added under a reserved folder must leave the others' grants equal, or a
+    // reload would drop their instances.
+    let mut add = |item: Reserved| {
+        if !all.iter().any(|earlier| earlier.includes(&item)) {
+            all.push(item);
+        }
+    };
+    for (what, path, extent, refuses) in places {
+        let Some(trail) = path.and_then(|path| Trail::of(&path).ok()) else { continue };
+        add(Reserved::new(what, &trail.end, extent, refuses));
+        trail.turns.iter().for_each(|turn| add(Reserved::new(what, turn, Entry, Remove)));
+    }
+    // An open folder keeps its grant when it is moved, and the checks would go by its old path.
+    for trail in &granted {
+        for path in trail.turns.iter().chain(trail.end.is_dir().then_some(&trail.end)) {
+            add(Reserved::new("the way to a granted folder", path, Entry, Remove));
+        }
+    }
+    all
+}

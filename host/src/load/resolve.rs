@@ -1,0 +1,83 @@
+//! Runs the steps of a load. Every command, every reload and the library come through here.
+
+use std::sync::Arc;
+
+use super::{
+    LoadRequest, Plan, Plugin, Problem, Purpose, Selection, Services,
+    audit::open_audit,
+    discover::{discover, read_lock},
+    equip::{equip, load_components},
+    grants::grant,
+    read::read_plugins,
+    reserved::reserved,
+    servers::attach_servers,
+    trust,
+};
+use crate::{audit::AuditLog, files::Inputs, plugin::project_agents, project::trust::Mark};
+
+/// Finds, reads and checks everything. `audit` is the log to keep, if its setting has not changed.
+pub fn resolve(
+    request: LoadRequest,
+    services: &Services,
+    audit: Option<Arc<AuditLog>>,
+    inputs: &Inputs,
+) -> Plan {
+    let mut problems = Vec::new();
+    let lock = read_lock(&request, inputs, &mut problems);
+    let discovery = discover(&request, lock.as_ref(), inputs, &mut problems);
+    let mark = match trust::require_for(&request, &discovery.found) {
+        Ok(mark) => mark.filter(|_| request.selection != Selection::Given),
+        Err(untrusted) => return Plan { request, problems: untrusted.problems, ..Plan::default() },
+    };
+    let reserved = reserved(&request.project, &discovery.found);
+    let (mut plugins, unselected) = read_plugins(&request, discovery, inputs, &mut problems);
+    let (agents, findings) =
+        request.agent_folder().map(|folder| project_agents(&folder, inputs)).unwrap_or_default();
+    problems.extend(findings.into_iter().map(Problem::from).chain(services.warnings.clone()));
+
+    for plugin in &mut plugins {
+        plugin.limits = request.limits(&plugin.options);
+        let check = |mark| check_code(&request, services, mark, plugin, inputs, &mut problems);
+        if mark.as_ref().is_none_or(check) {
+            grant(&request, &reserved, plugin, &mut problems);
+            attach_servers(&request, services, plugin, &mut problems);
+        }
+        if request.purpose == Purpose::Review {
+            plugin.exclusion = None;
+        }
+    }
+    load_components(services, &mut plugins, &mut problems);
+    for plugin in plugins.iter_mut().filter(|plugin| plugin.exclusion.is_none()) {
+        equip(&request, services, plugin, &mut problems);
+    }
+    Plan {
+        audit: audit.or_else(|| open_audit(&request, &mut problems)),
+        config: request.project.config.clone(),
+        has_trust_mark: mark.is_some(),
+        request,
+        plugins,
+        unselected,
+        agents,
+        problems,
+        lock,
+    }
+}
+
+/// Whether the plugin's code is as it was trusted. If it is not, it gets no grants and no servers.
+fn check_code(
+    request: &LoadRequest,
+    services: &Services,
+    mark: &Mark,
+    plugin: &mut Plugin,
+    inputs: &Inputs,
+    problems: &mut Vec<Problem>,
+) -> bool {
+    let code = trust::fingerprint(&request.project, plugin, Some(&services.sandbox), inputs);
+    let Some(change) = code.as_ref().and_then(|code| mark.change_in(code)) else {
+        plugin.trusted_code = code;
+        return true;
+    };
+    problems.push(Problem::warning(change.clone()).of(plugin.name()));
+    plugin.info.grants.withheld = vec![change];
+    false
+}

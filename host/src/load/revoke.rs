@@ -1,0 +1,202 @@
+//! Applies to the running plan those changes of a reload that take rights away.
+//!
+//! This runs when a reload is refused, or is slow. It starts from what is loaded and only removes,
+//! so it needs no trust and reads no plugin, and a broken file cannot hold it up.
+
+use std::{collections::HashSet, path::Path, sync::Arc};
+
+use super::{
+    Cause, LoadRequest, Plan, Plugin, Problem, Services,
+    discover::{Found, discover, read_lock},
+    equip::equip,
+    folders::anchor_deny,
+    servers::attach_servers,
+};
+use crate::{
+    config::{Config, PluginConfig, keep_common},
+    files::Inputs,
+    grant::{Grants, Withheld},
+    plugin::{AgentDefinition, Off, Part, Switches, project_agents},
+    project::{Project, Trail, trust::Mark},
+    sandbox::ComponentSource,
+};
+
+/// `old` without the rights that `config` and the files no longer give. `None` if it loses none.
+pub fn revoke(old: &Plan, mut config: Config, services: &Services) -> Option<Plan> {
+    if old.has_trust_mark && Mark::read(&old.request.project).is_none() {
+        config = config.with_text(String::new()).ok()?;
+    }
+    let (new, inputs) = (old.request.with_config(config), Inputs::default());
+    let lock = read_lock(&new, &inputs, &mut Vec::new()).or_else(|| old.lock.clone());
+    let found = discover(&new, lock.as_ref(), &inputs, &mut Vec::new()).found;
+
+    let mut plan = Plan { config: Arc::new(old.config.narrowed_by(new.config())), ..old.clone() };
+    let [before, after] =
+        [&old.config, &plan.config].map(|config| (config.limits, config.run, &config.http));
+    let mut has_changed = before != after;
+    has_changed |= narrow_agents(&mut plan.agents, &new);
+    plan.plugins.retain_mut(|plugin| {
+        let Some(switches) = entry_switches(plugin, &old.request, &new, &found) else {
+            has_changed = true;
+            return false;
+        };
+        if !narrow_plugin(plugin, &new, &switches) {
+            return true;
+        }
+        has_changed = true;
+        let mut problems = Vec::new();
+        equip_again(&old.request, services, plugin, &mut problems);
+        let is_usable = plugin.exclusion.is_some() || !problems.iter().any(Problem::is_error);
+        plan.problems.extend(problems.into_iter().map(Problem::into_warning));
+        is_usable
+    });
+    plan.problems.push(Problem::warning(Cause::Narrowed));
+    let mut seen = HashSet::new();
+    plan.problems.retain(|problem| seen.insert(problem.to_string()));
+    has_changed.then_some(plan)
+}
+
+/// The switches of the plugin's entry in the new list. `None` if the plugin is no longer wanted.
+fn entry_switches(
+    plugin: &Plugin,
+    old: &LoadRequest,
+    new: &LoadRequest,
+    found: &[Found],
+) -> Option<Switches> {
+    if plugin.table.is_server() {
+        // Any change may be meant to take something away, such as a key or a folder in `args`.
+        let [before, after] =
+            [old, new].map(|request| Some(&request.config().mcp.get(plugin.name())?.declaration));
+        return (before == after).then(Switches::default);
+    }
+    found.iter().find(|found| found.given == plugin.given).map(|found| found.switches.clone())
+}
+
+/// Returns whether the plugin has lost anything.
+fn narrow_plugin(plugin: &mut Plugin, new: &LoadRequest, listed: &Switches) -> bool {
+    let (config, defaults) = (new.config(), PluginConfig::default());
+    // A restriction may be under either of a plugin's names, but a grant only under its table's.
+    let wanted = config.table(&plugin.table).unwrap_or(&defaults);
+    let mut options = plugin.options.narrowed_by(wanted);
+    let mut switches = vec![listed.clone(), wanted.switches()];
+    for name in
+        [plugin.name(), &plugin.given].into_iter().filter(|name| *name != plugin.table.name())
+    {
+        if let Some(other) = config.plugin.get(name) {
+            options.restrict_by(other);
+            switches.push(other.switches());
+        }
+    }
+    let limits = plugin.limits.min(new.limits(wanted));
+    let is_stricter = options != plugin.options || limits != plugin.limits;
+    if options.allow != plugin.options.allow
+        || options.deny != plugin.options.deny
+        || options.secrets != plugin.options.secrets
+    {
+        narrow_grants(&mut plugin.info.grants, &options, &new.project);
+    }
+    (plugin.options, plugin.limits) = (options, limits);
+    let is_on = |part, name: &str| switches.iter().all(|switches| switches.get(part).keeps(name));
+    switch_parts_off(plugin, is_on) || is_stricter
+}
+
+/// Keeps the grants that `options` still has, and adds its new `deny` patterns.
+fn narrow_grants(grants: &mut Grants, options: &PluginConfig, project: &Project) {
+    let allow = &options.allow;
+    grants.folders.retain_mut(|folder| {
+        folder.writable &= allow.write.contains(&folder.written);
+        folder.writable || allow.read.contains(&folder.written)
+    });
+    keep_common(&mut grants.env, &allow.env);
+    keep_common(&mut grants.net, &allow.net);
+    keep_common(&mut grants.private, &allow.private);
+    keep_common(&mut grants.query, &allow.query);
+    keep_common(&mut grants.host, &allow.host);
+    keep_common(&mut grants.exec, &allow.exec);
+    grants.secrets.retain(|secret| options.secrets.contains_key(&secret.name));
+
+    let granted: Vec<_> = grants.folders.iter().map(|folder| folder.path.clone()).collect();
+    for pattern in options.deny.iter().filter(|_| !granted.is_empty()) {
+        if grants.closures.deny.iter().all(|deny| deny.pattern() != pattern) {
+            match anchor_deny(project, pattern, &granted) {
+                Ok(deny) => grants.closures.deny.push(deny),
+                Err(_) => grants.folders.clear(),
+            }
+        }
+    }
+}
+
+/// Returns whether any part was switched off.
+fn switch_parts_off(plugin: &mut Plugin, is_on: impl Fn(Part, &str) -> bool) -> bool {
+    let mut off = Vec::new();
+    let mut keeps = |part, name: &str| {
+        off.extend((!is_on(part, name)).then(|| Off { part, name: Some(name.to_owned()) }));
+        is_on(part, name)
+    };
+    let mut contents = (*plugin.info.contents).clone();
+    contents.skills.retain(|skill| keeps(Part::Skills, &skill.name));
+    contents.commands.retain(|command| keeps(Part::Commands, &command.name));
+    contents.agents.retain(|agent| keeps(Part::Agents, &agent.name));
+    contents.servers.retain(|server| keeps(Part::Mcp, &server.name));
+    let given = plugin.given.as_str();
+    let mut keeps_source = |source: &ComponentSource| {
+        let stem = source.path().and_then(Path::file_stem).and_then(|stem| stem.to_str());
+        keeps(Part::Tools, stem.unwrap_or(given))
+    };
+    plugin.components.retain(|component| keeps_source(component.source()));
+    if !plugin.native_tools.is_empty() && !keeps(Part::Tools, given) {
+        plugin.native_tools.clear();
+    }
+    let has_changed = !off.is_empty();
+    if has_changed {
+        contents.off.append(&mut off);
+        plugin.info.contents = Arc::new(contents);
+    }
+    has_changed
+}
+
+fn equip_again(
+    request: &LoadRequest,
+    services: &Services,
+    plugin: &mut Plugin,
+    problems: &mut Vec<Problem>,
+) {
+    // The folders are opened again by their paths, and a link may have taken the place of one.
+    let is_unmoved = |path: &Path| Trail::of(path).is_ok_and(|trail| trail.end == path);
+    let grants = &mut plugin.info.grants;
+    grants.folders.retain(|folder| is_unmoved(&folder.path));
+    let is_trusted = !grants.withheld.iter().any(|why| matches!(why, Withheld::CodeChanged(_)));
+    plugin.info.needs.clear();
+    if is_trusted && plugin.exclusion.is_none() {
+        attach_servers(request, services, plugin, problems);
+    }
+    match plugin.exclusion {
+        None => equip(request, services, plugin, problems),
+        Some(_) => (plugin.components, plugin.tools) = Default::default(),
+    }
+}
+
+/// Removes each of the project's agents whose file is gone. One whose file lists less than it did
+/// keeps nothing that it listed, since what its new lists mean depends on the new plugins.
+fn narrow_agents(agents: &mut Vec<AgentDefinition>, new: &LoadRequest) -> bool {
+    fn still_has<T: PartialEq>(old: Option<&Vec<T>>, new: Option<&Vec<T>>) -> bool {
+        match (old, new) {
+            (Some(old), Some(new)) => old.iter().all(|item| new.contains(item)),
+            (old, new) => old.is_some() || new.is_none(),
+        }
+    }
+    let Some(folder) = new.agent_folder() else { return false };
+    let (before, (now, _)) = (agents.clone(), project_agents(&folder, &Inputs::default()));
+    agents.retain(|agent| agent.file.exists());
+    for agent in &mut *agents {
+        if let Some(new) = now.iter().find(|new| new.file == agent.file)
+            && !(still_has(agent.tools.as_ref(), new.tools.as_ref())
+                && still_has(agent.plugins.as_ref(), new.plugins.as_ref())
+                && still_has(Some(&agent.agents), Some(&new.agents)))
+        {
+            (agent.tools, agent.plugins, agent.agents) =
+                (Some(Vec::new()), Some(Vec::new()), Vec::new());
+        }
+    }
+    *agents != before
+}

@@ -1,0 +1,58 @@
+//! Gives a plugin its MCP servers, or keeps it out if one of them cannot be started.
+
+use super::{
+    Cause, LoadRequest, Plugin, Problem, Purpose, Services,
+    endpoint::prepare,
+    errors::{Exclusion, ServerError},
+    trust::start_check,
+};
+
+/// The servers are not started.
+pub fn attach_servers(
+    request: &LoadRequest,
+    services: &Services,
+    plugin: &mut Plugin,
+    problems: &mut Vec<Problem>,
+) {
+    let mut servers = Vec::new();
+    for server in &plugin.info.contents.clone().servers {
+        let check = plugin.trusted_code.as_ref().map(|code| start_check(request, code));
+        let prepared = prepare(&request.project, plugin, server, check);
+        plugin.info.needs.extend(prepared.needs);
+        let problem = match prepared.target {
+            Ok(Some(target)) => {
+                servers.push(services.upstreams.server(target));
+                continue;
+            }
+            Ok(None) => Problem::warning(Cause::NotConfigured(server.name.clone())),
+            Err(errors) => {
+                // The user asked for a listed plugin, so a config that cannot run it is a mistake.
+                let is_mistake = plugin.is_listed
+                    && request.purpose == Purpose::Use
+                    && !errors.iter().all(ServerError::is_about_a_variable);
+                let exclusion = Exclusion::Server {
+                    server: server.name.clone(),
+                    errors,
+                    table: plugin.table.clone(),
+                    switch: switch_without(plugin, &server.name),
+                };
+                plugin.exclusion.get_or_insert_with(|| exclusion.clone());
+                let problem = if is_mistake { Problem::error } else { Problem::warning };
+                problem(Cause::StaysOut(exclusion))
+            }
+        };
+        let problem = problem.of(plugin.name()).at(server.file.as_ref());
+        problems.push(Problem { line: server.line, ..problem });
+    }
+    plugin.servers = if plugin.exclusion.is_none() { servers } else { Vec::new() };
+}
+
+/// The line of config that switches one of the plugin's servers off.
+fn switch_without(plugin: &Plugin, server: &str) -> String {
+    let names = plugin.info.contents.servers.iter().map(|other| other.name.as_str());
+    match names.filter(|name| *name != server).collect::<Vec<_>>() {
+        _ if plugin.table.is_server() => "disabled = true".to_owned(),
+        others if others.is_empty() => "mcp = false".to_owned(),
+        others => format!("mcp = {}", serde_json::Value::from(others)),
+    }
+}

@@ -1,0 +1,13 @@
+//! Checks a found config, and the code that it gives rights to, against the user's trust mark.
+
+mod check;
+mod code;
+mod outside;
+mod renewal;
+
+pub use check::{check, record, require};
+pub use renewal::Renewal;
+pub(super) use {
+    check::require_for,
+    code::{fingerprint, start_check},
+};

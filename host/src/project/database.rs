@@ -1,0 +1,52 @@
+//! Where the config says that threads are kept.
+
+use std::{
+    io,
+    path::{self, Path, PathBuf},
+};
+
+use super::Project;
+use crate::plugin::{Piece, pieces};
+
+/// A database. It has no `Debug`, since its URL may hold a password.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Database {
+    /// A file.
+    Sqlite(PathBuf),
+    /// A server, by its URL.
+    Postgres(String),
+}
+
+impl Project {
+    /// The database that `http.database` names, or else the one in the user's data folder.
+    pub fn database(&self) -> io::Result<Database> {
+        let Some(written) = &self.config.http.database else {
+            return Ok(Database::Sqlite(path::absolute(self.dirs()?.data.join("threads.db"))?));
+        };
+        let refuse =
+            |why: &str| io::Error::other(format!("`database` under [http] in the config {why}"));
+        let expand = |piece| match piece {
+            Piece::Text(text) => Ok(text.to_owned()),
+            Piece::Variable { name, default } => {
+                let value = self
+                    .variables
+                    .get(name)
+                    .filter(|value| !value.is_empty())
+                    .or(default.map(str::to_owned));
+                value.ok_or_else(|| refuse(&format!("needs the variable {name}, which is not set")))
+            }
+        };
+        let text = pieces(written).into_iter().map(expand).collect::<io::Result<String>>()?;
+        let file = match text.split_once("://") {
+            Some(("postgres" | "postgresql", _)) => return Ok(Database::Postgres(text)),
+            Some(("sqlite", file)) => file,
+            None => text.strip_prefix("sqlite:").unwrap_or(&text),
+            Some(_) => "",
+        };
+        if file.is_empty() || file.contains('?') || file == ":memory:" {
+            return Err(refuse("is neither a postgres:// URL nor the path of an SQLite file"));
+        }
+        Ok(Database::Sqlite(path::absolute(self.anchor(Path::new(file))?.path())?))
+    }
+}

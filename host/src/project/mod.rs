@@ -1,0 +1,20 @@
+//! Where a project's files and Toolcrib's own are, which variables it has, and what the user trusts.
+//!
+//! Nothing here reads a plugin. `load` does that, and asks this module where to look.
+
+mod database;
+mod dirs;
+mod locations;
+mod paths;
+mod plugin_store;
+mod programs;
+pub mod trust;
+mod variables;
+
+pub use database::Database;
+pub use dirs::Dirs;
+pub use locations::{PluginFolder, Project};
+pub use paths::{Anchor, Anchored, Trail, without_dots};
+pub use plugin_store::{PinError, PluginStore};
+pub use programs::ServerProgram;
+pub use variables::Variables;

@@ -1,0 +1,142 @@
+//! Where the paths in a config really lead.
+
+use std::{
+    fs, io,
+    path::{self, Component, Path, PathBuf},
+};
+
+use crate::files::apply_parents;
+
+const MAX_LINKS: usize = 40;
+const WORKSPACE: &str = "${workspace}";
+
+/// A path with every link on its way followed. Its end need not exist.
+#[derive(Debug)]
+pub struct Trail {
+    pub end: PathBuf,
+    /// Where each link lies, and each folder that `..` left. Whoever can replace one decides the end.
+    pub turns: Vec<PathBuf>,
+}
+
+impl Trail {
+    pub fn of(path: &Path) -> io::Result<Self> {
+        let mut trail = Self { end: PathBuf::new(), turns: Vec::new() };
+        trail.follow(&path::absolute(Path::new(".").join(path))?, &mut 0)?;
+        Ok(trail)
+    }
+
+    fn follow(&mut self, path: &Path, links: &mut usize) -> io::Result<()> {
+        for component in path.components() {
+            match component {
+                Component::CurDir => {}
+                Component::ParentDir => {
+                    self.turns.push(self.end.clone());
+                    self.end.pop();
+                }
+                Component::Prefix(_) | Component::RootDir => self.end.push(component),
+                Component::Normal(name) => match fs::read_link(self.end.join(name)) {
+                    Ok(_) if *links == MAX_LINKS => {
+                        return Err(io::Error::other("its links form a loop"));
+                    }
+                    Ok(target) => {
+                        *links += 1;
+                        self.turns.push(self.end.join(name));
+                        self.follow(&target, links)?;
+                    }
+                    Err(_) => self.end.push(name),
+                },
+            }
+        }
+        // On a file system that ignores case, only the system knows the one spelling.
+        if let Ok(spelled) = dunce::canonicalize(&self.end) {
+            self.end = spelled;
+        }
+        Ok(())
+    }
+}
+
+/// The absolute path that the text of `path` gives, with no link followed.
+pub fn without_dots(path: &Path) -> io::Result<PathBuf> {
+    Ok(apply_parents(&path::absolute(Path::new(".").join(path))?))
+}
+
+/// A path of the config: the folder that it starts at, and the rest.
+pub struct Anchored<'a> {
+    pub base: PathBuf,
+    pub rest: &'a Path,
+    pub anchor: Anchor,
+}
+
+/// What a path of the config starts at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Anchor {
+    Config,
+    Workspace,
+    Home,
+    Root,
+}
+
+impl<'a> Anchored<'a> {
+    pub(super) fn new(
+        path: &'a Path,
+        config_folder: impl FnOnce() -> PathBuf,
+        workspace: &Path,
+        home: impl FnOnce() -> io::Result<PathBuf>,
+    ) -> io::Result<Self> {
+        let (base, rest, anchor) = if let Ok(rest) = path.strip_prefix(WORKSPACE) {
+            (workspace.to_owned(), rest, Anchor::Workspace)
+        } else if let Ok(rest) = path.strip_prefix("~") {
+            (home()?, rest, Anchor::Home)
+        } else {
+            (config_folder(), path, if path.is_relative() { Anchor::Config } else { Anchor::Root })
+        };
+        if rest.as_os_str().as_encoded_bytes().windows(2).any(|pair| pair == b"${") {
+            return Err(io::Error::other(
+                "the only variable in a path is ${workspace}, at its start",
+            ));
+        }
+        Ok(Self { base, rest, anchor })
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.base.join(self.rest)
+    }
+
+    /// Where it would lead if the rest had no links in it.
+    pub fn spelled(&self) -> io::Result<PathBuf> {
+        without_dots(&Trail::of(&self.base)?.end.join(self.rest))
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trail_ends_where_the_system_says() {
+        let root = tempfile::tempdir().unwrap();
+        let root = root.path().canonicalize().unwrap();
+        fs::create_dir_all(root.join("a/b/a")).unwrap();
+        for (link, target) in [
+            ("l", "a/b"),
+            ("a/l", ".."),
+            ("a/b/l", "../l/l"),
+            ("b", root.join("a").to_str().unwrap()),
+        ] {
+            std::os::unix::fs::symlink(target, root.join(link)).unwrap();
+        }
+        let (mut random, mut real) = (fastrand::Rng::with_seed(5), 0);
+        for _ in 0..3000 {
+            let path = (0..random.usize(1..6)).fold(root.clone(), |path, _| {
+                path.join(["a", "b", "l", "..", "."][random.usize(..5)])
+            });
+            let trail = Trail::of(&path).unwrap();
+            if let Ok(expected) = path.canonicalize() {
+                assert_eq!(trail.end, expected, "{path:?}");
+                assert!(!trail.turns.is_empty() || trail.end == path, "{path:?}");
+                real += 1;
+            }
+        }
+        assert!(real > 1000);
+    }
+}

@@ -1,0 +1,115 @@
+//! Where fetched plugins are kept: each in a folder named after its content, beside a list of its files.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
+
+use walkdir::WalkDir;
+
+use super::Dirs;
+use crate::config::ContentDigest;
+
+/// What a plugin's own servers leave in its folder when they run.
+const GENERATED: [&str; 3] = ["__pycache__", ".venv", "node_modules"];
+
+/// A file's digest, or a link's target, by its path with forward slashes.
+type Listing = BTreeMap<String, String>;
+
+/// Why a pinned plugin cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum PinError {
+    /// It is not on this machine.
+    #[error("it is in the lockfile, and not on this machine. Run `toolcrib fetch`")]
+    Missing,
+    /// This file of it has been changed, added or removed.
+    #[error("`{0}` is not as the lockfile pins it. `toolcrib fetch` restores the plugin")]
+    Changed(String),
+    /// Its folder cannot be read.
+    #[error("cannot check it against the lockfile: {0}")]
+    Unreadable(#[from] io::Error),
+}
+
+#[derive(Debug, Clone)]
+pub struct PluginStore(pub PathBuf);
+
+impl PluginStore {
+    pub fn of(dirs: &Dirs) -> Self {
+        Self(dirs.data.join("fetched"))
+    }
+
+    pub fn folder(&self, content: ContentDigest) -> PathBuf {
+        self.0.join(String::from(content)).join("plugin")
+    }
+
+    /// Reads every file of a plugin, to be sure that it is what was pinned.
+    pub fn check(&self, content: ContentDigest) -> Result<(), PinError> {
+        let folder = self.folder(content);
+        let list = fs::read(folder.with_file_name("files.json")).ok();
+        let list = list.filter(|list| blake3::hash(list) == content.0).ok_or(PinError::Missing)?;
+        let pinned: Listing = serde_json::from_slice(&list).map_err(io::Error::from)?;
+        let is_shipped = |folder: &str| {
+            let inside = format!("{folder}/");
+            pinned.range(inside.clone()..).next().is_some_and(|(path, _)| path.starts_with(&inside))
+        };
+        let found = listing(&folder, |path| {
+            GENERATED.iter().any(|name| path.rsplit('/').next() == Some(name)) && !is_shipped(path)
+        })?;
+        match pinned.keys().chain(found.keys()).find(|path| pinned.get(*path) != found.get(*path)) {
+            Some(path) => Err(PinError::Changed(path.clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// Lists the files of `staged/plugin`, and returns their digest.
+    #[cfg(feature = "install")]
+    pub fn seal(staged: &Path) -> io::Result<ContentDigest> {
+        let list = serde_json::to_vec(&listing(&staged.join("plugin"), |_| false)?)?;
+        fs::write(staged.join("files.json"), &list)?;
+        Ok(ContentDigest(blake3::hash(&list)))
+    }
+
+    /// Moves a sealed folder into place in one step, unless a good copy is there.
+    #[cfg(feature = "install")]
+    pub fn keep(&self, staged: &Path, content: ContentDigest) -> io::Result<()> {
+        let place = self.0.join(String::from(content));
+        if self.check(content).is_ok() {
+            return Ok(());
+        }
+        if place.exists() {
+            fs::remove_dir_all(&place)?;
+        }
+        // Another process may have just put the same there.
+        fs::rename(staged, place).or_else(|error| self.check(content).map_err(|_| error))
+    }
+}
+
+fn listing(root: &Path, is_passed_over: impl Fn(&str) -> bool) -> io::Result<Listing> {
+    let spell = |path: &Path| {
+        let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
+        parts.join("/")
+    };
+    let (mut files, mut entries) = (Listing::new(), WalkDir::new(root).min_depth(1).into_iter());
+    while let Some(entry) = entries.next().transpose()? {
+        let path = spell(entry.path().strip_prefix(root).map_err(io::Error::other)?);
+        let digest = match entry.file_type() {
+            kind if kind.is_dir() => {
+                if is_passed_over(&path) {
+                    entries.skip_current_dir();
+                }
+                continue;
+            }
+            kind if kind.is_symlink() => format!("-> {}", spell(&fs::read_link(entry.path())?)),
+            kind if kind.is_file() => blake3::Hasher::new()
+                .update_reader(File::open(entry.path())?)?
+                .finalize()
+                .to_string(),
+            _ => String::new(),
+        };
+        files.insert(path, digest);
+    }
+    Ok(files)
+}

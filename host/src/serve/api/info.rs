@@ -1,0 +1,40 @@
+//! `/info`: what a user may run, and the limits on that.
+
+use std::sync::Arc;
+
+use axum::{Extension, Json, extract::State};
+use serde_json::{Value, json};
+
+use super::{Api, request::MAX_MESSAGE_CHARS};
+use crate::{
+    serve::http::{refusal::Refusal, users::User},
+    tool::Entry,
+};
+
+pub async fn info(
+    State(api): State<Arc<Api>>,
+    Extension(user): Extension<Arc<User>>,
+) -> Result<Json<Value>, Refusal> {
+    let (streams, view) =
+        (api.threads_in_use(user.caller.name()).await?.len(), api.view(&user).await?);
+    let agents =
+        view.agents().filter_map(|agent| view.snapshot.bound_agent(&agent.full_name()).ok());
+    let agents = agents.map(|agent| {
+        let tools = agent.tools.entries().iter().filter(|tool| view.sees(tool.plugin.as_deref()));
+        json!({
+            "name": agent.definition.full_name(),
+            "description": agent.definition.description,
+            "default": agent.definition.is_default,
+            "model": agent.model,
+            "tools": tools.map(Entry::key).collect::<Vec<_>>(),
+        })
+    });
+    Ok(Json(json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "user": user.caller.name(),
+        "agents": agents.collect::<Vec<_>>(),
+        "streams": streams,
+        "maxStreams": view.snapshot.config.http.max_streams_per_user,
+        "maxMessageChars": MAX_MESSAGE_CHARS,
+    })))
+}

@@ -1,0 +1,53 @@
+//! Reads and checks what a request sends.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::{FromRequest, Request},
+    http::StatusCode,
+};
+use serde::de::DeserializeOwned;
+
+use crate::serve::http::{refusal::Refusal, tokens::random_hex, users::User};
+
+pub const MAX_MESSAGE_CHARS: usize = 64_000;
+/// JSON may spell one character in twelve bytes.
+const MAX_BODY: usize = 1 << 20;
+
+/// A request's JSON, and whose it is.
+pub struct Posted<T>(pub Arc<User>, pub T);
+
+impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Posted<T> {
+    type Rejection = Refusal;
+
+    async fn from_request(mut request: Request, _: &S) -> Result<Self, Refusal> {
+        let user = request.extensions_mut().remove::<Arc<User>>();
+        let user =
+            user.ok_or_else(|| Refusal::new(StatusCode::UNAUTHORIZED, "this route needs a user"))?;
+        let too_long =
+            |_| format!("the body is too long. A message may have {MAX_MESSAGE_CHARS} characters");
+        let (bytes, _room) = user.read(request.into_body(), MAX_BODY, too_long).await?;
+        // As a map first, since serde would take a list for a struct too.
+        let object =
+            serde_json::from_slice::<serde_json::Map<_, _>>(&bytes).and_then(T::deserialize);
+        let refuse = |error| {
+            Refusal::new(
+                StatusCode::BAD_REQUEST,
+                format!("the body does not fit /openapi.json: {error}"),
+            )
+        };
+        Ok(Self(user, object.map_err(refuse)?))
+    }
+}
+
+/// An id that nobody can guess.
+pub fn new_id(kind: &str) -> Result<String, Refusal> {
+    let random = random_hex::<16>()
+        .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    Ok(format!("{kind}_{random}"))
+}
+
+/// Rejects malformed ids before they reach the database.
+pub fn is_an_id(text: &str) -> bool {
+    text.len() <= 64 && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}

@@ -1,0 +1,31 @@
+//! The table of the agents' routes.
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    http::header,
+    routing::{get, post},
+};
+
+use super::{Api, chat, control, info, threads};
+
+impl Api {
+    pub fn routes(self) -> Router {
+        Router::new()
+            .route("/chat", post(chat::chat))
+            .route("/invocations", post(chat::invoke))
+            .route("/approve", post(control::approve))
+            .route("/cancel", post(control::cancel))
+            .route("/threads", get(threads::list))
+            .route("/threads/{id}", get(threads::read).delete(threads::delete))
+            .route("/info", get(info::info))
+            .with_state(Arc::new(self))
+    }
+}
+
+/// The description of the routes, which needs no sign-in.
+pub fn openapi<S: Clone + Send + Sync + 'static>() -> Router<S> {
+    let document = ([(header::CONTENT_TYPE, "application/json")], include_str!("openapi.json"));
+    Router::new().route("/openapi.json", get(document))
+}

@@ -1,0 +1,97 @@
+//! `/threads`: lists, reads and deletes a user's conversations.
+
+use std::sync::Arc;
+
+use axum::{
+    Extension, Json,
+    extract::{
+        Path, Query, State,
+        rejection::{PathRejection, QueryRejection},
+    },
+    http::StatusCode,
+};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Api, request::is_an_id, state::thread_is_busy, storage::with_timeout};
+use crate::{
+    serve::http::{refusal::Refusal, users::User},
+    store::{Message, Store, Thread},
+};
+
+const PAGE: u32 = 100;
+const MAX_PAGE: u32 = 1000;
+
+pub fn no_such_thread() -> Refusal {
+    Refusal::new(StatusCode::NOT_FOUND, "you have no such thread")
+}
+
+pub fn checked(id: &str) -> Result<&str, Refusal> {
+    is_an_id(id).then_some(id).ok_or_else(no_such_thread)
+}
+
+pub async fn load(
+    store: &dyn Store,
+    user: &User,
+    id: &str,
+) -> Result<(Thread, Vec<Message>), Refusal> {
+    with_timeout(store.get(user.caller.name(), checked(id)?)).await?.ok_or_else(no_such_thread)
+}
+
+#[derive(Deserialize)]
+pub struct Page {
+    limit: Option<u32>,
+    offset: Option<u32>,
+}
+
+type Asker = Extension<Arc<User>>;
+type Id = Result<Path<String>, PathRejection>;
+
+pub async fn list(
+    State(api): State<Arc<Api>>,
+    Extension(user): Asker,
+    page: Result<Query<Page>, QueryRejection>,
+) -> Result<Json<Value>, Refusal> {
+    let page = page.ok().map(|Query(page)| (page.offset.unwrap_or(0), page.limit.unwrap_or(PAGE)));
+    let bad_page = || {
+        Refusal::new(
+            StatusCode::BAD_REQUEST,
+            format!("`limit` is a number from 1 to {MAX_PAGE}, and `offset` one from 0"),
+        )
+    };
+    let (offset, limit) =
+        page.filter(|(_, limit)| (1..=MAX_PAGE).contains(limit)).ok_or_else(bad_page)?;
+    let mut threads =
+        with_timeout(api.storage.store()?.list(user.caller.name(), offset, limit + 1)).await?;
+    let has_more = threads.len() > limit as usize;
+    threads.truncate(limit as usize);
+    Ok(Json(json!({"threads": threads, "hasMore": has_more})))
+}
+
+pub async fn read(
+    State(api): State<Arc<Api>>,
+    Extension(user): Asker,
+    id: Id,
+) -> Result<Json<Value>, Refusal> {
+    let (thread, messages) =
+        load(&*api.storage.store()?, &user, &id.map_err(|_| no_such_thread())?).await?;
+    let mut thread = json!(thread);
+    thread["messages"] = json!(messages);
+    Ok(Json(thread))
+}
+
+pub async fn delete(
+    State(api): State<Arc<Api>>,
+    Extension(user): Asker,
+    id: Id,
+) -> Result<StatusCode, Refusal> {
+    let id = id.map_err(|_| no_such_thread())?;
+    let (owner, id) = (user.caller.name(), checked(&id)?);
+    if api.threads_in_use(owner).await?.iter().flatten().any(|in_use| in_use == id) {
+        return Err(thread_is_busy());
+    }
+    let _lock = api.lock_thread(owner, id).await?;
+    let deleted = with_timeout(api.storage.store()?.delete(owner, id)).await?;
+    deleted.then_some(StatusCode::NO_CONTENT).ok_or_else(no_such_thread)
+}

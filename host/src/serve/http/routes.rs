@@ -1,0 +1,70 @@
+//! The routes that users call, apart from any listener and any sign-in.
+
+use std::sync::Arc;
+
+use axum::{Router, middleware};
+
+use super::{
+    guard::{self, Guard, SignIn},
+    mcp,
+    users::Users,
+};
+use crate::serve::{ServeError, Server};
+#[cfg(feature = "http")]
+use crate::{serve::api::Api, store::Store};
+
+/// `/mcp` and, with the `http` feature, the agents' routes, to mount in an axum app.
+///
+/// The app signs each request in, and adds a [`Caller`](crate::tool::Caller) to its extensions.
+/// A request without one is refused. The config's `users` lists and limits for each user apply,
+/// and so does `hosts` under `[http]`, which has to list the app's own host name.
+///
+/// ```no_run
+/// # use axum::{Extension, Router};
+/// # use toolcrib::{Host, serve::{Server, http::Routes}, tool::Caller};
+/// # async fn run(host: Host) -> Result<(), toolcrib::serve::ServeError> {
+/// let routes = Routes::new(Server::from(host))?.into_router();
+/// // A real app puts its sign-in here.
+/// let app = Router::new().nest("/tools", routes.layer(Extension(Caller::new("ada"))));
+/// # let _: Router = app; Ok(()) }
+/// ```
+pub struct Routes {
+    pub(super) server: Server,
+    pub(super) users: Arc<Users>,
+    #[cfg(feature = "http")]
+    pub(super) api: Api,
+}
+
+impl Routes {
+    /// Fails if the config's `database` is not one that threads can be kept in.
+    pub fn new(server: Server) -> Result<Self, ServeError> {
+        Ok(Self {
+            #[cfg(feature = "http")]
+            api: Api::new(server.clone())?,
+            users: Arc::default(),
+            server,
+        })
+    }
+
+    /// Keeps threads in `store`, whatever the config says.
+    #[cfg(feature = "http")]
+    #[must_use]
+    pub fn with_store(mut self, store: Arc<dyn Store>) -> Self {
+        self.api.storage.keep_in(store);
+        self
+    }
+
+    /// The routes, for an app with any state.
+    pub fn into_router<S: Clone + Send + Sync + 'static>(self) -> Router<S> {
+        self.guarded(SignIn::ByApp, Router::new()).with_state(())
+    }
+
+    /// These routes and `more`, behind the check of who is calling.
+    pub(super) fn guarded(self, sign_in: SignIn, more: Router) -> Router {
+        let routes = more.merge(mcp::routes(self.server.clone()));
+        #[cfg(feature = "http")]
+        let routes = routes.merge(self.api.routes());
+        let guard = Arc::new(Guard { server: self.server, users: self.users, sign_in });
+        routes.route_layer(middleware::from_fn_with_state(guard, guard::admit))
+    }
+}

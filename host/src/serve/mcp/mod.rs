@@ -1,0 +1,12 @@
+//! The MCP server: the handler that both transports share, and the transport on standard input.
+
+mod calls;
+mod events;
+pub mod handler;
+mod lines;
+mod outbox;
+mod prompts;
+mod resources;
+mod stdio;
+mod streams;
+pub mod wire;

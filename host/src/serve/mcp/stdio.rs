@@ -1,0 +1,56 @@
+//! MCP on standard input and output.
+
+use rmcp::{ServiceExt, service::ServerInitializeError};
+
+use super::{
+    calls::Calls,
+    handler::{Handler, Session},
+    lines::Lines,
+    outbox::Outbox,
+    streams::streams,
+};
+use crate::{
+    serve::{ServeError, Server, server::DRAIN},
+    tool::{Caller, CancellationToken},
+};
+
+impl Server {
+    /// Serves one client, until it closes standard input or the server is [stopped](Self::stop).
+    /// If the load fails, the first request for a plugin gets the errors, and the server stops.
+    pub async fn stdio(&self) -> Result<(), ServeError> {
+        let handler = Handler::new(self.clone(), Caller::default(), Session::default().into());
+        let (under_way, done) = (handler.calls.clone(), CancellationToken::new());
+        let (input, output) = streams();
+        let outbox = Outbox::new(output);
+        let calls = Calls::new(handler.clone(), outbox.clone());
+        let transport = Lines::new(input, outbox, calls.clone(), self.clone());
+
+        let serve = async {
+            match handler.serve_with_ct(transport, done.clone()).await {
+                Ok(service) => {
+                    _ = calls.peer.set(service.peer().clone());
+                    _ = service.waiting().await;
+                }
+                // With no client to tell, the exit status is the only news of the load.
+                Err(ServerInitializeError::ConnectionClosed(_)) => {
+                    self.stopping().run_until_cancelled(self.host()).await;
+                }
+                Err(ServerInitializeError::Cancelled) => {}
+                Err(error) => return Err(ServeError::Handshake(error.to_string())),
+            }
+            Ok(self.check_load()?)
+        };
+        let drain = async {
+            self.stopping().cancelled().await;
+            under_way.close();
+            _ = tokio::time::timeout(DRAIN, under_way.wait()).await;
+            // rmcp still writes the replies that it has.
+            done.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+            served = serve => served,
+            never = drain => never,
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Our tools and results, in MCP's types.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rmcp::model::{
+    CallToolResult, ContentBlock, Resource, ResourceContents, Tool, ToolAnnotations,
+};
+use serde_json::Value;
+
+use crate::tool::{Body, CallError, Content, Effect, Entry, Output, Schema};
+
+pub fn tool(entry: &Entry, description: String) -> Tool {
+    let definition = entry.definition();
+    let mut tool =
+        Tool::new(entry.wire_name().to_owned(), description, definition.input.portable().clone());
+    tool.output_schema = output_schema(entry).map(|schema| schema.portable().clone());
+    tool.annotations = Some(
+        ToolAnnotations::new()
+            .read_only(definition.effect == Effect::Read)
+            .destructive(definition.effect >= Effect::Update)
+            .idempotent(definition.idempotent),
+    );
+    tool
+}
+
+/// The 2025 revisions allow only an object as structured output. Other JSON travels as text.
+pub fn output_schema(entry: &Entry) -> Option<&Schema> {
+    entry.definition().output.as_ref().filter(|schema| schema.is_for_an_object())
+}
+
+pub fn too_long(limit: usize) -> String {
+    let limit = bytesize::ByteSize(limit as u64);
+    format!(
+        "the message is longer than {limit}. To allow more, raise `limits.output` in the config"
+    )
+}
+
+/// `promises_an_object` is whether the tool was listed with an output schema.
+pub fn result(result: Result<Output, CallError>, promises_an_object: bool) -> CallToolResult {
+    let failure = |message: String| CallToolResult::error(vec![ContentBlock::text(message)]);
+    let output = match result {
+        Ok(output) => output,
+        Err(error) => return failure(error.to_string()),
+    };
+    let object = output.structured.filter(|json| json.get().starts_with('{'));
+    match object.map(|json| serde_json::from_str::<Value>(json.get())).transpose() {
+        Ok(None) if promises_an_object => {
+            failure("the tool's result is not the object that its schema promises".to_owned())
+        }
+        Ok(structured) => {
+            let mut result =
+                CallToolResult::success(output.content.into_iter().map(block).collect());
+            result.structured_content = structured;
+            result
+        }
+        Err(error) => failure(format!("the tool's structured output cannot be sent: {error}")),
+    }
+}
+
+fn block(content: Content) -> ContentBlock {
+    match content {
+        Content::Text { text } => ContentBlock::text(text),
+        Content::Image { mime_type, data } => {
+            ContentBlock::image(BASE64_STANDARD.encode(data), mime_type)
+        }
+        Content::Audio { mime_type, data } => {
+            ContentBlock::audio(BASE64_STANDARD.encode(data), mime_type)
+        }
+        Content::ResourceLink { uri, name, description, mime_type } => {
+            let mut link = Resource::new(uri, name);
+            (link.description, link.mime_type) = (description, mime_type);
+            ContentBlock::resource_link(link)
+        }
+        Content::Resource { uri, mime_type, body } => {
+            let contents = match body {
+                Body::Text(text) => ResourceContents::text(text, uri),
+                Body::Blob(data) => ResourceContents::blob(BASE64_STANDARD.encode(data), uri),
+            };
+            ContentBlock::resource(match mime_type {
+                Some(mime_type) => contents.with_mime_type(mime_type),
+                None => contents,
+            })
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! A conversation, in no provider's form. Threads store this JSON, so it may only be added to.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// JSON parsers commonly stop at 128 levels, and messages and requests add levels of their own.
+const MAX_ARGUMENT_DEPTH: usize = 100;
+
+/// One turn of a conversation.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "lowercase", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum Message {
+    /// What the user said.
+    User {
+        /// The text.
+        content: String,
+    },
+    /// What the model said.
+    Assistant {
+        /// The text.
+        content: String,
+        /// The tools that it asked for. Each has its result among the next messages.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        tool_calls: Vec<ToolCall>,
+    },
+    /// What a tool gave the model.
+    Tool {
+        /// The call that this answers.
+        tool_call_id: String,
+        /// The text.
+        content: String,
+        /// Whether the call failed or was refused.
+        is_error: bool,
+    },
+}
+
+/// A model's request for a tool.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// Unique in its conversation, and in its run.
+    pub id: String,
+    /// The tool's wire name.
+    pub name: String,
+    /// An object, or else whatever the model wrote. Past 100 levels of nesting, it is the JSON text.
+    pub arguments: Value,
+}
+
+/// Whether `arguments` could make the JSON that holds them too deep to be read.
+pub fn is_too_deep(arguments: &Value) -> bool {
+    fn exceeds(value: &Value, levels: usize) -> bool {
+        let inside = |child| exceeds(child, levels - 1);
+        match value {
+            Value::Array(items) => levels == 0 || items.iter().any(inside),
+            Value::Object(fields) => levels == 0 || fields.values().any(inside),
+            _ => false,
+        }
+    }
+    exceeds(arguments, MAX_ARGUMENT_DEPTH)
+}

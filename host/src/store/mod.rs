@@ -1,0 +1,20 @@
+//! What outlives a run: conversations, and the list of the runs under way on all replicas.
+
+#[cfg(feature = "http")]
+mod lock_file;
+mod message;
+#[cfg(feature = "http")]
+pub mod replicas;
+#[cfg(feature = "http")]
+mod sql;
+#[cfg(feature = "http")]
+mod stored;
+#[cfg(feature = "http")]
+mod threads;
+
+pub use message::{Message, ToolCall, is_too_deep};
+#[cfg(feature = "http")]
+pub use {
+    sql::SqlStore,
+    threads::{Store, StoreError, Thread, ThreadLock},
+};

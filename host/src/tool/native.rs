@@ -1,0 +1,138 @@
+//! Tools that are functions of this program.
+
+use std::{fmt::Display, pin::Pin, sync::Arc};
+
+use async_trait::async_trait;
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, value::to_raw_value};
+
+use super::{
+    Call, CallContext, Definition, Effect, Failure, Output, Provider, Report, Reservation, Schema,
+    Tool,
+};
+
+/// Calls that a native tool makes run on its own stack, so a tool that calls itself has to stop.
+const MAX_NESTING: u32 = 32;
+
+type OutputFuture = Pin<Box<dyn Future<Output = Result<Output, Failure>> + Send>>;
+type NativeFn = dyn Fn(CallContext, &Value) -> OutputFuture + Send + Sync;
+
+struct NativeProvider(Box<NativeFn>);
+
+impl Tool {
+    /// A tool that runs `function` in this process, with no sandbox.
+    ///
+    /// Its arguments are a struct. A string that it returns is text, and any other value is JSON.
+    /// Its effect is `write` unless [`with_effect`](Self::with_effect) says otherwise.
+    pub fn from_fn<A, R, E, F>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        function: impl Fn(A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        R: Serialize,
+        E: Display,
+        F: Future<Output = Result<R, E>> + Send + 'static,
+    {
+        Self::from_fn_with_context(name, description, move |_, arguments| function(arguments))
+    }
+
+    /// Like [`from_fn`](Self::from_fn), but `function` also gets the call's context, with its caller.
+    ///
+    /// A call that is made with that context inherits the caller, the deadline, the cancellation
+    /// and, in an agent's run, the budget and the approval gate.
+    ///
+    /// ```
+    /// # use toolcrib::{CallContext, tool::Tool};
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Order { id: u32 }
+    ///
+    /// let lookup = async |context: CallContext, order: Order| {
+    ///     Ok::<_, String>(format!("order {} of {}", order.id, context.caller.name()))
+    /// };
+    /// let tool = Tool::from_fn_with_context("lookup", "Finds an order.", lookup);
+    /// ```
+    pub fn from_fn_with_context<A, R, E, F>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        function: impl Fn(CallContext, A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        R: Serialize,
+        E: Display,
+        F: Future<Output = Result<R, E>> + Send + 'static,
+    {
+        Self::native(name, description, move |context, arguments| {
+            let running = (context.depth <= MAX_NESTING).then(|| function(context, arguments));
+            async move {
+                let too_deep = || format!("calls may be nested only {MAX_NESTING} deep");
+                let running = running.ok_or_else(|| Failure::Denied(too_deep()))?;
+                let failed = |error: &dyn Display| Failure::Failed(error.to_string());
+                let value = running.await.map_err(|error| failed(&error))?;
+                let json = to_raw_value(&value).map_err(|error| failed(&error))?;
+                Ok(match serde_json::from_str::<String>(json.get()) {
+                    Ok(text) => text.into(),
+                    Err(_) => Output { content: Vec::new(), structured: Some(json) },
+                })
+            }
+        })
+    }
+
+    /// A tool whose function makes the output or the failure itself.
+    pub(crate) fn native<A, F>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        function: impl Fn(CallContext, A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        F: Future<Output = Result<Output, Failure>> + Send + 'static,
+    {
+        let function = Box::new(move |context: CallContext, arguments: &Value| -> OutputFuture {
+            let started = A::deserialize(arguments).map(|arguments| function(context, arguments));
+            Box::pin(async {
+                started.map_err(|error| Failure::InvalidArguments(error.to_string()))?.await
+            })
+        });
+        let definition = Definition {
+            name: name.into(),
+            description: description.into(),
+            input: schema_of::<A>(),
+            output: None,
+            effect: Effect::Write,
+            idempotent: false,
+            auto_inherit: false,
+        };
+        Self::new(definition, Arc::new(NativeProvider(function)))
+    }
+
+    /// Says what a call may do.
+    #[must_use]
+    pub fn with_effect(mut self, effect: Effect) -> Self {
+        Arc::make_mut(&mut self.definition).effect = effect;
+        self
+    }
+}
+
+fn schema_of<A: JsonSchema>() -> Schema {
+    let mut settings = SchemaSettings::draft2020_12().for_deserialize();
+    (settings.inline_subschemas, settings.meta_schema) = (true, None);
+    let mut schema = settings.into_generator().into_root_schema_for::<A>();
+    schema.remove("title");
+    Schema::unchecked(std::mem::take(schema.ensure_object()))
+}
+
+#[async_trait]
+impl Provider for NativeProvider {
+    async fn call(
+        &self,
+        call: Call<'_>,
+        _: Reservation,
+        _: &mut Report,
+    ) -> Result<Output, Failure> {
+        self.0(call.context.nested(), call.arguments).await
+    }
+}

@@ -1,0 +1,158 @@
+//! Reads a server's list of tools one tool at a time, so that a fault costs at most that tool.
+
+use std::{collections::HashSet, sync::Arc};
+
+use rmcp::{
+    Peer, RoleClient,
+    model::{ListToolsRequest, PaginatedRequestParams, ServerResult, ToolAnnotations},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
+
+use super::{DownReason, ListDefect, ToolList};
+use crate::{
+    tool::{
+        Definition, Effect, MAX_DESCRIPTION, MAX_NAME, MAX_TOOLS, Schema, SchemaError,
+        names::shorten,
+    },
+    web::root_cause,
+};
+
+const MAX_DEFECTS: usize = 50;
+
+pub async fn list_tools(peer: &Peer<RoleClient>) -> Result<ToolList, DownReason> {
+    let (mut listed, mut cursor) = fetch_page(peer, None).await.map_err(DownReason::NoList)?;
+    let (mut cursors, mut failure) = (HashSet::new(), None);
+    while let Some(next) = cursor.take().filter(|_| listed.len() <= MAX_TOOLS) {
+        let is_endless = !cursors.insert(next.clone()) || cursors.len() > MAX_TOOLS;
+        let page = match is_endless {
+            true => Err("its pages never end".to_owned()),
+            false => fetch_page(peer, Some(next)).await,
+        };
+        match page {
+            Ok((more, next)) => (_, cursor) = (listed.extend(more), next),
+            Err(why) => failure = Some(ListDefect::Incomplete(why)),
+        }
+    }
+    // Checking a thousand schemas would hold up the calls on this thread.
+    let read = tokio::task::spawn_blocking(move || read_list(listed, failure)).await;
+    read.map_err(|error| DownReason::NoList(error.to_string()))
+}
+
+/// One page's tools, not yet checked, and the cursor of the next page.
+async fn fetch_page(
+    peer: &Peer<RoleClient>,
+    cursor: Option<String>,
+) -> Result<(Vec<Value>, Option<String>), String> {
+    let request =
+        ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
+    let answer = peer.send_request(request.into()).await;
+    // rmcp gives a page as raw JSON if any part of it does not fit its types.
+    let mut page = match answer.map_err(|error| root_cause(&error).to_string())? {
+        ServerResult::CustomResult(raw) => raw.0,
+        typed => json!(typed),
+    };
+    let cursor = page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()).map(str::to_owned);
+    match page.get_mut("tools").map(Value::take) {
+        Some(Value::Array(tools)) => Ok((tools, cursor)),
+        // This is how a server that is written in Go spells an empty list.
+        Some(Value::Null) => Ok((Vec::new(), cursor)),
+        _ => Err("its answer has no list in `tools`".to_owned()),
+    }
+}
+
+fn read_list(listed: Vec<Value>, failure: Option<ListDefect>) -> ToolList {
+    let mut list = ToolList { tools: Vec::new(), defects: Vec::from_iter(failure) };
+    let mut names = HashSet::new();
+    for (position, tool) in listed.iter().enumerate() {
+        let is_usable =
+            |name: &&str| (1..=MAX_NAME).contains(&name.len()) && !name.contains(char::is_control);
+        match tool["name"].as_str().filter(is_usable) {
+            name if position == MAX_TOOLS => {
+                list.defects.insert(0, ListDefect::TooManyTools(name.unwrap_or("?").to_owned()));
+                break;
+            }
+            None => list.defects.push(ListDefect::BadName(tool["name"].to_string())),
+            Some(name) if names.contains(name) => {
+                list.defects.push(ListDefect::Duplicate(name.to_owned()));
+            }
+            Some(name) => {
+                let mut reader = ToolReader { name, tool, defects: &mut list.defects };
+                list.tools.extend(reader.definition().inspect(|_| _ = names.insert(name)));
+            }
+        }
+    }
+    list.defects.dedup();
+    let more = list.defects.len().saturating_sub(MAX_DEFECTS);
+    list.defects.truncate(MAX_DEFECTS);
+    list.defects.extend((more > 0).then_some(ListDefect::More(more)));
+    list
+}
+
+struct ToolReader<'a> {
+    name: &'a str,
+    tool: &'a Value,
+    defects: &'a mut Vec<ListDefect>,
+}
+
+impl ToolReader<'_> {
+    fn definition(&mut self) -> Option<Definition> {
+        let input = match &self.tool["inputSchema"] {
+            Value::Null => {
+                self.report("inputSchema");
+                well_formed(&json!({"type": "object"}))
+            }
+            given => well_formed(given),
+        };
+        let Some(input) = input else {
+            self.defects.push(ListDefect::BadInputSchema(self.name.to_owned()));
+            return None;
+        };
+        let hints: ToolAnnotations = self.optional("annotations").unwrap_or_default();
+        // Nothing holds a server to a claim that it only reads.
+        let is_destructive = hints.destructive_hint == Some(true);
+        Some(Definition {
+            name: self.name.to_owned(),
+            description: shorten(self.optional("description").unwrap_or_default(), MAX_DESCRIPTION),
+            input: Schema::of_server(input).0,
+            output: self.output_schema(),
+            effect: if is_destructive { Effect::Destructive } else { Effect::Write },
+            idempotent: hints.idempotent_hint == Some(true),
+            auto_inherit: false,
+        })
+    }
+
+    /// Clients compile output schemas as they list them, so a broken one is not passed on.
+    fn output_schema(&mut self) -> Option<Schema> {
+        let given = Some(&self.tool["outputSchema"]).filter(|schema| !schema.is_null())?;
+        match well_formed(given).map(Schema::of_server) {
+            None | Some((_, Some(SchemaError::BadReference(_) | SchemaError::Invalid(_)))) => {
+                self.report("outputSchema");
+                None
+            }
+            Some((schema, _)) => Some(schema),
+        }
+    }
+
+    fn optional<T: DeserializeOwned>(&mut self, field: &'static str) -> Option<T> {
+        Option::deserialize(&self.tool[field]).inspect_err(|_| self.report(field)).ok()?
+    }
+
+    fn report(&mut self, field: &'static str) {
+        self.defects.push(ListDefect::BadField(self.name.to_owned(), field));
+    }
+}
+
+/// The schema without its `null` keywords, if it has the shape that MCP requires. A client that
+/// checks that shape would otherwise reject Toolcrib's whole list.
+fn well_formed(schema: &Value) -> Option<Arc<Map<String, Value>>> {
+    let mut schema = schema.as_object()?.clone();
+    schema.retain(|keyword, value| !value.is_null() || matches!(&**keyword, "const" | "default"));
+    let is_schema = |value: &Value| value.is_object() || value.is_boolean();
+    let has_shape = schema.iter().all(|(keyword, value)| match keyword.as_str() {
+        "properties" => value.as_object().is_some_and(|all| all.values().all(is_schema)),
+        "required" => value.as_array().is_some_and(|all| all.iter().all(Value::is_string)),
+        _ => true,
+    });
+    has_shape.then(|| Arc::new(schema))
+}

@@ -1,0 +1,89 @@
+//! How to reach one MCP server.
+
+use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, sync::Arc};
+
+use url::Url;
+
+use super::DownReason;
+use crate::{
+    grant::{Reach, Withheld},
+    tool::ConfigTable,
+};
+
+/// How to reach a server, with every variable filled in and every grant checked.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Target {
+    /// Two plugins never share a server, even where they declare the same one.
+    pub table: ConfigTable,
+    pub name: String,
+    pub endpoint: Endpoint,
+    /// The values of its variables, which no message may show.
+    pub hidden: Vec<String>,
+    /// What has to hold each time before it is started.
+    pub check: Option<StartCheck>,
+    /// The longest message to accept from it.
+    pub max_message: usize,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Endpoint {
+    Process {
+        program: PathBuf,
+        arguments: Vec<String>,
+        /// All of its environment.
+        env: BTreeMap<String, OsString>,
+        folder: PathBuf,
+        /// A folder to make for it first.
+        data: Option<PathBuf>,
+    },
+    Http {
+        url: Url,
+        headers: http::HeaderMap,
+        reach: Reach,
+    },
+}
+
+/// Decides whether a server's code may still be run. It may block. Two are equal if they accept the same code.
+#[derive(Clone)]
+pub struct StartCheck {
+    accepts: blake3::Hash,
+    run: Arc<dyn Fn() -> Result<(), Withheld> + Send + Sync>,
+}
+
+impl StartCheck {
+    pub fn new(
+        accepts: blake3::Hash,
+        run: impl Fn() -> Result<(), Withheld> + Send + Sync + 'static,
+    ) -> Self {
+        Self { accepts, run: Arc::new(run) }
+    }
+}
+
+impl PartialEq for StartCheck {
+    fn eq(&self, other: &Self) -> bool {
+        self.accepts == other.accepts
+    }
+}
+
+impl Eq for StartCheck {}
+
+impl Target {
+    pub(super) async fn may_start(&self) -> Result<(), DownReason> {
+        let (Endpoint::Process { .. }, Some(StartCheck { run, .. })) =
+            (&self.endpoint, self.check.clone())
+        else {
+            return Ok(());
+        };
+        let checked = tokio::task::spawn_blocking(move || run()).await;
+        checked.map_err(|_| DownReason::Stopped)?.map_err(DownReason::Untrusted)
+    }
+
+    /// `text`, without the values of the server's variables.
+    pub(super) fn redact(&self, text: &str) -> String {
+        const SHORTEST_SECRET: usize = 6;
+        self.hidden
+            .iter()
+            .filter(|value| value.len() >= SHORTEST_SECRET)
+            .fold(text.to_owned(), |text, value| text.replace(value, "***"))
+    }
+}
