@@ -20,6 +20,9 @@ mod scale;
 mod soak;
 mod timing;
 
+/// How long a process or an HTTP response may take. A soak keeps its server for a long time.
+const DEADLINE: std::time::Duration = std::time::Duration::from_secs(24 * 60 * 60);
+
 fn main() {
     let tables: [(&str, fn()); _] = [
         ("library", library::run),

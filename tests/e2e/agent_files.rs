@@ -3,7 +3,7 @@
 use serde_json::json;
 use toolcrib::{
     Config, Host,
-    agent::{Ready, Run},
+    agent::{Agent, Plugins, Run},
 };
 
 use crate::support::{
@@ -145,15 +145,17 @@ async fn a_skill_sends_the_model_to_its_plugins_agent_and_a_broken_reload_change
         let model = Model::start();
         let project = project(&model, api, "");
         let host = load(project.write("agents/lead.md", "---\nplugins: [p]\n---\nYou lead.")).await;
-        project.write("agents/lead.md", "---\nplugins: [gone]\n---\nBroken.");
+        project.write("agents/lead.md", "---\nplugins: [p, gone]\n---\nBroken.");
         assert_says(host.reload().await.unwrap_err(), &["lead.md", "`gone`"]);
 
         let script = json!([
             call("load_skill", json!({"name": "count"})),
             delegate("p__clerk", json!([call("p__next", json!({}))]))
         ]);
+        let lead = Agent::from(host.snapshot().agent("lead").unwrap().clone());
         assert_eq!(
-            Ready::of(&host.snapshot(), "lead")
+            lead.prepare(&Plugins::from(host))
+                .await
                 .unwrap()
                 .run(script.to_string(), Run::default())
                 .await

@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use toolcrib::{
     agent::{
         Message,
-        threads::{SqlStore, Store, StoreError, Thread},
+        threads::{Database, SqlStore, Store, StoreError, Thread},
     },
-    registry::Database,
     serve::http::{Auth, Http},
 };
 

@@ -3,13 +3,13 @@
 use std::{
     fs,
     io::{BufRead, BufReader},
-    process::{Child, Command, Stdio},
+    process::{Command, Stdio},
 };
 
 use serde_json::json;
 
 use crate::support::{
-    Project, Run, assert_says, eventually,
+    Process, Project, Run, assert_says, eventually,
     guests::{TOOLCRIB, repository, samples, scratch, shared_cache},
 };
 
@@ -58,23 +58,14 @@ fn a_plugin_may_take_the_sdk_from_a_checkout_and_a_failed_build_leaves_it() {
     assert_eq!(project.run(&["call", "hello.greet", "name=Ada"]).ok().stdout, "Hi, Ada!\n");
 }
 
-struct Watcher(Child);
-
-impl Drop for Watcher {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
-}
-
 #[tokio::test]
 async fn each_save_is_built_and_served_and_a_panic_shows_its_source_line() {
     let project = started("watched");
     // `build` brings the SDK back.
     fs::remove_dir_all(project.root().join("watched/.toolcrib")).unwrap();
     let mut command = build(&project, &["watched", "--watch", "--debug"]);
-    let mut watcher = Watcher(command.stderr(Stdio::piped()).spawn().unwrap());
-    let mut lines = BufReader::new(watcher.0.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let mut watcher = Process::start(command.stderr(Stdio::piped()));
+    let mut lines = BufReader::new(watcher.stderr.take().unwrap()).lines().map(Result::unwrap);
     let mut next_build =
         || lines.by_ref().take_while(|line| !line.starts_with("watching:")).collect::<String>();
 

@@ -13,7 +13,7 @@ use std::{
 use serde_json::json;
 use toolcrib::Host;
 
-use crate::support::{Project, assert_says, eventually, guest, scripted};
+use crate::support::{Process, Project, assert_says, eventually, guest, scripted};
 
 /// Loads a project's plugins, and counts the compiles from then on.
 async fn load(project: &Project) -> (Host, impl Fn() -> usize + use<>) {
@@ -131,12 +131,9 @@ async fn code_is_never_rebuilt_from_a_file_that_has_changed() {
 fn processes_share_a_cold_cache() {
     let project = project();
     let start = |_| {
-        project
-            .command(&["call", "x.run"])
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap()
+        Process::start(
+            project.command(&["call", "x.run"]).stdout(Stdio::piped()).stderr(Stdio::piped()),
+        )
     };
     for child in (0..6).map(start).collect::<Vec<_>>() {
         let output = child.wait_with_output().unwrap();

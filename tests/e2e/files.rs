@@ -4,7 +4,7 @@
 use std::{fs, os::unix::fs::symlink, process::Command};
 
 use serde_json::json;
-use toolcrib::{ErrorKind, grant::Refusal};
+use toolcrib::{ErrorKind, tool::Refusal};
 
 use crate::support::{Project, assert_says, scene::Scene};
 

@@ -21,7 +21,7 @@ fn lay_out(files: Files) -> Project {
 async fn review(project: &Project) -> Result<Arc<Snapshot>, LoadError> {
     Ok(builder("")
         .home(project.home())
-        .only_paths(vec![project.root().join("p")])
+        .plugin(project.root().join("p"))
         .resolve()
         .await?
         .snapshot())

@@ -19,6 +19,7 @@ use futures_util::stream;
 use tar::EntryType;
 use toolcrib::config::Lock;
 
+use crate::support::Process;
 use crate::{
     store::stored_by_v1,
     support::{
@@ -488,7 +489,7 @@ fn plugins_that_are_added_at_once_are_all_pinned() {
     let add = |number| {
         let mut command =
             project.command(&["add", &source(&origin, ""), &format!("--name=p{number}")]);
-        command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+        Process::start(command.stdout(Stdio::null()).stderr(Stdio::null()))
     };
     for mut command in (0..8).map(add).collect::<Vec<_>>() {
         assert!(command.wait().unwrap().success());
@@ -542,8 +543,9 @@ fn update_reads_a_marketplace_that_someone_else_added_only_for_a_pin_that_it_gav
     commit(&market, &[("p/SKILL.md", b"Look again.")]);
     copy_of(&project).run(&["update"]).ends(0, &["updated: p"]);
 
-    let mut guessed = Lock::read(&project.root().join("toolcrib.lock")).unwrap();
-    guessed.plugin.get_mut("p").unwrap().content = "0".repeat(64).try_into().unwrap();
+    let mut guessed: toml::Table =
+        fs::read_to_string(project.root().join("toolcrib.lock")).unwrap().parse().unwrap();
+    guessed["plugin"]["p"]["content"] = "0".repeat(64).into();
     let stranger = Project::with(&[]);
     stranger
         .write("toolcrib.lock", guessed.to_string())

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use toolcrib::{CallError, ErrorKind, Host, grant::Refusal};
+use toolcrib::{CallError, ErrorKind, Host, tool::Refusal};
 
 use crate::support::{
     Project, Run, assert_says, host,

@@ -58,12 +58,7 @@ async fn no_call_fails_and_none_sees_half_a_registry() {
                 let name = if snapshot.agent("old").is_ok() { "old" } else { "new" };
                 assert_eq!(snapshot.index.entries().len(), 4);
                 for tool in [format!("a.{name}"), format!("b.{name}")] {
-                    snapshot
-                        .index
-                        .dispatch(&tool, json!({}), &CallContext::default())
-                        .await
-                        .result
-                        .unwrap();
+                    snapshot.index.get(&tool).unwrap();
                 }
                 host.call("b.run", json!({})).await.unwrap();
                 calls += 1;

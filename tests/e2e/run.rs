@@ -6,7 +6,7 @@ use std::{io::Read, process::Stdio};
 use serde_json::json;
 
 use crate::support::{
-    Project, Run, assert_says,
+    Process, Project, Run, assert_says,
     guests::test_server,
     model::{APIS, Model, call},
 };
@@ -111,7 +111,7 @@ fn a_terminal_is_asked_even_when_input_is_piped() {
         .arg(TOOLCRIB);
     let mut screen = File::from(screen);
     screen.write_all(b"y\n").unwrap();
-    let child = command.stdout(Stdio::piped()).spawn().unwrap();
+    let child = Process::start(command.stdout(Stdio::piped()));
     for (answer, expected) in [("n\n", r"first\u001b[2J"), ("y\n", "did not approve")] {
         assert_says(read_until(&mut screen, "[y/N] "), &["(destructive)", expected]);
         screen.write_all(answer.as_bytes()).unwrap();
@@ -125,7 +125,7 @@ fn text_is_streamed_and_ctrl_c_stops_the_run() {
     let project = project(&model, "anthropic", "");
     let mut command = project.command(&["run", r#"["hang"]"#]);
     let mut child =
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        Process::start(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()));
     read_until(child.stdout.as_mut().unwrap(), "hang");
     assert!(
         project.program("kill").args(["-INT", &child.id().to_string()]).status().unwrap().success()

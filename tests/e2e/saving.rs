@@ -15,7 +15,7 @@ use tokio::{sync::Notify, task::JoinHandle};
 use toolcrib::{CallContext, ErrorKind, tool::Outcome};
 
 use crate::support::{
-    Project, Run, assert_says, guest,
+    Process, Project, Run, assert_says, guest,
     guests::TOOLCRIB,
     scene::{self, Scene},
 };
@@ -95,7 +95,7 @@ async fn a_host_that_is_killed_leaves_the_old_text_and_no_other_file() {
         "a=out/a.txt",
         "b=half",
     ];
-    let mut host = project.command(&words).stderr(Stdio::piped()).spawn().unwrap();
+    let mut host = Process::start(project.command(&words).stderr(Stdio::piped()));
     let mut lines = BufReader::new(host.stderr.take().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap().contains("written")));
     host.kill().unwrap();
@@ -177,7 +177,7 @@ async fn calls_that_change_one_file_take_turns_across_plugins_and_processes() {
         let tool = format!("{plugin}.attempt");
         let words =
             ["--config", "toolcrib.toml", "call", &tool, "what=add-slowly", "a=out/a.txt", "b=p"];
-        scene.project.command(&words).stdout(Stdio::null()).spawn().unwrap()
+        Process::start(scene.project.command(&words).stdout(Stdio::null()))
     };
     let processes: Vec<_> = plugins.iter().map(add).collect();
     let calls = plugins.iter().map(async |plugin| {

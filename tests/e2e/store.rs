@@ -3,12 +3,9 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use toolcrib::{
-    agent::{
-        Message,
-        threads::{SqlStore, Store, Thread},
-    },
-    registry::Database,
+use toolcrib::agent::{
+    Message,
+    threads::{Database, SqlStore, Store, Thread},
 };
 
 use crate::support::{Project, assert_says, guests::repository, served::Served};

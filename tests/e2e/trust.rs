@@ -7,7 +7,7 @@ use serde_json::json;
 use toolcrib::{Config, Host};
 
 use crate::support::{
-    Project, Run, assert_says, builder, guest, guests::test_server, scene, scripted,
+    Process, Project, Run, assert_says, builder, guest, guests::test_server, scene, scripted,
 };
 
 const SECRET: &str = "s3cr3t";
@@ -307,11 +307,9 @@ fn grants_that_are_given_at_once_are_all_kept_and_trusted() {
     project.run(&["list"]).ok();
     let hosts: Vec<_> = (0..8).map(|number| format!("host{number}.test")).collect();
     let allow = |host: &String| {
-        project
-            .command(&["allow", "echo", "--net", host, "--yes"])
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap()
+        Process::start(
+            project.command(&["allow", "echo", "--net", host, "--yes"]).stderr(Stdio::null()),
+        )
     };
     for mut command in hosts.iter().map(allow).collect::<Vec<_>>() {
         assert!(command.wait().unwrap().success());

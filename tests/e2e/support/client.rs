@@ -2,13 +2,15 @@
 
 use std::{
     io::{BufRead, BufReader, Write},
-    process::{Child, ChildStdin, ChildStdout, Command, Stdio},
+    process::{ChildStdin, ChildStdout, Command, Stdio},
 };
 
 use serde_json::{Value, json};
 
+use super::Process;
+
 pub struct Client {
-    pub server: Child,
+    pub server: Process,
     input: Option<ChildStdin>,
     output: BufReader<ChildStdout>,
     last_id: u64,
@@ -18,7 +20,10 @@ pub struct Client {
 
 impl Client {
     pub fn without_handshake(command: &mut Command) -> Self {
-        let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        Self::of(Process::start(command.stdin(Stdio::piped()).stdout(Stdio::piped())))
+    }
+
+    pub fn of(mut server: Process) -> Self {
         let (input, output) = (server.stdin.take(), BufReader::new(server.stdout.take().unwrap()));
         Self { server, input, output, last_id: 0, heard: Vec::new() }
     }
@@ -38,7 +43,10 @@ impl Client {
 
     pub fn read_line(&mut self) -> String {
         let mut line = String::new();
-        assert!(self.output.read_line(&mut line).unwrap() > 0, "the server closed its output");
+        assert!(
+            self.output.read_line(&mut line).unwrap() > 0,
+            "the server has ended, or was killed at the deadline"
+        );
         line
     }
 
@@ -87,12 +95,5 @@ impl Client {
     pub fn close(mut self) -> Option<i32> {
         self.end_input();
         self.server.wait().unwrap().code()
-    }
-}
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        _ = self.server.kill();
-        _ = self.server.wait();
     }
 }

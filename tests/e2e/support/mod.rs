@@ -3,6 +3,7 @@
 pub mod client;
 pub mod guests;
 pub mod model;
+mod process;
 mod project;
 #[cfg(unix)]
 pub mod scene;
@@ -12,6 +13,7 @@ pub mod web;
 use std::sync::Arc;
 
 pub use guests::{guest, scripted};
+pub use process::Process;
 pub use project::{Project, Run, assert_says};
 use serde_json::json;
 use tokio::{sync::Notify, task::JoinHandle};

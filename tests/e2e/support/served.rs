@@ -2,17 +2,17 @@
 
 use std::{
     io::{BufRead, BufReader},
-    process::{Child, Command, Stdio},
+    process::{Command, Stdio},
     sync::{Arc, Mutex},
 };
 
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::{Value, json};
 
-use super::{Project, eventually};
+use super::{Process, Project, eventually};
 
 pub struct Served {
-    pub process: Child,
+    pub process: Process,
     /// `127.0.0.1:PORT`
     pub address: String,
     pub log: Arc<Mutex<Vec<Value>>>,
@@ -32,7 +32,7 @@ impl Served {
     }
 
     pub fn of(command: &mut Command) -> Self {
-        let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
+        let mut process = Process::start(command.stderr(Stdio::piped()));
         let lines = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
         let mut entries = lines.map(|line| serde_json::from_str::<Value>(&line).expect(&line));
         let url = entries.find_map(|entry| Some(entry["url"].as_str()?.to_owned())).unwrap();
@@ -66,16 +66,14 @@ impl Served {
     }
 }
 
-impl Drop for Served {
-    fn drop(&mut self) {
-        _ = self.process.kill();
-        _ = self.process.wait();
-    }
-}
-
 impl User {
     pub fn at(address: impl std::fmt::Display) -> Self {
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .timeout(crate::DEADLINE)
+            .tls_certs_only([])
+            .build()
+            .unwrap();
         Self { client, base: format!("http://{address}"), token: None }
     }
 
