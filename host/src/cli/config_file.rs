@@ -15,7 +15,7 @@ use crate::{
     load::{LoadRequest, trust::Renewal},
 };
 
-/// Keeps other commands from changing the project's config, lockfile or trust mark while it lasts.
+/// While held, keeps other commands from changing the project's config, lockfile or trust mark.
 pub struct ProjectLock {
     _file: File,
 }
@@ -27,7 +27,7 @@ pub fn lock(project: &ProjectOptions) -> Result<(ProjectLock, Config)> {
     Ok((ProjectLock { _file: file.context("cannot lock the project")? }, project.config()?))
 }
 
-/// The text of `document`, with the line endings that it had `before`.
+/// The text of `document`, with the same line endings as the original text `before`.
 pub fn text(document: &DocumentMut, before: &str) -> String {
     let edited = document.to_string();
     if before.contains("\r\n") {
@@ -48,8 +48,8 @@ pub fn ensure_unchanged(config: &Config) -> Result<()> {
     Ok(())
 }
 
-/// Records trust in the changed project. This comes before the change is written, so that no other
-/// command finds a grant that is not trusted yet.
+/// Updates the trust mark for the changed project. Call this before writing the change, so that no
+/// other command sees a grant that is not trusted yet.
 pub fn renew(_: &ProjectLock, renewal: Renewal, after: &LoadRequest, is_found: bool) -> Result<()> {
     for table in renewal.stale.iter().filter(|_| is_found) {
         terminal::note(
@@ -68,7 +68,7 @@ pub fn write(_: &ProjectLock, config: &Config) -> Result<()> {
 }
 
 pub fn replace(path: &Path, text: &str) -> io::Result<()> {
-    // It may be a link into a folder of dotfiles.
+    // Write to a symlink's target, since the file may be linked from a dotfiles repository.
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     files::replace(&path, text.as_bytes())

@@ -1,4 +1,5 @@
-//! `toolcrib connect`. Clients start a server from any folder, and without the shell's environment.
+//! `toolcrib connect`. MCP clients start a server from any folder and without the shell's
+//! environment, so the printed config uses absolute paths and lists its variables.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,8 +14,9 @@ use serde_json::json;
 use super::{Exit, ProjectOptions, project::absolute, terminal};
 use crate::{host::Snapshot, plugin::Transport};
 
-/// These move Toolcrib's own files, such as the trust marks, and are no secret.
-const PLACES: [&str; 5] =
+/// Variables that relocate Toolcrib's own files, such as the trust marks. They are not secret, so
+/// their values are printed.
+const LOCATION_VARIABLES: [&str; 5] =
     ["TOOLCRIB_CACHE", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"];
 
 #[derive(Args)]
@@ -44,15 +46,15 @@ impl Connect {
             (None, Client::ClaudeCode) => Some("${CLAUDE_PROJECT_DIR:-.}".to_owned()),
             (None, Client::Cursor | Client::Vscode) => Some("${workspaceFolder}".to_owned()),
             (None, Client::ClaudeDesktop) => Some(absolute(Path::new("."))?),
-            // Codex starts a server in the folder that it works in.
+            // Codex already starts a server in its working directory.
             (None, Client::Codex) => None,
         };
         args.extend(workspace.into_iter().flat_map(|folder| ["--workspace".to_owned(), folder]));
 
         let snapshot = project.builder(config).for_review().resolve().await?.snapshot();
         let (command, secrets) = (absolute(&env::current_exe()?)?, secrets(&snapshot));
-        let mut env = places(&snapshot);
-        let set_up = if client == Client::Codex {
+        let mut env = plain_variables(&snapshot);
+        let snippet = if client == Client::Codex {
             let server = json!({"command": command, "args": args, "env_vars": secrets, "env": env});
             toml::to_string(&json!({"mcp_servers": {"toolcrib": server}}))?
         } else {
@@ -64,7 +66,7 @@ impl Connect {
             let servers = if client == Client::Vscode { "servers" } else { "mcpServers" };
             serde_json::to_string_pretty(&json!({servers: {"toolcrib": server}}))?
         };
-        terminal::print_result(&set_up)?;
+        terminal::print_result(&snippet)?;
         terminal::note("note", format_args!("add this to {}", client.file()));
         if client == Client::ClaudeDesktop && !secrets.is_empty() {
             terminal::note(
@@ -87,10 +89,10 @@ impl Client {
         }
     }
 
-    /// How its file passes a variable on, without holding the value.
+    /// The client's syntax for forwarding a variable, so that its config never holds the value.
     fn variable(self, name: &str) -> String {
         match self {
-            // Without the empty default, one that is not set would arrive as this very text.
+            // Without the empty default, an unset variable would arrive as a literal `${NAME}`.
             Self::ClaudeCode => format!("${{{name}:-}}"),
             Self::Cursor | Self::Vscode => format!("${{env:{name}}}"),
             Self::ClaudeDesktop | Self::Codex => String::new(),
@@ -114,10 +116,10 @@ fn secrets(snapshot: &Snapshot) -> BTreeSet<String> {
         .collect()
 }
 
-fn places(snapshot: &Snapshot) -> BTreeMap<String, String> {
+fn plain_variables(snapshot: &Snapshot) -> BTreeMap<String, String> {
     let mut servers = snapshot.plugins.iter().flat_map(|plugin| &plugin.contents.servers);
     let starts_programs =
         servers.any(|server| matches!(server.declaration.transport(), Ok(Transport::Stdio(_))));
-    let names = PLACES.into_iter().chain(starts_programs.then_some("PATH"));
+    let names = LOCATION_VARIABLES.into_iter().chain(starts_programs.then_some("PATH"));
     names.filter_map(|name| Some((name.to_owned(), env::var(name).ok()?))).collect()
 }

@@ -1,4 +1,4 @@
-//! What a plugin needs, beside what it was given.
+//! Formats a plugin's needs and grants for the terminal.
 
 use std::fmt::Write;
 

@@ -16,12 +16,13 @@ pub enum Language {
 impl Language {
     /// The language of the project in `folder`, if one is there.
     pub fn of(folder: &Path) -> Option<Self> {
-        let is_here =
-            |language: &&Self| language.marks().iter().any(|mark| folder.join(mark).is_file());
+        let is_here = |language: &&Self| {
+            language.marker_files().iter().any(|file| folder.join(file).is_file())
+        };
         Self::value_variants().iter().find(is_here).copied()
     }
 
-    fn marks(self) -> &'static [&'static str] {
+    fn marker_files(self) -> &'static [&'static str] {
         match self {
             Self::Rust => &["Cargo.toml"],
             Self::Python => &["plugin.py"],
@@ -39,6 +40,6 @@ impl Language {
             Self::Js => &["package.json", "package-lock.json", "tsconfig.json", "node_modules"],
         };
         let common = ["tests", "plugins", "toolcrib.toml", "toolcrib.lock"];
-        [own, self.marks(), &common].iter().any(|names| names.contains(&name))
+        [own, self.marker_files(), &common].iter().any(|names| names.contains(&name))
     }
 }

@@ -103,7 +103,7 @@ enum Exit {
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let exit = run(Cli::parse()).unwrap_or_else(|error| {
-        // A reader such as `head` has all that it wants.
+        // A reader such as `head` closed the pipe early, which is not an error.
         if error
             .downcast_ref::<io::Error>()
             .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)

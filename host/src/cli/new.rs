@@ -11,8 +11,8 @@ use clap::{Args, ValueHint};
 use super::{Exit, language::Language, sdk, terminal};
 
 const MAX_NAME: usize = 64;
-/// Names that a Rust library cannot have beside its SDK, and the folder that plugins are built into.
-const TAKEN: [&str; 11] = [
+/// Crate names that would clash with Rust or the SDK, and the name of the plugin folder.
+const RESERVED_NAMES: [&str; 11] = [
     "alloc",
     "core",
     "crate",
@@ -47,7 +47,8 @@ macro_rules! template {
 }
 
 fn template(language: Language) -> &'static [(&'static str, &'static str)] {
-    // Cargo and git would act on some of these here, so those are stored under other names.
+    // Manifests and `.gitignore` are stored under other names, or Cargo and git would act on them
+    // in this repository.
     match language {
         Language::Rust => template!("rust":
             "Cargo.toml" from "manifest.toml", "src/lib.rs", "tests/sandbox.rs",
@@ -91,7 +92,7 @@ impl New {
     }
 }
 
-/// A name that suits a key, and Cargo, pip and npm alike.
+/// The folder's name, if it is valid in a tool key and as a Cargo, pip and npm package name.
 fn name_of(folder: &Path) -> Result<String> {
     let path = std::path::absolute(folder).context("the plugin needs a name")?;
     let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -104,7 +105,7 @@ fn name_of(folder: &Path) -> Result<String> {
         "`{name}` cannot be a plugin's name. Use up to {MAX_NAME} small letters, digits, `-` and `_`, as in `my-tools`"
     );
     ensure!(
-        !TAKEN.contains(&&*name.replace('_', "-")),
+        !RESERVED_NAMES.contains(&&*name.replace('_', "-")),
         "the name `{name}` is taken. Choose another"
     );
     Ok(name)

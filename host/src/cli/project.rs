@@ -106,7 +106,7 @@ pub async fn load_for_tool(builder: Builder, tool: &str) -> Result<Host, LoadErr
         snapshot if snapshot.index.find(tool).is_some() => {}
         snapshot if snapshot.plan.servers().next().is_some() => host.connect().await?,
         snapshot if snapshot.plan.plugins.iter().any(|plugin| plugin.exclusion.is_some()) => {}
-        // The suggestion for a wrong name needs all the right ones.
+        // Load every plugin, so that the error can suggest the closest tool name.
         _ => host.select_also(&Selection::Everything).await?,
     }
     terminal::problems(&host.snapshot().warnings);

@@ -1,4 +1,4 @@
-//! The SDKs, which the binary carries so that a project needs no checkout and no registry.
+//! The SDKs, embedded in the binary so that a plugin project needs no checkout and no registry.
 
 use std::{fs, path::Path};
 
@@ -6,13 +6,13 @@ use anyhow::{Context, Result};
 
 use super::language::Language;
 
-/// Where a project has its copy. `build` keeps it in step with the binary.
+/// The folder for a project's copy of the SDK. `build` keeps it in sync with the binary.
 pub const FOLDER: &str = ".toolcrib";
 
-/// Files by their path in the copy.
+/// Each file's path inside [`FOLDER`], and its text.
 type Files = &'static [(&'static str, &'static str)];
 
-/// `shared` holds links to these folders, which `cargo package` replaces with their files.
+/// `shared` holds symlinks to the SDK folders, which `cargo package` replaces with their files.
 macro_rules! embed {
     ($($to:literal <- $from:literal: [$($file:literal),*],)*) => {
         &[$($((concat!($to, $file), include_str!(concat!("../../shared/", $from, $file))),)*)*]
@@ -29,7 +29,7 @@ const RUST: Files = embed! {
     "rust/macros/src/" <- "macros/": ["lib.rs", "parameter.rs", "plugin.rs", "tool.rs"],
 };
 
-/// The SDK's own manifests inherit from this repository's workspace.
+/// Standalone manifests, because the SDK's real ones inherit from this repository's workspace.
 const RUST_MANIFESTS: Files = &[
     ("rust/Cargo.toml", include_str!("../../templates/rust-sdk.toml")),
     ("rust/macros/Cargo.toml", include_str!("../../templates/rust-sdk-macros.toml")),
@@ -49,7 +49,7 @@ const JS: Files = embed! {
     ],
 };
 
-/// Writes only what differs, so that nothing is rebuilt for no reason.
+/// Writes the SDK into `project`. Skips unchanged files, to avoid needless rebuilds.
 pub fn write(project: &Path, language: Language) -> Result<()> {
     let parts: &[Files] = match language {
         Language::Rust => &[INTERFACE, RUST, RUST_MANIFESTS],

@@ -55,7 +55,7 @@ impl Serve {
                 if let Some(file) = http.first_token() {
                     tracing::info!(?file, "the token of the user `owner` is in this file");
                 }
-                attend(&http.server().clone(), http.run()).await
+                serve_until_stopped(&http.server().clone(), http.run()).await
             }
             None => {
                 if io::stdin().is_terminal() {
@@ -64,12 +64,12 @@ impl Serve {
                         "MCP on standard input and output. An MCP client should start this; Ctrl-D stops it",
                     );
                 }
-                // A bad config, like any load error, is for the client to hear after the handshake.
+                // Like any load error, a bad config is reported to the client after the handshake.
                 let server = match builder {
                     Ok(builder) => Server::start(builder),
                     Err(error) => Server::failed(error.downcast::<LoadError>()?),
                 };
-                attend(&server, server.stdio()).await
+                serve_until_stopped(&server, server.stdio()).await
             }
         };
         match (served, self.log_format) {
@@ -108,21 +108,21 @@ fn start_logging(format: LogFormat) -> Result<()> {
     Ok(())
 }
 
-/// Serves, with reloads, until a first signal has drained the server or a second one cuts that short.
-async fn attend(
+/// Serves, and reloads on changes. The first signal drains the server; a second stops it at once.
+async fn serve_until_stopped(
     server: &Server,
     serve: impl Future<Output = Result<(), ServeError>>,
 ) -> Result<(), ServeError> {
     let signals = async {
-        told_to_stop().await;
+        shutdown_signal().await;
         tracing::info!("stopping, once the calls under way have ended");
         server.stop();
-        told_to_stop().await;
+        shutdown_signal().await;
     };
     let served = tokio::select! {
         biased;
         () = signals => Ok(()),
-        () = keep_fresh(server) => Ok(()),
+        () = reload_on_change(server) => Ok(()),
         served = serve => served,
     };
     if let Some(host) = server.host_now()
@@ -134,7 +134,7 @@ async fn attend(
 }
 
 /// Reloads when files change, and logs each warning when it first appears. It never returns.
-async fn keep_fresh(server: &Server) {
+async fn reload_on_change(server: &Server) {
     let Ok(host) = server.host().await else { return std::future::pending().await };
     let log_warnings = async {
         let (mut snapshots, mut logged) = (host.snapshots(), HashSet::new());
@@ -158,7 +158,7 @@ async fn keep_fresh(server: &Server) {
     tokio::join!(log_warnings, reload);
 }
 
-async fn told_to_stop() {
+async fn shutdown_signal() {
     #[cfg(unix)]
     if let Ok(mut terminate) =
         tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())

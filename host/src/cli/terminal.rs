@@ -1,4 +1,4 @@
-//! Everything that is printed. A guest's text must not reach a terminal as control codes.
+//! Terminal output. Escapes control codes, so that a guest's text cannot control the terminal.
 
 use std::{
     fmt::{self, Display, Write as _},
@@ -39,12 +39,12 @@ impl<T: Display> Display for Safe<T> {
     }
 }
 
-fn escape(text: &str, spell: impl Fn(char) -> String) -> String {
+fn escape(text: &str, escape_char: impl Fn(char) -> String) -> String {
     let reorders_text = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         if (c.is_control() && !matches!(c, '\n' | '\t')) || reorders_text(c) {
-            safe += &spell(c);
+            safe += &escape_char(c);
         } else {
             safe.push(c);
         }
@@ -52,12 +52,12 @@ fn escape(text: &str, spell: impl Fn(char) -> String) -> String {
     safe
 }
 
-/// Text for a log, in which a line break would let it pass for another entry.
+/// Escapes line breaks too, so that the text cannot forge another log entry.
 pub fn one_line(text: impl Display) -> String {
     Safe(text).to_string().replace('\n', "\\n")
 }
 
-/// Standard output for styled text. The styles are dropped where it is no terminal.
+/// Standard output for styled text. Styles are stripped if it is not a terminal.
 pub fn styled() -> impl Write {
     anstream::stdout().lock()
 }
@@ -73,7 +73,7 @@ pub fn print_part(text: &str) -> io::Result<()> {
     out.flush()
 }
 
-/// Does the same, and adds a line break if the text ends without one.
+/// Like [`print_part`], but adds a final line break if non-empty text lacks one.
 pub fn print_result(text: &str) -> io::Result<()> {
     print_part(text)?;
     if text.is_empty() || text.ends_with('\n') { Ok(()) } else { writeln!(io::stdout()) }
@@ -93,7 +93,7 @@ pub fn error(message: impl Display) {
     labelled(ERROR, "error", message);
 }
 
-/// Shows why a command could not go on.
+/// Prints the error that ended a command.
 pub fn failure(cause: &anyhow::Error) {
     let served = || match cause.downcast_ref()? {
         ServeError::Load(cause) => Some(&**cause),

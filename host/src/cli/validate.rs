@@ -90,7 +90,7 @@ impl Validate {
 }
 
 /// The names of a plugin's parts, by kind.
-struct Names {
+struct PartNames {
     skills: Vec<String>,
     commands: Vec<String>,
     agents: Vec<String>,
@@ -99,7 +99,7 @@ struct Names {
     off: Vec<String>,
 }
 
-impl Names {
+impl PartNames {
     fn of(plugin: &PluginInfo) -> Self {
         let contents = &plugin.contents;
         let native = contents
@@ -117,7 +117,7 @@ impl Names {
             servers: contents.servers.iter().map(|server| server.name.clone()).collect(),
             native: native
                 .map(|server| {
-                    // A plugin's command is what the user grants, so it is shown whole.
+                    // The user grants a plugin's exact command line, so it is not masked.
                     let line = server.declaration.command_line();
                     let line = if plugin.root.is_some() { line } else { masked::command(&line) };
                     format!("{} ({line})", server.name)
@@ -134,7 +134,7 @@ pub fn write_plugin(plugin: &PluginInfo) -> io::Result<()> {
     let title = format!("{} {}", plugin.name, plugin.version);
     writeln!(out, "{NAME}{}{NAME:#}  {FAINT}{}{FAINT:#}", Safe(title.trim_end()), Safe(root))?;
 
-    let Names { skills, commands, agents, servers, native, off } = Names::of(plugin);
+    let PartNames { skills, commands, agents, servers, native, off } = PartNames::of(plugin);
     let counted = [
         ("tool", &plugin.tools),
         ("skill", &skills),
@@ -173,7 +173,7 @@ fn write_agents(names: &[&str]) -> io::Result<()> {
 }
 
 fn plugin_json(plugin: &PluginInfo) -> Value {
-    let names = Names::of(plugin);
+    let names = PartNames::of(plugin);
     json!({
         "name": plugin.name,
         "root": plugin.root.as_deref().map(Path::to_string_lossy),

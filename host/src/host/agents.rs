@@ -13,21 +13,22 @@ use crate::{
 };
 
 /// Agents by their full names.
-pub type Team = BTreeMap<String, Arc<BoundAgent>>;
+pub type BoundAgents = BTreeMap<String, Arc<BoundAgent>>;
 
 impl Snapshot {
     /// Binds every agent, and returns what is wrong.
     pub(super) fn bind_agents(&mut self) -> Vec<Problem> {
-        // What an agent names may then be in a plugin that was not asked for.
+        // With only the given plugins loaded, an agent may name something in one that is not.
         let is_partial = self.plan.request.selection == Selection::Given;
-        let (mut problems, mut team, mut default) = (Vec::new(), Team::new(), None);
+        let (mut problems, mut team, mut default) = (Vec::new(), BoundAgents::new(), None);
         let mut foreign = BTreeMap::<_, BTreeSet<_>>::new();
         for definition in self.agents() {
             let name = definition.full_name();
-            let rival = definition.is_default.then(|| default.replace(name.clone())).flatten();
-            let bound = match rival {
+            let other_default =
+                definition.is_default.then(|| default.replace(name.clone())).flatten();
+            let bound = match other_default {
                 _ if team.contains_key(&name) => Err(BindError::Twin(name.clone())),
-                Some(rival) => Err(BindError::TwoDefaults(rival)),
+                Some(other_default) => Err(BindError::TwoDefaults(other_default)),
                 None => self.bind(definition, Extras::default()),
             };
             match bound {
@@ -54,13 +55,13 @@ impl Snapshot {
             let warning = Problem::warning(Fault::Foreign(names.into_iter().collect())).at(place);
             problems.push(Problem { plugin: plugin.clone(), ..warning });
         }
-        problems.extend(twins(&team));
+        problems.extend(wire_name_collisions(&team));
         self.bound = team;
-        // Any other error is an agent's own, and has been reported.
-        if let Err(BindError::Cycle(ring)) = self.team_of(self.bound.keys())
-            && let Some(first) = self.bound.get(&ring[0])
+        // Only cycles are new here. Other errors were reported when each agent was bound.
+        if let Err(BindError::Cycle(cycle)) = self.team_of(self.bound.keys())
+            && let Some(first) = self.bound.get(&cycle[0])
         {
-            problems.push(problem_of(&first.definition, BindError::Cycle(ring)));
+            problems.push(problem_of(&first.definition, BindError::Cycle(cycle)));
         }
         problems
     }
@@ -76,27 +77,27 @@ impl Snapshot {
         self.bind(definition, Extras::default()).map(Arc::new)
     }
 
-    /// The agents of these full names, and all that they hand work to, unless some form a cycle.
+    /// Binds these agents and, transitively, their sub-agents. Fails on a cycle.
     pub(crate) fn team_of<'a>(
         &self,
         names: impl IntoIterator<Item = &'a String>,
-    ) -> Result<Team, BindError> {
-        let mut team = Team::new();
-        // Each agent on the way down, with the sub-agents that it has left to visit.
+    ) -> Result<BoundAgents, BindError> {
+        let mut team = BoundAgents::new();
+        // Depth-first search: each entry is an agent and its sub-agents that are still to visit.
         let mut path = vec![(None, names.into_iter().cloned().collect::<Vec<_>>())];
         let mut on_path = BTreeSet::new();
-        while let Some((above, left)) = path.last_mut() {
-            let Some(name) = left.pop() else {
-                above.as_ref().inspect(|name: &&String| _ = on_path.remove(*name));
+        while let Some((parent, unvisited)) = path.last_mut() {
+            let Some(name) = unvisited.pop() else {
+                parent.as_ref().inspect(|name: &&String| _ = on_path.remove(*name));
                 path.pop();
                 continue;
             };
             if on_path.contains(&name) {
-                let ring = path
+                let cycle = path
                     .into_iter()
-                    .filter_map(|(above, _)| above)
-                    .skip_while(|above| *above != name);
-                return Err(BindError::Cycle(ring.chain([name.clone()]).collect()));
+                    .filter_map(|(parent, _)| parent)
+                    .skip_while(|parent| *parent != name);
+                return Err(BindError::Cycle(cycle.chain([name.clone()]).collect()));
             }
             if let Entry::Vacant(place) = team.entry(name.clone()) {
                 let agent = place.insert(self.bound_agent(&name)?);
@@ -109,14 +110,14 @@ impl Snapshot {
 }
 
 /// MCP clients get each agent that has a model as a tool, so their wire names have to differ.
-fn twins(team: &Team) -> Vec<Problem> {
+fn wire_name_collisions(team: &BoundAgents) -> Vec<Problem> {
     let mut taken = BTreeSet::new();
     let with_model = team.iter().filter(|(_, agent)| agent.model.is_some());
-    let twins = with_model.filter_map(|(name, agent)| {
+    let wire_name_collisions = with_model.filter_map(|(name, agent)| {
         let name = names::wire_name(&names::agent_key(name));
         (!taken.insert(name.clone())).then(|| problem_of(&agent.definition, BindError::Twin(name)))
     });
-    twins.collect()
+    wire_name_collisions.collect()
 }
 
 fn problem_of(agent: &AgentDefinition, error: BindError) -> Problem {

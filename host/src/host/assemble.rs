@@ -1,7 +1,7 @@
 //! Makes a snapshot from a plan: applies each plugin's table to its tools, and indexes them.
 //!
-//! A plan is checked once without its servers' tools, and only an error there stops a load. Each
-//! later snapshot has those tools too, and whatever is then wrong is a warning.
+//! A plan is first checked without its servers' tools, and only errors in that check fail a load.
+//! Later snapshots include the servers' tools, and report every problem as a warning.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -24,7 +24,7 @@ enum ServerTools {
 }
 
 impl Snapshot {
-    /// A snapshot without the servers' tools, unless the plan has an error.
+    /// Builds a snapshot without the servers' tools. Fails if there is any error.
     pub(super) fn check(plan: Plan) -> Result<Self, LoadError> {
         let snapshot = Self::with_problems(Arc::new(plan), ServerTools::Ignored);
         if snapshot.warnings.iter().any(Problem::is_error) {
@@ -44,7 +44,7 @@ impl Snapshot {
         Self::assemble(self.plan.clone())
     }
 
-    /// Here `warnings` holds the errors too.
+    /// The returned snapshot's `warnings` also holds the errors.
     fn with_problems(plan: Arc<Plan>, servers: ServerTools) -> Self {
         let audit = plan.audit.clone().map(|audit| audit as Arc<dyn Recorder>);
         let mut snapshot = Self {
@@ -66,7 +66,7 @@ impl Snapshot {
         snapshot.fill_index(candidates);
 
         let is_whole = matches!(plan.request.selection, Selection::Everything | Selection::Given);
-        // An agent that names a plugin which did not load has made no mistake of its own.
+        // After a load error, skip the agents: a missing plugin would cause follow-on errors.
         let may_lack_plugins =
             servers == ServerTools::Ignored && snapshot.warnings.iter().any(Problem::is_error);
         if is_whole && !may_lack_plugins {
@@ -128,11 +128,11 @@ impl Snapshot {
         }
     }
 
-    /// Each candidate has the position of its plugin in `plugins`.
+    /// Indexes the tools. Each candidate starts with the position of its plugin in `plugins`.
     ///
     /// A server chooses its tools' names at run time, so it must not be able to displace another
-    /// tool. A name goes to a built-in tool, then to a component's or a native tool, and then to
-    /// the server with the longest prefix.
+    /// tool. On a collision, built-in tools win, then Wasm and native tools, then the server with
+    /// the longest prefix.
     fn fill_index(&mut self, mut candidates: Vec<(usize, &Plugin, Entry)>) {
         let reserved = self.builtin_names();
         candidates.sort_by_cached_key(|(_, plugin, entry)| {
@@ -161,7 +161,7 @@ impl Snapshot {
         self.index.sort();
     }
 
-    /// The wire names of the tools that MCP clients get beside the index.
+    /// The wire names of the skill and agent tools, which MCP clients get in addition to the index.
     fn builtin_names(&self) -> HashSet<String> {
         let skills =
             names::SKILL_TOOLS.into_iter().filter(|_| self.has_skills()).map(str::to_owned);
@@ -187,7 +187,8 @@ fn switched_off(plugin: &Plugin) -> Vec<UnlistedTools> {
     prefixes.map(|prefix| UnlistedTools { prefix, reason: UnlistedReason::SwitchedOff }).collect()
 }
 
-/// Names in the table that may be those of unlisted tools are not checked.
+/// Applies the plugin's config table to its tools. Names that could belong to `unlisted` tools are
+/// not validated.
 fn apply_table(
     plugin: &Plugin,
     mut tools: Vec<Tool>,

@@ -1,4 +1,4 @@
-//! Works out what one agent has: its model, tools, skills and sub-agents.
+//! Resolves one agent's model, tools, skills and sub-agents.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -16,9 +16,9 @@ struct Binder<'a> {
     snapshot: &'a Snapshot,
     agent: BoundAgent,
     tools: Toolkit,
-    /// The plugins that it gets whole.
-    whole: Vec<&'a PluginInfo>,
-    /// Whether it lists tools of its own, in place of those of the plugins that it gets whole.
+    /// The plugins that the agent gets as a whole, rather than as a selection of tools.
+    whole_plugins: Vec<&'a PluginInfo>,
+    /// Whether the agent lists its own tools, which replace the tools of `whole_plugins`.
     has_own_tools: bool,
 }
 
@@ -41,7 +41,7 @@ impl Snapshot {
         );
         let mut binder = Binder {
             snapshot: self,
-            whole: self.whole_plugins(definition)?,
+            whole_plugins: self.whole_plugins(definition)?,
             has_own_tools: extras.tools.is_some()
                 || definition.tools.as_ref().is_some_and(Vec::is_empty),
             tools: extras.tools.unwrap_or_default(),
@@ -60,7 +60,7 @@ impl Snapshot {
         definition.agents.iter().try_for_each(|name| binder.add_agent(name))?;
         let lists_nothing =
             !binder.has_own_tools && binder.agent.agents.is_empty() && extras.agents.is_empty();
-        for plugin in binder.whole.clone() {
+        for plugin in binder.whole_plugins.clone() {
             binder.add_whole(plugin, !binder.has_own_tools)?;
         }
         extras
@@ -77,17 +77,18 @@ impl Snapshot {
         self.check_agent(&agent, &extras.agents).map(|()| agent)
     }
 
-    /// Checks that an agent's tools can be told apart and called, with these further sub-agents.
-    fn check_agent(&self, agent: &BoundAgent, more: &[String]) -> Result<(), BindError> {
-        let agents = agent.agents.iter().chain(more);
+    /// Checks that the agent's tool names are unique, counting `extra_agents`, and that its model
+    /// can call tools if it has any.
+    fn check_agent(&self, agent: &BoundAgent, extra_agents: &[String]) -> Result<(), BindError> {
+        let agents = agent.agents.iter().chain(extra_agents);
         let skills =
             SKILL_TOOLS.into_iter().filter(|_| !agent.skills_of.is_empty()).map(str::to_owned);
         let tools = agent.tools.entries().iter().map(|entry| entry.wire_name().to_owned());
         let mut taken = HashSet::new();
         let mut all =
             agents.map(|name| names::wire_name(&names::agent_key(name))).chain(skills).chain(tools);
-        if let Some(twin) = all.find(|name| !taken.insert(name.clone())) {
-            return Err(BindError::Taken(twin));
+        if let Some(duplicate) = all.find(|name| !taken.insert(name.clone())) {
+            return Err(BindError::Taken(duplicate));
         }
         let has_tools = !taken.is_empty() || !agent.unserved.is_empty();
         match &agent.model {
@@ -132,7 +133,7 @@ impl Binder<'_> {
         if !plugin.contents.skills.is_empty() {
             self.agent.skills_of.insert(plugin.name.clone());
         }
-        // A plugin's agents would otherwise each have all the others.
+        // Skip the agent's own plugin, or its agents would all be each other's sub-agents.
         if self.agent.definition.plugin.as_ref() != Some(&plugin.name) {
             self.agent.agents.extend(plugin.contents.agents.iter().map(AgentDefinition::full_name));
         }
@@ -140,7 +141,7 @@ impl Binder<'_> {
     }
 
     fn add_item(&mut self, item: &ToolItem) -> Result<(), BindError> {
-        let is_ours = match item.request() {
+        let is_supported = match item.request() {
             ToolRequest::Plugin(name, options) => {
                 let options = options
                     .map_err(|error| BindError::BadOptions(name.to_owned(), error.to_string()))?;
@@ -148,21 +149,22 @@ impl Binder<'_> {
                 self.add_chosen(self.snapshot.require_plugin(name)?, &options).map(|()| true)?
             }
             ToolRequest::Server(server, tool) => self.add_server(server, tool)?,
-            // Other products have agents of their own, too.
+            // An unknown name may be another product's built-in agent, so it is only a warning.
             ToolRequest::Agents(names) => {
                 names.iter().filter(|name| self.add_agent(name).is_err()).count() == 0
             }
             ToolRequest::Everything => true,
             ToolRequest::Other => false,
         };
-        self.agent.foreign.extend((!is_ours).then(|| format!("`{}`", item.name)));
+        self.agent.foreign.extend((!is_supported).then(|| format!("`{}`", item.name)));
         Ok(())
     }
 
-    /// Whether there is such a server: in a plugin that the agent has, or of the user's own.
+    /// Adds one or all of a server's tools. Returns `false` if the server is neither in one of the
+    /// agent's plugins nor in the config.
     fn add_server(&mut self, server: &str, tool: Option<&str>) -> Result<bool, BindError> {
         let snapshot = self.snapshot;
-        let in_plugin = self.whole.iter().find_map(|&plugin| {
+        let in_plugin = self.whole_plugins.iter().find_map(|&plugin| {
             // Claude Code spells a plugin's server this way.
             let is_meant =
                 |name: &str| name == server || format!("plugin_{}_{name}", plugin.name) == server;
@@ -200,13 +202,13 @@ impl Binder<'_> {
                 .extend(snapshot.agents().filter(is_sibling).map(AgentDefinition::full_name));
             return Ok(());
         }
-        let near = snapshot
+        let sibling = snapshot
             .agents()
             .filter(is_sibling)
             .find(|other| other.name == name || other.label.as_deref() == Some(name));
-        let far =
+        let any_agent =
             || pick("agent", name, snapshot.agents().map(|agent| (agent.full_name(), agent))).ok();
-        match near.or_else(far) {
+        match sibling.or_else(any_agent) {
             Some(found) => _ = self.agent.agents.insert(found.full_name()),
             None if self.is_switched_off(name) => {}
             None => {

@@ -1,4 +1,5 @@
-//! An agent with everything that it names looked up, and what can go wrong in that.
+//! A bound agent, whose model, tools, skills and sub-agents are resolved, and the errors of
+//! binding.
 
 use std::collections::BTreeSet;
 
@@ -11,16 +12,17 @@ use crate::{
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum BindError {
-    /// There is nothing of this kind and name. The last part gives the choices.
+    /// The kind of item, the name that was not found, and a sentence that lists the choices.
     #[error("there is no {0} `{1}`. {2}")]
     Unknown(&'static str, String, String),
-    /// The plugin of this name stays out, for this reason.
+    /// The name of a plugin that the agent needs, and why that plugin is not loaded.
     #[error("the agent cannot run while the plugin `{0}` stays out, because {1}")]
     Unavailable(String, String),
-    /// The options for the tools of this plugin, which has these tools, cannot be applied.
+    /// The agent's options for a plugin's tools are invalid. Holds the plugin's name, the error,
+    /// and the tools to choose from.
     #[error("for the plugin `{}`, {}{}", .0, .1, choices_unless_given(.1, .2))]
     Toolkit(String, Box<ToolkitError>, Suggestion),
-    /// What follows this plugin's name is no list of names or table of options.
+    /// The plugin's name, and why the value after `plugin:NAME` cannot be parsed.
     #[error(
         "what follows `plugin:{0}` is not a list of tools, or a map with `only`, `except`, `rename` or `prefix`: {1}"
     )]
@@ -28,15 +30,15 @@ pub enum BindError {
     /// Two tools have one name.
     #[error(transparent)]
     Collision(#[from] Collision),
-    /// A tool has the name of a sub-agent's, or of one for skills.
+    /// A name shared by two of the agent's tools, sub-agents or skill tools.
     #[error(
         "two of the agent's tools, sub-agents and skill tools would be called `{0}`. Rename one"
     )]
     Taken(String),
-    /// These agents hand work to each other in a ring.
+    /// The agents that delegate to each other in a cycle.
     #[error("these agents form a cycle: {}. Take one of them out of another's `agents`", .0.join(" → "))]
     Cycle(Vec<String>),
-    /// The model of this name cannot call tools.
+    /// The name of the agent's model, which cannot call tools.
     #[error(
         "the agent has tools, skills or sub-agents, and [model.{0}] says `tools = false`. Give it another `model`, or `tools: []` and `plugins: []`"
     )]
@@ -44,7 +46,7 @@ pub enum BindError {
     /// Another file defines an agent of this name.
     #[error("another agent is called `{0}` too. Rename one of them")]
     Twin(String),
-    /// The agent of this name is the default too.
+    /// The name of another agent that also has `default: true`.
     #[error("`{0}` is the default agent too. Keep `default: true` in one of them")]
     TwoDefaults(String),
 }
@@ -58,34 +60,34 @@ fn choices_unless_given(error: &ToolkitError, choices: &Suggestion) -> String {
     }
 }
 
-/// An agent with all that it names looked up.
+/// An agent whose model, tools, skills and sub-agents have been resolved against a snapshot.
 #[derive(Debug)]
 pub struct BoundAgent {
-    /// What it was made from.
     pub definition: AgentDefinition,
-    /// The name of its `[model]` table, unless the config has none to serve it.
+    /// The name of its `[model]` table. `None` if the config has neither that model nor a default.
     pub model: Option<String>,
     /// Its tools, other than those for skills and sub-agents.
     pub tools: Index,
-    /// For each server that it needs and cannot have, a sentence that says why.
+    /// One message for each MCP server that it needs but that is not running.
     pub unserved: Vec<String>,
     /// The plugins whose skills it has.
     pub skills_of: BTreeSet<String>,
     /// The full names of its sub-agents.
     pub agents: BTreeSet<String>,
-    /// The plugins that it has tools of, or would have if their servers ran.
+    /// The plugins whose tools it uses, or would use if their servers were running.
     pub uses: BTreeSet<String>,
-    /// What it names that only another product has.
+    /// Keys, models and tools in its definition that only other products support. They cause a
+    /// warning.
     pub foreign: BTreeSet<String>,
 }
 
 /// What a program adds to an agent's definition.
 #[derive(Default)]
 pub struct Extras {
-    /// In place of the tools of its plugins.
+    /// Replaces the tools that it would get from its plugins.
     pub tools: Option<Toolkit>,
-    /// Plugins that it gets whole, whatever it lists.
+    /// Plugins whose tools, skills and agents it all gets, whatever its definition lists.
     pub plugins: Vec<String>,
-    /// The names of sub-agents that no snapshot has.
+    /// The names of sub-agents that are defined in code, and so are not in the snapshot.
     pub agents: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! What to load, and how.
+//! Configures and loads a [`Host`].
 
 use std::{any::Any, fmt::Display, io, path::PathBuf, sync::Arc};
 
@@ -39,7 +39,8 @@ impl Builder {
         self
     }
 
-    /// Does the same for `plugins` beside the config, as the command line does.
+    /// Like [`plugin_dir`](Self::plugin_dir), for the `plugins` folder beside the config. This is
+    /// the command line's default.
     pub fn default_plugin_dir(mut self) -> Self {
         self.request.project.plugin_folder = Some(PluginFolder::Default);
         self
@@ -81,8 +82,8 @@ impl Builder {
         self
     }
 
-    /// Registers a function for the plugins that `allow.host` grants it to. It is given the tool's
-    /// caller and the guest's arguments, and is dropped at the call's deadline.
+    /// Registers a host function, which plugins can call if `allow.host` grants it. It receives the
+    /// tool's caller and the guest's arguments, and is cancelled at the call's deadline.
     ///
     /// ```
     /// # use toolcrib::{Host, tool::Caller};
@@ -105,11 +106,11 @@ impl Builder {
         self
     }
 
-    /// Asks `lookup` for each variable that the config names, such as a secret's `env` or a model's
-    /// `key_env`. For a name that it does not know, the environment is asked.
+    /// Looks up the variables that the config names, such as a secret's `env` or a model's
+    /// `key_env`, with `lookup`. If it returns `None`, the environment is used.
     ///
-    /// It is asked again at each reload, and for a model's key whenever an agent is set up, so it
-    /// should answer from memory.
+    /// `lookup` runs again at each reload, and for a model's key whenever an agent is set up, so it
+    /// should not block.
     pub fn secrets(
         mut self,
         lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
@@ -118,7 +119,7 @@ impl Builder {
         self
     }
 
-    /// Tells `recorder` of every call, as the audit log is told.
+    /// Reports every call to `recorder`, in addition to the audit log.
     pub fn recorder(mut self, recorder: Arc<dyn Recorder>) -> Self {
         self.request.recorders.push(recorder);
         self
@@ -157,9 +158,10 @@ impl Builder {
         self
     }
 
-    /// Loads the plugins, or finds every reason why not, and [connects](Host::connect) to their servers.
+    /// Loads the plugins and [connects](Host::connect) to their servers. On failure, the error
+    /// lists every problem found.
     ///
-    /// This and every call need a Tokio runtime with timers and I/O on.
+    /// Loading and calling tools need a Tokio runtime with timers and I/O enabled.
     pub async fn load(self) -> Result<Host, LoadError> {
         let host = self.resolve().await?;
         host.connect().await.map(|()| host)
@@ -176,13 +178,13 @@ impl Builder {
         trust::record(&self.request)
     }
 
-    /// Whether the config holds nothing that needs trust, or nothing beyond what was trusted.
+    /// Fails if the config has privileges that the user has not trusted.
     pub fn check_trust(&self) -> Result<(), Untrusted> {
         trust::check(&self.request).map(drop)
     }
 }
 
-/// The command line's ways to load.
+/// Options that only the command line uses.
 impl Builder {
     pub(crate) fn override_limits(mut self, overrides: CallLimits) -> Self {
         self.request.overrides = overrides;

@@ -33,7 +33,7 @@ pub(super) struct HostState {
     publishing: Mutex<()>,
     /// Held for all of a reload.
     pub reloading: tokio::sync::Mutex<()>,
-    /// The files that the last load looked at, whether or not it worked.
+    /// The stamps of the files that the last load read, whether or not it succeeded.
     pub stamps: Mutex<Stamps>,
     /// Whether `connect` has been called, so that a reload has to start its new servers.
     pub wants_servers: AtomicBool,
@@ -48,11 +48,11 @@ pub(super) struct HostState {
 pub struct Stats {
     /// Calls that hold a slot.
     pub running: usize,
-    /// Calls that wait for one.
+    /// Calls that are waiting for a slot.
     pub waiting: usize,
-    /// Reloads that took over.
+    /// Reloads that succeeded.
     pub reloads: u64,
-    /// Reloads that were refused.
+    /// Reloads that failed.
     pub failed_reloads: u64,
 }
 
@@ -81,7 +81,7 @@ impl Host {
         self.0.snapshot.borrow().clone()
     }
 
-    /// Each snapshot from now on.
+    /// Subscribes to new snapshots.
     pub fn snapshots(&self) -> watch::Receiver<Arc<Snapshot>> {
         self.0.snapshot.subscribe()
     }
@@ -89,8 +89,8 @@ impl Host {
     /// Starts the MCP servers, and waits up to 10 s for their tools. [`load`](super::Builder::load)
     /// has done this already.
     ///
-    /// Nothing that a server does is an error here. One that fails is a warning in the snapshot,
-    /// and is tried again until it works.
+    /// A server's failure is not an error here. It becomes a warning in the snapshot, and the
+    /// server is retried until it works.
     pub async fn connect(&self) -> Result<(), LoadError> {
         let connect = async || {
             if !self.0.wants_servers.swap(true, Ordering::SeqCst) {
@@ -128,8 +128,8 @@ impl Host {
         self.plan().audit.as_ref().map_or(Ok(()), |audit| audit.flush())
     }
 
-    /// Lets the MCP servers end in their own way, and then does what [`flush`](Self::flush) does.
-    /// Without this they are killed when the program ends.
+    /// Shuts the MCP servers down gracefully, then [flushes](Self::flush) the audit log. Without
+    /// this, the servers are killed when the program ends.
     pub async fn close(&self) -> Result<(), AuditError> {
         let stop = |server: Arc<Upstream>| async move { server.stop().await };
         let stopping: JoinSet<_> = self.plan().servers().cloned().map(stop).collect();
@@ -178,7 +178,7 @@ async fn follow_servers(host: Weak<HostState>, mut changes: watch::Receiver<()>)
     }
 }
 
-/// Runs blocking work on a thread of its own. If it panics, so does the caller.
+/// Runs `work` on Tokio's blocking pool. If it panics, so does the caller.
 pub async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
         Ok(result) => result,

@@ -6,15 +6,15 @@ use crate::tool::Suggestion;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum LookupError {
-    /// Nothing of this kind has this name.
+    /// The kind of item, the name that was not found, and a suggestion.
     #[error("there is no {0} `{1}`. {2}")]
     Unknown(&'static str, String, Suggestion),
-    /// Several plugins have something of this name.
+    /// The name, and the full names of the items that it matches.
     #[error("`{}` could be any of `{}`. Write one of those", .0, .1.join("`, `"))]
     Ambiguous(String, Vec<String>),
 }
 
-/// The one of `all` whose full name is `name`, or else whose name within its plugin is.
+/// Finds the item whose full name (`plugin:name`) is `name`, or else whose bare name is.
 pub fn pick<T>(
     kind: &'static str,
     name: &str,

@@ -1,7 +1,7 @@
 //! The live [`Host`]: its builder, its snapshots, and reloading.
 //!
-//! `assemble` makes a snapshot from a plan and from the tools that its servers have just then.
-//! Agents are bound here, and not in `agent`, because a mistake in one has to stop a load.
+//! `assemble` makes a snapshot from a plan and its servers' current tools. Agents are bound (their
+//! names resolved) here rather than in `agent`, because an invalid agent has to fail the load.
 
 mod agents;
 mod assemble;

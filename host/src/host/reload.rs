@@ -12,15 +12,16 @@ use crate::{
     load::{self, LoadError, LoadRequest, Selection},
 };
 
-/// A reload that takes longer, for a compile or a server's start, first takes away what it will.
+/// If a reload takes longer than this, say to compile or start a server, its revocations are
+/// applied without waiting for the rest.
 const MAX_REVOCATION_DELAY: Duration = Duration::from_secs(1);
 
 impl Host {
     /// Reads the config's file and the plugins again. Plugins and servers that have not changed are
     /// kept, with their state.
     ///
-    /// The new snapshot takes over only if all of it loads. If it does not, the old one goes on,
-    /// but without any right that the config or the files no longer give.
+    /// The new snapshot is used only if the whole load succeeds. Otherwise the old one stays, minus
+    /// any rights that the config or the files no longer give.
     ///
     /// If the file has changed, it replaces any changes that were made to the config in code.
     pub async fn reload(&self) -> Result<(), LoadError> {
@@ -31,7 +32,7 @@ impl Host {
         result
     }
 
-    /// Loads the plugins of `selection` too, unless the host has them.
+    /// Also loads the plugins of `selection`, unless they are already loaded.
     pub(crate) async fn select_also(&self, selection: &Selection) -> Result<(), LoadError> {
         if self.plan().request.selection == Selection::Everything {
             return Ok(());
@@ -70,7 +71,7 @@ impl Host {
     async fn replace(&self, request: LoadRequest) -> Result<(), LoadError> {
         let (host, old) = (self.0.clone(), self.plan());
         let audit = old.audit.clone().filter(|_| old.config.audit == request.config().audit);
-        // The old plan's servers must be free to end, if a revocation drops them meanwhile.
+        // Release the old plan, so that servers revoked during this load can shut down.
         drop(old);
         let checked = off_runtime(move || {
             let inputs = Inputs::default();
@@ -98,7 +99,7 @@ impl Host {
         else {
             return;
         };
-        // A server whose variables or grants have changed is a new one.
+        // A server whose variables or grants changed is a new `Upstream`, which needs starting.
         if self.0.wants_servers.load(Ordering::SeqCst) {
             plan.servers().for_each(|server| server.start());
         }

@@ -13,26 +13,26 @@ use crate::{
 
 const DEFAULT_MODEL: &str = "default";
 
-/// Everything that is loaded, for all callers. It never changes.
+/// Everything that is loaded, for all callers. It is immutable: a reload makes a new snapshot.
 pub struct Snapshot {
     /// Every tool.
     pub index: Index,
-    /// Every plugin that is loaded, and every server of the user's own, in the order of the names.
+    /// Every loaded plugin and every `[mcp.NAME]` server, sorted by name.
     pub plugins: Vec<PluginInfo>,
-    /// What the user should know, though it stopped nothing.
+    /// Problems that did not stop the load.
     pub warnings: Vec<Problem>,
     /// The config in force.
     pub config: Arc<Config>,
     pub(crate) plan: Arc<Plan>,
     /// The program's recorders, and the audit log.
     pub(crate) recorders: Vec<Arc<dyn Recorder>>,
-    /// By the plugin's name.
+    /// The parts whose tools are unknown, by plugin name.
     pub(super) unlisted: BTreeMap<String, Vec<UnlistedTools>>,
     /// The agents that could be bound, by their full names. Empty if only some plugins are loaded.
     pub(super) bound: BTreeMap<String, Arc<BoundAgent>>,
 }
 
-/// A part of a plugin whose tools are not known, so that no name can be checked against it.
+/// A part of a plugin whose tools are unknown, so tool names with its prefix cannot be validated.
 #[derive(Debug, Clone)]
 pub struct UnlistedTools {
     /// What their local names start with.
@@ -45,7 +45,7 @@ pub enum UnlistedReason {
     SwitchedOff,
     /// The MCP server of this name has not been started, or has not answered yet.
     NotStarted(String),
-    /// The MCP server of this name has never been up. There is no reason if it has no URL.
+    /// The MCP server of this name has never been up. The reason is `None` if it has no URL.
     Down(String, Option<DownReason>),
 }
 
@@ -83,7 +83,7 @@ impl Snapshot {
         choices.find(|name| self.config.model.contains_key(*name))
     }
 
-    /// The loaded plugin that has this name, or else the one that the user gave this name.
+    /// Finds a loaded plugin by its own name, or else by the name of its config table.
     pub(crate) fn plugin(&self, name: &str) -> Option<&PluginInfo> {
         let name = self.plan.plugin(name)?.name();
         let position = self.plugins.binary_search_by(|plugin| plugin.name.as_str().cmp(name));
@@ -101,7 +101,8 @@ impl Snapshot {
         self.unlisted.get(plugin).map_or(&[], Vec::as_slice)
     }
 
-    /// Why a plugin lacks the tool `name`, if that may be one of its tools and cannot be had now.
+    /// Why the tool `name` is unavailable, if it could belong to `plugin` and that plugin is
+    /// excluded or its server is down.
     pub(crate) fn why_unavailable(&self, plugin: &Plugin, name: &str) -> Option<String> {
         let may_have = |prefix| plugin.options.options().may_give_key(plugin.name(), prefix, name);
         if let Some(exclusion) = &plugin.exclusion {

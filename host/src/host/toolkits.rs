@@ -1,4 +1,4 @@
-//! A plugin's tools as an agent chooses them, from those that the config has left in the index.
+//! Applies an agent's tool options to the plugin tools that the config has left in the index.
 
 use super::{BindError, Snapshot, snapshot::UnlistedReason};
 use crate::{
@@ -20,7 +20,8 @@ impl Snapshot {
         })
     }
 
-    /// The tools of `plugin` that `options` choose. Unless those say otherwise, they keep their keys.
+    /// The tools of `plugin` that `options` select. They keep their keys, unless `options` rename
+    /// them or set a prefix.
     pub(crate) fn toolkit(
         &self,
         plugin: &PluginInfo,
@@ -55,7 +56,8 @@ impl Snapshot {
                     server,
                     "has not been started. Use a host from `Builder::load`, which starts it",
                 ),
-                // A server that is down is a warning already, and stops only an agent that names its tools.
+                // A server that is down only blocks agents that name its tools. Others just see the
+                // snapshot's warning.
                 UnlistedReason::Down(server, _) if is_named => (server, "is down, or has no URL"),
                 _ => continue,
             };

@@ -1,7 +1,7 @@
 //! Reloads when a file changes.
 //!
-//! It looks again at just the paths that the last load looked at. Unlike the system's notices, that
-//! works through links, on network and container mounts, and for folders that do not exist yet.
+//! Polls the paths that the last load read. Unlike OS file notifications, polling works through
+//! symlinks, on network and container mounts, and for folders that do not exist yet.
 
 use std::{
     path::PathBuf,
@@ -14,35 +14,37 @@ use crate::{
     load::LoadError,
 };
 
-const PAUSE: Duration = Duration::from_millis(250);
-/// Looking takes at most one part in this many of a core, however many files there are.
-const REST_FACTOR: u32 = 100;
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// Sleep this many times as long as a poll took, so that polling uses at most 1% of a core.
+const SLEEP_FACTOR: u32 = 100;
 
 impl Host {
-    /// Reloads whenever the config or a plugin has changed and has then been still for a moment, and
-    /// tells `report` how that went. It never returns.
+    /// Reloads whenever the config or a plugin has changed and the changes have settled, and passes
+    /// each result to `report`. It never returns.
     pub async fn watch(&self, mut report: impl FnMut(Result<(), LoadError>)) {
         let project = self.plan().request.project.clone();
-        let (mut config, mut is_behind) = off_runtime(move || {
+        let (mut config, mut is_config_stale) = off_runtime(move || {
             let loaded = &project.config;
             let files =
                 loaded.path().map(Into::into).into_iter().chain(project.trust_mark_path().ok());
-            // The config was read before it had a stamp, so only its text shows a change since then.
+            // The config was read before it was stamped, so compare its text to catch an edit made
+            // in between.
             (stamps_of(files), !loaded.read_again().is_ok_and(|now| now.text() == loaded.text()))
         })
         .await;
-        let (mut last, mut pause) = (Stamps::new(), PAUSE);
+        let (mut last, mut pause) = (Stamps::new(), POLL_INTERVAL);
         loop {
             tokio::time::sleep(pause).await;
             let mut loaded = self.0.stamps.lock().clone();
             loaded.extend(config.clone());
-            let (now, took) = look(&loaded).await;
-            pause = PAUSE.max(took * REST_FACTOR);
-            if now == last && (now != loaded || is_behind) {
+            let (now, took) = restamp(&loaded).await;
+            pause = POLL_INTERVAL.max(took * SLEEP_FACTOR);
+            if now == last && (now != loaded || is_config_stale) {
                 config.iter_mut().for_each(|(path, stamp)| stamp.clone_from(&now[path]));
-                // A reload that stops at the config notes nothing, and must not be tried again and again.
+                // A reload that fails on the config records no stamps. Record them here, or it
+                // would be retried on every poll.
                 *self.0.stamps.lock() = now.clone();
-                is_behind = false;
+                is_config_stale = false;
                 report(self.reload().await);
             }
             last = now;
@@ -50,7 +52,7 @@ impl Host {
     }
 }
 
-async fn look(known: &Stamps) -> (Stamps, Duration) {
+async fn restamp(known: &Stamps) -> (Stamps, Duration) {
     let paths: Vec<_> = known.keys().cloned().collect();
     off_runtime(move || {
         let start = Instant::now();

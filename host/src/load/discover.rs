@@ -1,4 +1,4 @@
-//! Finds the plugins that the user means, without reading them.
+//! Finds the plugins to load, without reading them.
 
 use std::{
     cell::LazyCell,
@@ -28,11 +28,12 @@ pub struct Discovery {
 
 /// A plugin, before anything in it has been read.
 pub struct Found {
-    /// The name that the user gave it, by its file, its folder or its entry. Only this one gets grants.
+    /// The name that the user gave it, by its file, its folder or its entry in `plugins`. Grants go
+    /// by this name, never by the manifest's.
     pub given: String,
     pub origin: Origin,
     pub switches: Switches,
-    /// Whether the user named it, and did not just put it in the plugin folder.
+    /// Whether the user named it explicitly, rather than it being in the plugin folder or lockfile.
     pub is_listed: bool,
 }
 
@@ -122,11 +123,11 @@ pub fn discover(
     let (project, config) = (&request.project, request.config());
     let mut discovery = Discovery::default();
     if request.selection != Selection::Given {
-        // Only a user who has nothing else is told how to fill the plugin folder.
-        let is_expected = config.plugins.is_none()
+        // Warn about a missing or empty plugin folder only if there is no other source of plugins.
+        let warn_if_empty = config.plugins.is_none()
             && lock.is_some_and(|lock| lock.plugin.is_empty())
             && config.mcp.is_empty();
-        let mut available = in_folder(project, is_expected, inputs, problems);
+        let mut available = in_folder(project, warn_if_empty, inputs, problems);
         available.extend(pinned(project, lock, problems));
         discovery.available = available.iter().map(|plugin| plugin.given.clone()).collect();
         discovery.found = match &config.plugins {
@@ -138,7 +139,7 @@ pub fn discover(
     discovery
 }
 
-/// Finds what can be found, for a caller that is not loading and reports no problems.
+/// Like [`discover`], but reads the lockfile itself and discards any problems.
 pub fn discover_quietly(request: &LoadRequest) -> Discovery {
     let (inputs, problems) = (&Inputs::default(), &mut Vec::new());
     discover(request, read_lock(request, inputs, problems).as_ref(), inputs, problems)
@@ -161,7 +162,7 @@ fn pinned(project: &Project, lock: Option<&Lock>, problems: &mut Vec<Problem>) -
 
 fn in_folder(
     project: &Project,
-    is_expected: bool,
+    warn_if_empty: bool,
     inputs: &Inputs,
     problems: &mut Vec<Problem>,
 ) -> Vec<Found> {
@@ -174,7 +175,7 @@ fn in_folder(
         Err(error) => {
             let problem = match (error.kind(), &project.plugin_folder) {
                 (io::ErrorKind::NotFound, Some(PluginFolder::Default)) => {
-                    is_expected.then(|| Problem::warning(Cause::NoFolder))
+                    warn_if_empty.then(|| Problem::warning(Cause::NoFolder))
                 }
                 (io::ErrorKind::NotFound, _) => Some(Problem::error(Cause::NoFolder)),
                 _ => Some(Problem::error(Cause::UnreadableFolder(error))),
@@ -191,7 +192,7 @@ fn in_folder(
         problems
             .extend(strays.into_iter().map(|path| Problem::warning(Cause::Stray).at(Some(path))));
     }
-    if plugins.is_empty() && is_expected {
+    if plugins.is_empty() && warn_if_empty {
         problems.push(Problem::warning(Cause::EmptyFolder).at(Some(folder)));
     }
     plugins.into_iter().map(|path| Found::at(path, false)).collect()

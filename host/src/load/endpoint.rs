@@ -16,7 +16,7 @@ use crate::{
     web,
 };
 
-/// What any process needs to find its programs, its home and its language.
+/// The variables that every server process inherits, with no grant.
 #[cfg(not(windows))]
 const BASIC_VARIABLES: &[&str] =
     &["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"];
@@ -37,10 +37,10 @@ const BASIC_VARIABLES: &[&str] = &[
     "USERPROFILE",
 ];
 
-/// What one server asks for, and how to reach it if that is met.
+/// The grants that one server needs, and how to reach it if it has them.
 pub struct PreparedServer {
     pub needs: Vec<Need>,
-    /// `Ok(None)` if it is not configured.
+    /// `Ok(None)` if the server is not configured, such as when its URL is empty.
     pub target: Result<Option<Target>, Vec<ServerError>>,
 }
 
@@ -51,14 +51,14 @@ pub fn prepare(
     check: Option<StartCheck>,
 ) -> PreparedServer {
     let declaration = &server.declaration;
-    let mut preparing = Preparing {
+    let mut builder = EndpointBuilder {
         project,
         plugin,
         grants: &plugin.info.grants,
         needed: Vec::new(),
         lacking: Vec::new(),
         errors: Vec::new(),
-        // A header is often a scheme and then a token, and a server may repeat the token alone.
+        // Values to redact. A header is often `Bearer TOKEN`, and a server may echo just the token.
         hidden: declaration
             .literals()
             .filter_map(|value| value.rsplit(' ').next())
@@ -66,10 +66,10 @@ pub fn prepare(
             .collect(),
     };
     let endpoint = match declaration.transport() {
-        Ok(Transport::Stdio(command)) => Some(preparing.process(command, declaration)),
-        Ok(Transport::Http(url)) => preparing.http(url, declaration),
+        Ok(Transport::Stdio(command)) => Some(builder.process(command, declaration)),
+        Ok(Transport::Http(url)) => builder.http(url, declaration),
         Ok(Transport::Other(kind)) => {
-            preparing.errors.push(ServerError::Transport(kind.to_owned()));
+            builder.errors.push(ServerError::Transport(kind.to_owned()));
             None
         }
         Ok(Transport::NotConfigured) | Err(_) => {
@@ -77,7 +77,7 @@ pub fn prepare(
         }
     };
 
-    let Preparing { needed, lacking, mut errors, hidden, .. } = preparing;
+    let EndpointBuilder { needed, lacking, mut errors, hidden, .. } = builder;
     let has_token = matches!(&endpoint, Some(Endpoint::Http { headers, .. }) if headers.contains_key(AUTHORIZATION));
     errors.extend(declaration.unknown_keys().filter(|&key| key != "oauth" || !has_token).map(
         |key| match key {
@@ -112,7 +112,7 @@ pub fn prepare(
     }
 }
 
-struct Preparing<'a> {
+struct EndpointBuilder<'a> {
     project: &'a Project,
     plugin: &'a Plugin,
     grants: &'a Grants,
@@ -122,25 +122,26 @@ struct Preparing<'a> {
     hidden: Vec<String>,
 }
 
-impl Preparing<'_> {
+impl EndpointBuilder<'_> {
     /// A server that the user declared needs no grants.
-    fn is_own(&self) -> bool {
+    fn is_user_declared(&self) -> bool {
         self.plugin.table.is_server()
     }
 
     fn require(&mut self, grant: Grant, is_granted: bool) -> bool {
-        if !self.is_own() && !self.needed.contains(&grant) {
+        if !self.is_user_declared() && !self.needed.contains(&grant) {
             self.lacking.extend((!is_granted).then(|| grant.clone()));
             self.needed.push(grant);
         }
-        is_granted || self.is_own()
+        is_granted || self.is_user_declared()
     }
 
     fn folder_named(&self, variable: &str) -> Option<PathBuf> {
         self.project.placeholder(variable, &self.plugin.folder, self.plugin.data.as_deref())
     }
 
-    /// `None` if a variable cannot be filled in, which has then been recorded.
+    /// Expands the variables in `text`. `None` if one fails; the reason is in `errors` or
+    /// `lacking`.
     fn expand(&mut self, text: &str) -> Option<String> {
         let filled: Vec<_> = pieces(text)
             .into_iter()
@@ -187,7 +188,9 @@ impl Preparing<'_> {
         let mut env: BTreeMap<String, OsString> = passed
             .filter_map(|name| Some((name.to_owned(), self.project.variables.get_os(name)?)))
             .collect();
-        for name in ROOT_VARIABLES.into_iter().chain(DATA_VARIABLES).filter(|_| !self.is_own()) {
+        for name in
+            ROOT_VARIABLES.into_iter().chain(DATA_VARIABLES).filter(|_| !self.is_user_declared())
+        {
             env.extend(self.folder_named(name).map(|folder| (name.to_owned(), folder.into())));
         }
         let (root, data) = (self.plugin.folder.clone(), self.plugin.data.clone());
@@ -197,7 +200,7 @@ impl Preparing<'_> {
         );
         let program = PathBuf::from(expand(command));
         Endpoint::Process {
-            // A bare name is looked up in PATH. A path starts at the plugin, whatever `cwd` is.
+            // A bare name is looked up in PATH. A relative path starts at the plugin, not at `cwd`.
             program: if program.components().count() > 1 { root.join(program) } else { program },
             arguments: declaration.args.iter().map(|argument| expand(argument)).collect(),
             folder: declaration
@@ -216,7 +219,7 @@ impl Preparing<'_> {
                 name.parse::<HeaderName>(),
                 HeaderValue::try_from(self.expand(value).unwrap_or_default().trim()),
             ) {
-                // As `${TOKEN:-}` gives where there is no token.
+                // Omit an empty header, which is what `${TOKEN:-}` gives when the token is unset.
                 (Ok(_), Ok(value)) if value.is_empty() => {}
                 (Ok(name), Ok(mut value)) => {
                     value.set_sensitive(true);
@@ -233,7 +236,7 @@ impl Preparing<'_> {
             return None;
         };
         let permit = self.grants.permit("POST", &url, false).ok();
-        // A plugin's author does not get to send the user's keys across the internet unencrypted.
+        // A plugin must not send the user's credentials over the internet unencrypted.
         let is_public = permit.as_ref().is_some_and(|permit| permit.reach == Reach::Public);
         if is_public
             && web::is_exposed(&url)

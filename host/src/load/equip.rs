@@ -1,4 +1,4 @@
-//! Loads plugins' components, and makes their tools under their grants, limits and settings.
+//! Loads plugins' components, and builds their tools with their grants, limits and settings.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::{
     tool::Tool,
 };
 
-/// Loads the components of all the plugins at once, and removes each plugin with one that fails.
+/// Loads all plugins' components in one batch. Removes a plugin if any of its components fails.
 pub fn load_components(
     services: &Services,
     plugins: &mut Vec<Plugin>,
@@ -60,13 +60,15 @@ pub fn equip(
     problems: &mut Vec<Problem>,
 ) {
     plugin.share = Some(services.slots.share(&plugin.table));
-    // A native tool may be waiting for calls that it has made, so it takes no slot.
+    // A native tool may wait on nested calls, so holding a slot could deadlock.
     let native =
         plugin.native_tools.iter().map(|tool| Tool { share: None, ..plugin.adopt(tool.clone()) });
     plugin.tools = native.collect();
 
     let (components, settings) = (plugin.components.clone(), plugin.options.settings.clone());
-    for (component, settings) in components.iter().zip(settings::divide(&components, &settings)) {
+    for (component, settings) in
+        components.iter().zip(settings::split_by_component(&components, &settings))
+    {
         report_component(request, plugin, component, problems);
         let policy = policy(request, plugin, component, &settings, problems);
         match services.sandbox.tools(component, policy) {
@@ -110,12 +112,12 @@ fn report_component(
         && !config.http.sticky
         && matches!(request.project.database(), Ok(Database::Postgres(_)))
     {
-        let problem = not_yet_supplied(request, Cause::NotSticky).of(name);
+        let problem = error_unless_reviewing(request, Cause::NotSticky).of(name);
         problems.push(problem.in_config(config, &["http", "database"]));
     }
 }
 
-/// Also adds the component's needs to the plugin's.
+/// Builds the component's sandbox policy, and adds the component's needs to the plugin's.
 fn policy(
     request: &LoadRequest,
     plugin: &mut Plugin,
@@ -125,7 +127,7 @@ fn policy(
 ) -> PluginPolicy {
     let (settings, needs) = settings::resolve(component, given).unwrap_or_else(|error| {
         let problem = if given.is_empty() {
-            not_yet_supplied(request, error.into())
+            error_unless_reviewing(request, error.into())
         } else {
             Problem::error(error)
         };
@@ -136,7 +138,7 @@ fn policy(
     let unmet: Vec<_> = needs.iter().filter(|need| !grants.meet(&need.grant)).cloned().collect();
     let lacking: Vec<_> =
         unmet.iter().filter(|need| !need.optional).map(|need| need.grant.clone()).collect();
-    // For one call, the call's own error says this better.
+    // When loading for a single call, skip the warning: the call's own error is more precise.
     if !lacking.is_empty() && !request.is_for_one_call() && grants.withheld.is_empty() {
         problems.push(Problem::warning(Cause::Unmet(lacking)).of(plugin.name()));
     }
@@ -154,7 +156,7 @@ fn policy(
 }
 
 /// An error, unless the plugin is only being reviewed.
-fn not_yet_supplied(request: &LoadRequest, cause: Cause) -> Problem {
+fn error_unless_reviewing(request: &LoadRequest, cause: Cause) -> Problem {
     match request.purpose {
         Purpose::Use => Problem::error(cause),
         Purpose::Review => Problem::warning(cause),

@@ -1,4 +1,4 @@
-//! What can be wrong with one plugin's grants, servers and settings.
+//! Errors in one plugin's grants, servers and settings.
 
 use std::{io, path::PathBuf};
 
@@ -7,49 +7,44 @@ use crate::{
     tool::ConfigTable,
 };
 
-/// A grant that is refused.
 #[derive(Debug, thiserror::Error)]
 pub enum GrantError {
-    /// A folder cannot be used.
+    /// The path as written in the config, and why it cannot be used.
     #[error("cannot grant `{0}`: {1}. Name a folder or file that exists")]
     BadFolder(String, io::Error),
-    /// A path in `deny` cannot be used.
     #[error("cannot tell where a path in `deny` leads: {0}")]
     BadDeny(io::Error),
-    /// A grant gives nothing here. This is only a warning.
+    /// The grant has no effect here. Reported only as a warning.
     #[error(transparent)]
     Withheld(#[from] Withheld),
-    /// All of a grant lies in what no guest may touch.
+    /// The whole grant is inside a reserved path.
     #[error("granting `{folder}` would let the plugin {} {what} ({}). Grant a folder apart from that instead",
         if *.to_write { "change" } else { "read" }, .path.display())]
     Protected {
-        /// The grant.
+        /// The path as written in the config.
         folder: String,
-        /// Whether it is for writing.
         to_write: bool,
-        /// What it would expose.
+        /// A description of the reserved path, such as "the config".
         what: &'static str,
-        /// Where that is.
+        /// The granted path, with symlinks resolved.
         path: PathBuf,
     },
-    /// A secret cannot be used.
     #[error(transparent)]
     Secret(#[from] SecretError),
-    /// A variable is both granted and a secret.
+    /// The name of a variable that is both in `allow.env` and the source of a secret.
     #[error(
         "{0} holds a secret, and `allow.env` would hand it to the plugin. Take it out of `allow.env`"
     )]
     SecretInEnv(String),
-    /// A key speaks of a server that `allow.net` does not grant.
+    /// A secret or `allow.query` names a host that `allow.net` does not grant.
     #[error("this has no effect until its server is granted. Add {}", Grant::Net(.0.clone()))]
     ServerNotGranted(HostPattern),
     /// `allow.host` names a function that is not registered.
     #[error("this program has no function `{0}`, so the plugin cannot call it")]
     NoSuchFunction(String),
-    /// `allow.private` has `*` or a port.
     #[error("`allow.private` takes names with no port, and not \"*\"")]
     BadPrivate,
-    /// `allow.query` has a URL of another kind.
+    /// An entry of `allow.query`.
     #[error("`{0}` is not an http or https URL")]
     BadQuery(String),
     #[error(
@@ -58,56 +53,48 @@ pub enum GrantError {
     NotSandboxed,
 }
 
-/// Why a server cannot be started. It reads as the rest of a sentence about the server.
+/// Why a server cannot be started. Each message continues "its MCP server `NAME` …".
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum ServerError {
-    /// It lacks these grants.
     #[error("needs {}", .0.iter().map(Grant::to_string).collect::<Vec<_>>().join(" and "))]
     Ungranted(Vec<Grant>),
-    /// It speaks this transport.
     #[error("uses the `{0}` transport, and Toolcrib speaks only stdio and Streamable HTTP")]
     Transport(String),
-    /// It wants an OAuth sign-in.
     #[error(
         "wants an OAuth sign-in, which Toolcrib does not have. A token in an Authorization header will do instead, from `headers` or `secrets`"
     )]
     OAuth,
-    /// It has a key that may change how it is reached.
+    /// An unknown key in the declaration. Ignoring it could change how the server is reached.
     #[error("has the key `{0}`, which Toolcrib cannot honour")]
     Key(String),
-    /// It has a placeholder that is no environment variable.
+    /// A `${…}` placeholder that is not a valid variable name.
     #[error("uses `${{{0}}}`, which Toolcrib cannot fill in")]
     Placeholder(String),
-    /// A variable that it needs is not set.
     #[error("needs the variable {0}, which is not set. Set it where Toolcrib is started")]
     Unset(String),
-    /// Its URL or a header is malformed.
+    /// Names the malformed part: the URL or a header.
     #[error("has a malformed {0}")]
     Malformed(String),
     #[error("has a malformed {0} once its variables are filled in. Check their values")]
     MalformedByVariable(String),
-    /// It would be sent what may be a credential, unencrypted.
     #[error(
         "has headers, a password or a query that would cross the internet unencrypted. Its `url` needs https, unless `allow.private` names its host"
     )]
     Unencrypted,
 }
 
-/// Settings that a plugin cannot use.
 #[derive(Debug, thiserror::Error)]
 pub enum SettingsError {
-    /// The plugin has no settings.
     #[error("this plugin has no settings. Remove them")]
     Unexpected,
-    /// They do not fit its schema.
+    /// The settings do not match the plugin's schema.
     #[error("the plugin's `settings` are not right: {0}")]
     Invalid(String),
-    /// A setting that names a server is no URL.
     #[error("the setting `{0}` has to be a URL, like \"https://example.com\"")]
     NotAUrl(String),
 }
 
-/// Why a plugin stays out, whole. It reads as the rest of a sentence after "because".
+/// Why a whole plugin is excluded from a load. Each message continues a sentence after "because".
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Exclusion {
     #[error("its MCP server `{server}` {}. {}o do without the server, set `{switch}` under {table}",

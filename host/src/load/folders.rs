@@ -1,4 +1,5 @@
-//! Turns a plugin's `allow.read`, `allow.write` and `deny` into folders, and what is closed in them.
+//! Turns a plugin's `allow.read`, `allow.write` and `deny` into granted folders, and the paths that
+//! stay closed (blocked) inside them.
 
 use std::{
     ffi::OsStr,
@@ -15,10 +16,10 @@ use crate::{
     project::{Anchor, Anchored, Project, Trail},
 };
 
-/// How many entries at the top of a granted folder are searched for closed links.
+/// How many top-level entries of a granted folder are searched for symlinks with closed names.
 const MAX_SEARCHED: usize = 10_000;
 
-/// Adds the table's folders to `grants`, and tells `refuse` of each key that is wrong.
+/// Adds the table's folders to `grants`, and calls `refuse` for each invalid entry.
 pub fn grant_folders(
     project: &Project,
     reserved: &[Reserved],
@@ -57,8 +58,8 @@ pub fn grant_folders(
     grants.closures = closures;
 }
 
-/// People write `./secrets` and `/secrets` for the top of a granted folder too, as in `.gitignore`.
-/// Closing both readings is safer than choosing one.
+/// Resolves the start of a `deny` pattern. `./secrets` and `/secrets` may be meant as ordinary
+/// paths or, as in `.gitignore`, as relative to a granted folder, so both are denied.
 pub fn anchor_deny(
     project: &Project,
     pattern: &DenyPattern,
@@ -77,7 +78,7 @@ pub fn anchor_deny(
 struct FolderResolver<'a> {
     project: &'a Project,
     closures: &'a Closures,
-    /// Where each of the plugin's grants leads.
+    /// The plugin's granted paths, with symlinks resolved.
     granted: &'a [PathBuf],
     home: Option<PathBuf>,
 }
@@ -109,7 +110,7 @@ impl FolderResolver<'_> {
         }
         let leaves_the_workspace = is_workspace && !path.starts_with(&base);
         if path != spelled
-            && (leaves_the_workspace || self.opens_what_it_does_not_name(&spelled, &path, intent))
+            && (leaves_the_workspace || self.redirects_to_closed_path(&spelled, &path, intent))
         {
             return Err(Withheld::Redirected(text.to_owned(), path).into());
         }
@@ -134,26 +135,30 @@ impl FolderResolver<'_> {
         })
     }
 
-    /// Whether links take a grant to a closed place. A closed file may link to one beside it or
-    /// one of its name, as `.env` often does to `.env.local` or `../.env`.
-    fn opens_what_it_does_not_name(&self, spelled: &Path, path: &Path, intent: Intent) -> bool {
+    /// Whether symlinks redirect a grant to a closed path. As an exception, a closed file may link
+    /// to one in the same folder or of the same name, as `.env` often does to `.env.local` or
+    /// `../.env`.
+    fn redirects_to_closed_path(&self, spelled: &Path, path: &Path, intent: Intent) -> bool {
         let shared = spelled.ancestors().find(|above| path.starts_with(above)).unwrap_or(spelled);
         let is_closed = |path| self.closures.closed_below(shared, path, intent).is_some();
         let is_alike = spelled.parent() == path.parent() || spelled.file_name() == path.file_name();
         is_closed(path) && !(is_alike && is_closed(spelled) && !path.is_dir())
     }
 
-    /// Lists a folder, which is made first if it is to be written. `None` for a file, even one that is not there yet.
+    /// Lists a granted folder, creating it first if it is writable. Returns `None` for a file,
+    /// including one that does not exist yet.
     fn open(&self, text: &str, path: &Path, writable: bool) -> io::Result<Option<fs::ReadDir>> {
         let is_closed_in = |folder: &PathBuf| {
             path.starts_with(folder)
                 && self.closures.closed_below(folder, path, Intent::Write).is_some()
         };
-        // A grant that opens a closed name does not say whether that is a file or a folder.
+        // A missing path with a closed name may be meant as a file, so never create it as a folder.
         let is_closed = self.granted.iter().any(is_closed_in)
             || path.file_name().is_some_and(|name| grant::is_secret(name.as_ref()));
-        let is_a_type = |ending: &OsStr| ending.to_string_lossy().starts_with(char::is_alphabetic);
-        let looks_like_a_file = path.extension().is_some_and(is_a_type) && !text.ends_with('/');
+        let is_file_extension =
+            |extension: &OsStr| extension.to_string_lossy().starts_with(char::is_alphabetic);
+        let looks_like_a_file =
+            path.extension().is_some_and(is_file_extension) && !text.ends_with('/');
         if path.is_file() {
             return Ok(None);
         } else if !path.exists() && (is_closed || (writable && looks_like_a_file)) {

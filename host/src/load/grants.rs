@@ -1,4 +1,4 @@
-//! Turns what a plugin's table allows into its grants.
+//! Turns a plugin's config table into its grants.
 
 use super::{
     Cause, LoadRequest, Plugin, Problem,
@@ -7,7 +7,7 @@ use super::{
 };
 use crate::grant::{Grant, Grants, HostPattern, Reserved, Secret, SecretError};
 
-/// Sets the plugin's grants. If a secret's variable has no usable value, the plugin stays out.
+/// Sets the plugin's grants. Excludes the plugin if a secret's variable is unset or invalid.
 pub fn grant(
     request: &LoadRequest,
     reserved: &[Reserved],
@@ -55,7 +55,7 @@ pub fn grant(
     }
 
     for name in grants.host.iter().filter(|name| !request.functions.contains_key(*name)) {
-        // Only a warning, since the command line may share a config with a program that has it.
+        // Only a warning: the CLI may share its config with a program that registers the function.
         let problem = Problem::warning(GrantError::NoSuchFunction(name.clone()));
         problems.push(at_key(problem, &["allow", "host"]));
     }

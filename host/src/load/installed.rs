@@ -1,4 +1,4 @@
-//! What Claude Code and Copilot have installed under the home folder.
+//! Finds the plugins that Claude Code and Copilot have installed under the home folder.
 
 use std::{
     collections::BTreeMap,
@@ -20,11 +20,11 @@ pub struct Installed {
 }
 
 #[derive(Deserialize)]
-struct Register {
+struct InstalledPluginsFile {
     plugins: BTreeMap<String, Installs>,
 }
 
-/// The register's first version has one install for each plugin, and its second a list.
+/// Version 1 of `installed_plugins.json` has one install per plugin; version 2 has a list.
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Installs {
@@ -48,10 +48,12 @@ pub fn marketplace(home: &Path, name: &str) -> PathBuf {
 }
 
 pub fn all(home: &Path, inputs: &Inputs) -> Vec<Installed> {
-    let mut found = registered(home, inputs).unwrap_or_else(|| cached(home, inputs));
+    let mut found =
+        from_installed_plugins_file(home, inputs).unwrap_or_else(|| from_cache(home, inputs));
     for (marketplace, folder) in folders(&home.join(COPILOT), inputs) {
         for (name, folder) in folders(&folder, inputs) {
-            // A plugin that came from no marketplace lies in a folder named after its source.
+            // A plugin installed without a marketplace is in a folder named after its source, so
+            // take the name from its manifest.
             let own_name = || Reader::open(&folder, inputs).ok()?.manifest()?.name;
             let name = (marketplace == "_direct").then(own_name).flatten().unwrap_or(name);
             found.push(Installed { name, marketplace: marketplace.clone(), folder });
@@ -60,13 +62,13 @@ pub fn all(home: &Path, inputs: &Inputs) -> Vec<Installed> {
     found
 }
 
-/// Claude Code's cache keeps old versions, so its register decides wherever there is one.
-fn registered(home: &Path, inputs: &Inputs) -> Option<Vec<Installed>> {
+/// Reads `installed_plugins.json`. It is preferred to scanning the cache, which keeps old versions.
+fn from_installed_plugins_file(home: &Path, inputs: &Inputs) -> Option<Vec<Installed>> {
     let file = home.join(CLAUDE).join("installed_plugins.json");
     inputs.note(&file);
-    let register: Register = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
+    let listing: InstalledPluginsFile = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
     let mut found = Vec::new();
-    for (id, installs) in register.plugins {
+    for (id, installs) in listing.plugins {
         let (name, marketplace) = id.split_once('@').unwrap_or((&id, ""));
         let installs = match installs {
             Installs::Many(installs) => installs,
@@ -81,7 +83,7 @@ fn registered(home: &Path, inputs: &Inputs) -> Option<Vec<Installed>> {
     Some(found)
 }
 
-fn cached(home: &Path, inputs: &Inputs) -> Vec<Installed> {
+fn from_cache(home: &Path, inputs: &Inputs) -> Vec<Installed> {
     let mut found = Vec::new();
     for (marketplace, folder) in folders(&home.join(CLAUDE).join("cache"), inputs) {
         for (name, folder) in folders(&folder, inputs) {

@@ -1,8 +1,9 @@
-//! The one resolver: turns a config and plugins into a [`Plan`].
+//! Turns a config and plugins into a [`Plan`].
 //!
-//! `discover` finds the plugins, `trust` checks a found config, and `read` reads each plugin.
-//! `grants`, `servers` and `equip` then give each its rights, its servers and its tools. `resolve`
-//! runs those steps. All of it blocks, and none of it starts a server.
+//! `discover` finds the plugins, `trust` checks an auto-discovered config against the user's trust
+//! mark, and `read` reads each plugin. `grants`, `servers` and `equip` then give each plugin its
+//! grants, servers and tools. `resolve` runs those steps. All of them block, and none starts a
+//! server.
 
 mod audit;
 mod cause;

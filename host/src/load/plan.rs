@@ -15,7 +15,7 @@ pub struct Plan {
     pub request: LoadRequest,
     /// The config in force: the request's, or a narrower one after a refused reload.
     pub config: Arc<Config>,
-    /// In the order of their names, with those that stay out.
+    /// Sorted by name. Includes excluded plugins.
     pub plugins: Vec<Plugin>,
     /// The names of the plugins that the request's selection left out.
     pub unselected: Vec<String>,
@@ -29,7 +29,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The plugin that has this name, or else the one that the user gave this name.
+    /// Finds a plugin by its own name, or else by the name of its config table.
     pub fn plugin(&self, name: &str) -> Option<&Plugin> {
         let found = self.plugins.binary_search_by(|plugin| plugin.name().cmp(name));
         let by_table = || self.plugins.iter().find(|plugin| plugin.table.name() == name);

@@ -1,4 +1,4 @@
-//! One plugin, from the reading of its files until it is unloaded.
+//! A plugin's state, from when its files are read until it is unloaded.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -13,13 +13,13 @@ use crate::{
     upstream::{ToolList, Upstream},
 };
 
-/// What one plugin brings.
+/// A loaded plugin's name, metadata and contents.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct PluginInfo {
     /// Its name, which its tools, skills, commands and agents have as their prefix.
     pub name: String,
-    /// The name of its table in the config. It differs from `name` if only a manifest gives that.
+    /// The name of its table in the config. It can differ from a `name` that comes from a manifest.
     pub granted_as: String,
     /// Its file or folder, if it has one.
     pub root: Option<PathBuf>,
@@ -29,26 +29,26 @@ pub struct PluginInfo {
     pub description: String,
     /// The keys of its tools.
     pub tools: Vec<String>,
-    /// The local names of the tools that are left out.
+    /// The local names of the tools that the config filters out, or whose names were taken.
     pub left_out: Vec<String>,
-    /// Its other parts.
+    /// Its skills, commands, agents and MCP servers.
     pub contents: Arc<Contents>,
     pub(crate) needs: Vec<Need>,
     pub(crate) grants: Grants,
 }
 
-/// A plugin, or an MCP server of the user's own. Each step of a load fills in more of it.
+/// A plugin, or an `[mcp.NAME]` server from the config. Each step of a load fills in more fields.
 #[derive(Clone)]
 pub struct Plugin {
     /// `tools` and `left_out` stay empty here. Each snapshot fills them in, in its own copy.
     pub info: PluginInfo,
     pub table: ConfigTable,
     pub options: PluginConfig,
-    /// Whether the user named it, and did not just put it in the plugin folder.
+    /// Whether the user named it explicitly, rather than it being in the plugin folder or lockfile.
     pub is_listed: bool,
     /// The name that the user gave it, by its file, its folder or its entry in `plugins`.
     pub(super) given: String,
-    /// Where its servers start, and what `${PLUGIN_ROOT}` stands for.
+    /// Its servers' default working directory, and the value of `${PLUGIN_ROOT}`.
     pub(super) folder: PathBuf,
     /// What `${PLUGIN_DATA}` stands for.
     pub(super) data: Option<PathBuf>,
@@ -58,9 +58,9 @@ pub struct Plugin {
     pub(super) native_tools: Vec<Tool>,
 
     pub(super) limits: Limits,
-    /// The code that its grants were trusted for, under a config that needs trust.
+    /// The fingerprint of its code, if the config needs trust and the code matched the trust mark.
     pub(super) trusted_code: Option<Fingerprint>,
-    /// Why it stays out, if it does. It then has no servers, components or tools.
+    /// Why it is excluded from the load, if it is. It then has no servers, components or tools.
     pub exclusion: Option<Exclusion>,
     pub servers: Vec<Arc<Upstream>>,
     pub(super) components: Vec<Arc<Component>>,
@@ -97,7 +97,7 @@ impl Plugin {
         &self.info.name
     }
 
-    /// What goes before the names of a server's tools, to make their local names.
+    /// The prefix that turns the name of a server's tool into its local name in this plugin.
     pub fn server_prefix(&self, server: &str) -> String {
         if self.table.is_server() { String::new() } else { format!("{server}.") }
     }
@@ -108,7 +108,7 @@ impl Plugin {
         tools.into_iter().map(|tool| self.adopt(tool)).collect()
     }
 
-    /// Gives a tool this plugin's limits, and its share of the slots.
+    /// Gives a tool this plugin's limits, config table and share of the call slots.
     pub(super) fn adopt(&self, tool: Tool) -> Tool {
         let (table, share) = (Some(self.table.clone()), self.share.clone());
         Tool { limits: self.limits, table, share, ..tool }

@@ -1,4 +1,4 @@
-//! What a load has to tell the user.
+//! The errors and warnings of a load.
 
 use std::{fmt, path::PathBuf, sync::Arc};
 
@@ -17,13 +17,13 @@ use crate::{
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Severity {
-    /// It does.
+    /// The load fails.
     Error,
-    /// It does not.
+    /// The load continues.
     Warning,
 }
 
-/// One thing that is wrong, and where.
+/// An error or warning from a load, with its location.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Problem {
@@ -61,7 +61,8 @@ impl Problem {
         Self { file: file.map(Into::into), ..self }
     }
 
-    /// Points at the deepest of `keys` that the config's text has.
+    /// Sets the location to the line of the key path `keys`, or of its nearest parent in the
+    /// config.
     pub(crate) fn in_config(self, config: &Config, keys: &[&str]) -> Self {
         let line = config.line_of(keys);
         Self { line, ..self.at(line.and(config.path())) }
@@ -147,7 +148,7 @@ impl fmt::Display for LoadError {
     }
 }
 
-/// This is what `unwrap` and `main` print, and the plugins hold the whole text of each skill.
+/// Omits `plugins`: they hold the full text of every skill, and `unwrap` and `main` print this.
 impl fmt::Debug for LoadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("LoadError").field("problems", &self.problems).finish_non_exhaustive()

@@ -16,8 +16,7 @@ use crate::{
 
 type OpenFolder<'a> = Option<(Reader<'a>, Manifest)>;
 
-/// Reads the selected plugins and servers, in the order of their names. Also returns the names of
-/// those that are not selected.
+/// Reads the selected plugins and servers, sorted by name. Also returns the unselected names.
 pub fn read_plugins(
     request: &LoadRequest,
     discovery: Discovery,
@@ -25,29 +24,29 @@ pub fn read_plugins(
     problems: &mut Vec<Problem>,
 ) -> (Vec<Plugin>, Vec<String>) {
     let (owners, unselected) = (BTreeMap::new(), Vec::new());
-    let mut reading = Reading { request, inputs, problems, owners, unselected };
+    let mut loader = PluginLoader { request, inputs, problems, owners, unselected };
     let given: Vec<_> = discovery.found.iter().map(|found| found.given.clone()).collect();
     let mut plugins: Vec<_> =
-        discovery.found.into_iter().filter_map(|found| reading.plugin(found)).collect();
+        discovery.found.into_iter().filter_map(|found| loader.plugin(found)).collect();
     if request.selection != Selection::Given {
-        reading.check_tables(&given, &discovery.available);
+        loader.check_tables(&given, &discovery.available);
         let servers = request.config().mcp.iter();
-        plugins.extend(servers.filter_map(|(name, server)| reading.own_server(name, server)));
+        plugins.extend(servers.filter_map(|(name, server)| loader.config_server(name, server)));
     }
     plugins.sort_by(|a, b| a.name().cmp(b.name()));
-    (plugins, reading.unselected)
+    (plugins, loader.unselected)
 }
 
-struct Reading<'a> {
+struct PluginLoader<'a> {
     request: &'a LoadRequest,
     inputs: &'a Inputs,
     problems: &'a mut Vec<Problem>,
-    /// For each name that a plugin has taken, where that plugin is.
+    /// Maps each name in use to the location of its plugin, for error messages.
     owners: BTreeMap<String, String>,
     unselected: Vec<String>,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> PluginLoader<'a> {
     fn plugin(&mut self, found: Found) -> Option<Plugin> {
         let (name, folder) = self.open(&found)?;
         self.claim_names(&found, &name)?;
@@ -70,7 +69,7 @@ impl<'a> Reading<'a> {
         let switches = self.switches(&plugin, found.switches);
         let findings = match folder {
             Some((reader, manifest)) => self.read_folder(&mut plugin, reader, &manifest, &switches),
-            None => self.read_lone(&mut plugin, found.origin, &switches),
+            None => self.read_standalone(&mut plugin, found.origin, &switches),
         };
         for finding in findings {
             match finding.fault {
@@ -118,13 +117,14 @@ impl<'a> Reading<'a> {
         Some((name, folder))
     }
 
-    /// A plugin also owns the name that the user gave it, so that no manifest can take its table.
+    /// Claims both the manifest's name and the name that the user gave the plugin, so that another
+    /// plugin's manifest cannot take over its config table. `None` if either is taken.
     fn claim_names(&mut self, found: &Found, name: &str) -> Option<()> {
         if self.request.selection == Selection::Given {
             return Some(());
         }
         let (names, path) = ([name, &found.given], found.origin.path());
-        let rival = names.into_iter().find_map(|name| {
+        let conflict = names.into_iter().find_map(|name| {
             let server =
                 self.request.config().mcp.get(name).map(|_| ConfigTable::server(name).to_string());
             Some(Cause::NameTaken(name.to_owned(), server.or(self.owners.get(name).cloned())?))
@@ -134,12 +134,13 @@ impl<'a> Reading<'a> {
         for name in names {
             self.owners.entry(name.to_owned()).or_insert_with(|| shown.clone());
         }
-        let Some(cause) = rival else { return Some(()) };
+        let Some(cause) = conflict else { return Some(()) };
         self.problems.push(Problem::error(cause).of(name).at(path));
         None
     }
 
-    /// A table may go by the name in a manifest only if it gives the plugin nothing.
+    /// Picks the plugin's config table. A manifest can claim any name, so a table under the
+    /// manifest's name is accepted only if it gives no privileges.
     fn table(&mut self, found: &Found, name: &str) -> Option<ConfigTable> {
         let (config, own) = (self.request.config(), ConfigTable::plugin(&found.given));
         match config.plugin.get(name).filter(|_| name != found.given) {
@@ -155,7 +156,7 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// `names` are the plugin's own name and the one that the user gave it.
+    /// `None` if the plugin is not selected. `names` are its own name and the one the user gave it.
     fn select(&mut self, names: [&str; 2], options: &PluginConfig, is_in_list: bool) -> Option<()> {
         let is_selected = match &self.request.selection {
             Selection::Everything | Selection::Given => true,
@@ -169,7 +170,7 @@ impl<'a> Reading<'a> {
         is_selected.then_some(())
     }
 
-    /// The switches of the plugin's entry in `plugins`, and those of its table.
+    /// Merges the switches of the plugin's config table into those of its entry in `plugins`.
     fn switches(&mut self, plugin: &Plugin, mut switches: Switches) -> Switches {
         for (part, switch) in plugin.options.switches().0 {
             if switches.0.insert(part, switch.clone()).is_some_and(|listed| listed != switch) {
@@ -185,7 +186,12 @@ impl<'a> Reading<'a> {
     }
 
     /// Reads a plugin that is one component, or a list of native tools.
-    fn read_lone(&self, plugin: &mut Plugin, origin: Origin, switches: &Switches) -> Vec<Finding> {
+    fn read_standalone(
+        &self,
+        plugin: &mut Plugin,
+        origin: Origin,
+        switches: &Switches,
+    ) -> Vec<Finding> {
         origin.path().inspect(|path| self.inputs.note(path));
         let off = &mut Arc::make_mut(&mut plugin.info.contents).off;
         let (is_kept, findings) = switches.apply_to_lone_component(&plugin.given, off);
@@ -236,7 +242,7 @@ impl<'a> Reading<'a> {
     }
 
     /// An `[mcp.NAME]` table, as a plugin that has just that server.
-    fn own_server(&mut self, name: &str, server: &ServerConfig) -> Option<Plugin> {
+    fn config_server(&mut self, name: &str, server: &ServerConfig) -> Option<Plugin> {
         self.select([name, name], &server.options, false)?;
         let (config, table) = (self.request.config(), ConfigTable::server(name));
         let (declaration, mut contents) = (&server.declaration, Contents::default());

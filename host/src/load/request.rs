@@ -1,4 +1,4 @@
-//! What to load, and what for.
+//! The inputs of a load.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -29,7 +29,7 @@ pub struct LoadRequest {
     pub on_compile: Option<CompileHook>,
 }
 
-/// A plugin that the program names itself, and not through the config.
+/// A plugin passed in code or on the command line, rather than through the config.
 #[derive(Clone)]
 pub enum Given {
     Path(PathBuf),
@@ -44,17 +44,17 @@ pub enum Given {
 pub enum Selection {
     #[default]
     Everything,
-    /// Those that may have the tool of this name.
+    /// The plugins that may have a tool of this name.
     Tool(String),
     Plugins(PluginNames),
-    /// Those that were given. The config's own plugins, servers and agents are not looked at.
+    /// Only [`LoadRequest::given`]. The config's own plugins, servers and agents are ignored.
     Given,
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct PluginNames {
     pub names: BTreeSet<String>,
-    /// Whether every plugin in the config's `plugins` list is meant too.
+    /// Whether to also select every plugin in the config's `plugins` list.
     pub listed: bool,
 }
 
@@ -80,7 +80,7 @@ impl LoadRequest {
         matches!(self.selection, Selection::Tool(_))
     }
 
-    /// The path of this name beside the config, if the project's own files are to be read.
+    /// The path of `name` beside the config. `None` if this load ignores the project's files.
     pub(super) fn project_file(&self, name: &str) -> Option<PathBuf> {
         self.project.beside_config(name).filter(|_| self.selection != Selection::Given)
     }
@@ -89,7 +89,7 @@ impl LoadRequest {
         self.project_file("agents").filter(|_| !self.is_for_one_call())
     }
 
-    /// The limits of a plugin that has this table.
+    /// The effective limits of a plugin with these options.
     pub(super) fn limits(&self, options: &PluginConfig) -> Limits {
         self.overrides.over(options.limits.over(self.config().limits.call))
     }

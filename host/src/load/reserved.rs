@@ -1,4 +1,4 @@
-//! Lists the places that are carved out of every grant.
+//! Lists the reserved paths, which stay protected even inside a granted folder.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ use crate::{
     sandbox::CACHE_FOLDER,
 };
 
-/// All that decides a plugin's rights or holds Toolcrib's data, and the links that lead there.
+/// The paths that decide a plugin's rights or hold Toolcrib's data, and the symlinks to them.
 pub fn reserved(project: &Project, plugins: &[Found]) -> Vec<Reserved> {
     let (config, dirs) = (&project.config, project.dirs.as_ref());
     let tables = config.plugin.values();
@@ -75,8 +75,8 @@ pub fn reserved(project: &Project, plugins: &[Found]) -> Vec<Reserved> {
     let places = fixed.into_iter().chain(code.map(|(what, path)| (what, Some(path), Tree, Write)));
 
     let mut all = Vec::<Reserved>::new();
-    // A plugin that is added under a reserved folder must leave the others' grants equal, or a
-    // reload would drop their instances.
+    // Skip paths that are already covered. Otherwise adding a plugin to a reserved folder would
+    // change the other plugins' grants, and a reload would drop their instances.
     let mut add = |item: Reserved| {
         if !all.iter().any(|earlier| earlier.includes(&item)) {
             all.push(item);
@@ -87,7 +87,8 @@ pub fn reserved(project: &Project, plugins: &[Found]) -> Vec<Reserved> {
         add(Reserved::new(what, &trail.end, extent, refuses));
         trail.turns.iter().for_each(|turn| add(Reserved::new(what, turn, Entry, Remove)));
     }
-    // An open folder keeps its grant when it is moved, and the checks would go by its old path.
+    // A granted folder must not be moved: its open handle would keep working, while the access
+    // checks still used the old path.
     for trail in &granted {
         for path in trail.turns.iter().chain(trail.end.is_dir().then_some(&trail.end)) {
             add(Reserved::new("the way to a granted folder", path, Entry, Remove));

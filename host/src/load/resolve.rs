@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{audit::AuditLog, files::Inputs, plugin::project_agents, project::trust::Mark};
 
-/// Finds, reads and checks everything. `audit` is the log to keep, if its setting has not changed.
+/// Finds, reads and checks the plugins. `audit` is an open audit log to reuse, if there is one.
 pub fn resolve(
     request: LoadRequest,
     services: &Services,
@@ -63,7 +63,7 @@ pub fn resolve(
     }
 }
 
-/// Whether the plugin's code is as it was trusted. If it is not, it gets no grants and no servers.
+/// Whether the plugin's code matches the trust mark. If not, it gets no grants and no servers.
 fn check_code(
     request: &LoadRequest,
     services: &Services,

@@ -1,4 +1,4 @@
-//! Applies to the running plan those changes of a reload that take rights away.
+//! Applies only the revocations in a new config to the running plan.
 //!
 //! This runs when a reload is refused, or is slow. It starts from what is loaded and only removes,
 //! so it needs no trust and reads no plugin, and a broken file cannot hold it up.
@@ -21,7 +21,7 @@ use crate::{
     sandbox::ComponentSource,
 };
 
-/// `old` without the rights that `config` and the files no longer give. `None` if it loses none.
+/// `old` without the rights that `config` and the files no longer give. `None` if nothing changes.
 pub fn revoke(old: &Plan, mut config: Config, services: &Services) -> Option<Plan> {
     if old.has_trust_mark && Mark::read(&old.request.project).is_none() {
         config = config.with_text(String::new()).ok()?;
@@ -56,7 +56,8 @@ pub fn revoke(old: &Plan, mut config: Config, services: &Services) -> Option<Pla
     has_changed.then_some(plan)
 }
 
-/// The switches of the plugin's entry in the new list. `None` if the plugin is no longer wanted.
+/// The switches of the plugin's entry in the new `plugins` list. `None` if the plugin is to be
+/// unloaded.
 fn entry_switches(
     plugin: &Plugin,
     old: &LoadRequest,
@@ -64,7 +65,7 @@ fn entry_switches(
     found: &[Found],
 ) -> Option<Switches> {
     if plugin.table.is_server() {
-        // Any change may be meant to take something away, such as a key or a folder in `args`.
+        // Any change could be a revocation, such as removing a key or a folder from `args`.
         let [before, after] =
             [old, new].map(|request| Some(&request.config().mcp.get(plugin.name())?.declaration));
         return (before == after).then(Switches::default);
@@ -72,10 +73,10 @@ fn entry_switches(
     found.iter().find(|found| found.given == plugin.given).map(|found| found.switches.clone())
 }
 
-/// Returns whether the plugin has lost anything.
+/// Applies the new config's restrictions to one plugin. Returns whether anything changed.
 fn narrow_plugin(plugin: &mut Plugin, new: &LoadRequest, listed: &Switches) -> bool {
     let (config, defaults) = (new.config(), PluginConfig::default());
-    // A restriction may be under either of a plugin's names, but a grant only under its table's.
+    // Restrictions count under either of the plugin's names, but grants only in its own table.
     let wanted = config.table(&plugin.table).unwrap_or(&defaults);
     let mut options = plugin.options.narrowed_by(wanted);
     let mut switches = vec![listed.clone(), wanted.switches()];
@@ -161,7 +162,7 @@ fn equip_again(
     plugin: &mut Plugin,
     problems: &mut Vec<Problem>,
 ) {
-    // The folders are opened again by their paths, and a link may have taken the place of one.
+    // Folders are reopened by path, so drop any whose path now goes through a symlink.
     let is_unmoved = |path: &Path| Trail::of(path).is_ok_and(|trail| trail.end == path);
     let grants = &mut plugin.info.grants;
     grants.folders.retain(|folder| is_unmoved(&folder.path));
@@ -176,8 +177,9 @@ fn equip_again(
     }
 }
 
-/// Removes each of the project's agents whose file is gone. One whose file lists less than it did
-/// keeps nothing that it listed, since what its new lists mean depends on the new plugins.
+/// Removes project agents whose files are gone. If an agent's file now lists fewer tools, plugins
+/// or sub-agents, clears all three lists, because the new ones cannot be resolved without the new
+/// plugins. Returns whether anything changed.
 fn narrow_agents(agents: &mut Vec<AgentDefinition>, new: &LoadRequest) -> bool {
     fn still_has<T: PartialEq>(old: Option<&Vec<T>>, new: Option<&Vec<T>>) -> bool {
         match (old, new) {

@@ -1,4 +1,4 @@
-//! Gives a plugin its MCP servers, or keeps it out if one of them cannot be started.
+//! Attaches a plugin's MCP servers, or excludes the plugin if one of them cannot be started.
 
 use super::{
     Cause, LoadRequest, Plugin, Problem, Purpose, Services,
@@ -7,7 +7,7 @@ use super::{
     trust::start_check,
 };
 
-/// The servers are not started.
+/// Does not start the servers.
 pub fn attach_servers(
     request: &LoadRequest,
     services: &Services,
@@ -26,7 +26,8 @@ pub fn attach_servers(
             }
             Ok(None) => Problem::warning(Cause::NotConfigured(server.name.clone())),
             Err(errors) => {
-                // The user asked for a listed plugin, so a config that cannot run it is a mistake.
+                // The user named this plugin explicitly, so a config that cannot run it is an
+                // error.
                 let is_mistake = plugin.is_listed
                     && request.purpose == Purpose::Use
                     && !errors.iter().all(ServerError::is_about_a_variable);

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use super::{Cause, LoadError, LoadRequest, Problem};
 use crate::{sandbox::Sandbox, tool::Slots, upstream::Upstreams, web::Clients};
 
-/// The sandbox and the upstreams remember what is running, and give the same component, instances
-/// or server to a later load that asks for an equal one.
+/// The sandbox and the upstreams track what is running, so that a reload reuses unchanged
+/// components, instances and servers.
 pub struct Services {
     pub sandbox: Arc<Sandbox>,
     pub upstreams: Upstreams,
     pub slots: Slots,
     pub clients: Arc<Clients>,
-    /// What went wrong in setting these up. Every load repeats it.
+    /// Warnings from creating these services. Every load reports them again.
     pub(super) warnings: Vec<Problem>,
 }
 

@@ -15,27 +15,28 @@ const MAX_BYTES: u64 = 1 << 20;
 
 pub type Settings = Map<String, Value>;
 
-/// Each component gets the settings that its schema names. One that no schema names goes to all
-/// that have a schema, which then decides on it.
-pub fn divide(components: &[Arc<Component>], given: &Settings) -> Vec<Settings> {
+/// Splits the settings among components: each gets the keys that its schema names. A key that no
+/// schema names goes to every component with a schema, to be accepted or rejected there.
+pub fn split_by_component(components: &[Arc<Component>], given: &Settings) -> Vec<Settings> {
     let schemas = || components.iter().map(|component| component.manifest.settings.as_ref());
-    let names = |schema: &Schema, key: &str| schema.properties().any(|(name, _)| name == key);
-    let share = |own: Option<&Schema>| {
-        let is_its = |key: &str| {
+    let has_property =
+        |schema: &Schema, key: &str| schema.properties().any(|(name, _)| name == key);
+    let settings_for = |own: Option<&Schema>| {
+        let belongs_here = |key: &str| {
             own.is_some_and(|own| {
-                names(own, key) || !schemas().flatten().any(|other| names(other, key))
+                has_property(own, key) || !schemas().flatten().any(|other| has_property(other, key))
             })
         };
         given
             .iter()
-            .filter(|(key, _)| is_its(key))
+            .filter(|(key, _)| belongs_here(key))
             .map(|(key, value)| (key.clone(), value.clone()))
             .collect()
     };
-    schemas().map(share).collect()
+    schemas().map(settings_for).collect()
 }
 
-/// The settings as JSON text for the guest, and the plugin's needs under them.
+/// Validates the settings. Returns them as JSON for the guest, with the needs that they imply.
 pub fn resolve(
     component: &Component,
     given: &Settings,
@@ -43,7 +44,7 @@ pub fn resolve(
     let manifest = &component.manifest;
     let mut settings = Value::from(given.clone());
     let json = match &manifest.settings {
-        // Most plugins are given none, and compiling every schema would slow each start.
+        // Most plugins have no settings, and compiling every schema would slow startup.
         Some(schema) if !given.is_empty() || !schema.accepts_empty_object() => {
             check_arguments(schema, &mut settings, MAX_BYTES).map_err(|failure| match failure {
                 Failure::InvalidArguments(problems) => SettingsError::Invalid(problems),

@@ -14,15 +14,15 @@ impl Host {
         self.call_with(tool, arguments, &CallContext::default()).await.result
     }
 
-    /// Calls a tool on the terms of `context`, and also tells what the call used. A call that has
-    /// started ends on the snapshot that it began on.
+    /// Calls a tool with `context`, and also reports the resources that it used. A call that has
+    /// started keeps its snapshot, even across a reload.
     pub async fn call_with(&self, tool: &str, arguments: Value, context: &CallContext) -> Outcome {
         self.view(context.caller.clone()).call(tool, arguments, context).await
     }
 }
 
 impl View {
-    /// A context for the caller's calls, which holds them to the caller's quota.
+    /// A call context that enforces the caller's quota.
     pub(crate) fn context(&self) -> CallContext {
         CallContext::new(self.caller.clone())
     }
@@ -47,7 +47,7 @@ impl View {
         dispatch(entry, arguments, context, recorders, |entry| self.is_still_allowed(entry)).await
     }
 
-    /// The tool with this key or wire name, or why the caller has none.
+    /// Finds a tool by key or wire name. The error says if it is unknown or only unavailable.
     pub(crate) fn get(&self, name: &str) -> Result<&Entry, CallError> {
         self.find(name).ok_or_else(|| {
             let error = unknown_tool(name, self.tools());
@@ -66,7 +66,7 @@ impl View {
         entries.find(|own| own.definition().name == entry.definition().name)
     }
 
-    /// Whether no reload since this view was made has taken away a right that a call would use.
+    /// `false` if a reload since this view was made has revoked anything that the call would use.
     fn is_still_allowed(&self, entry: &Entry) -> bool {
         if self.host.is_current(&self.snapshot) {
             return true;

@@ -39,7 +39,8 @@ struct ReadSkillFile {
 }
 
 impl View {
-    /// The skill tools, if there is any skill, and `others`: for `agent`, or else for the snapshot.
+    /// Builds the built-in tools for `agent`, or else for the snapshot: `others`, plus the skill
+    /// tools if there are any skills.
     pub(crate) fn make_toolset(
         &self,
         agent: Option<Arc<BoundAgent>>,
@@ -64,7 +65,8 @@ impl View {
         catalog(self, self.agent())
     }
 
-    /// A tool's description for an MCP client, which learns of the skills only from this.
+    /// A tool's description for MCP clients. For the tool that loads skills, it includes the skill
+    /// catalog, which such a client has no other way to see.
     pub(crate) fn description_with_skills(&self, entry: &Entry) -> String {
         let description = entry.definition().description.clone();
         if entry.plugin.is_some() || entry.key() != SKILL_TOOLS[0] {
@@ -78,7 +80,7 @@ impl View {
         }
     }
 
-    /// Each call looks at the current snapshot, as its own caller.
+    /// Each call of the tool uses the current snapshot and that call's caller, not this view's.
     fn skill_tool<A>(
         &self,
         name: &str,

@@ -7,7 +7,7 @@ use crate::{
     tool::{Collision, Entry, Index},
 };
 
-/// It is the same for every caller. A view hides the tools that its caller may not see.
+/// Built-in tools, shared by all callers. A view hides the ones that its caller may not see.
 pub struct Toolset {
     /// The agent whose tools and skills these are. Without one, they are the snapshot's.
     pub(super) agent: Option<Arc<BoundAgent>>,

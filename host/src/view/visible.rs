@@ -1,4 +1,4 @@
-//! Decides what of a snapshot one caller sees. Nothing else reads a plugin's `users`.
+//! Decides which parts of a snapshot a caller sees. Nothing else enforces a plugin's `users`.
 
 use std::sync::Arc;
 
@@ -10,7 +10,8 @@ use crate::{
     tool::{Caller, Entry, Index, names::SKILL_TOOLS},
 };
 
-/// One caller's part of a snapshot: the plugins whose `users` list has the caller, or that have none.
+/// One caller's part of a snapshot: the plugins that list the caller in `users`, or have no such
+/// list.
 #[derive(Clone)]
 pub struct View {
     pub(crate) host: Host,
@@ -42,7 +43,7 @@ impl View {
         self.snapshot.agents().filter(|agent| self.sees(agent.plugin.as_deref()))
     }
 
-    /// The warnings that are not about a plugin which is hidden from the caller.
+    /// The snapshot's warnings, except those about plugins hidden from the caller.
     pub fn warnings(&self) -> impl Iterator<Item = &Problem> {
         self.snapshot.warnings.iter().filter(|warning| self.sees(warning.plugin.as_deref()))
     }
@@ -51,7 +52,7 @@ impl View {
         Self { toolset: Some(toolset), ..self }
     }
 
-    /// Holds a named caller to `max_calls_per_user`, in its own calls and in those of its agents.
+    /// Limits a named caller to `max_calls_per_user`, counting its own calls and its agents' calls.
     pub(crate) fn with_quota(mut self) -> Self {
         if !self.caller.is_local() {
             let size = self.snapshot.config.calls_per_user().get() as usize;
@@ -77,7 +78,7 @@ impl View {
         self.indexes().find_map(|index| index.find(name)).filter(|entry| self.sees_tool(entry))
     }
 
-    /// Whether the caller sees what belongs to `plugin`. Everyone sees what belongs to none.
+    /// Whether the caller may see `plugin`. `None` means "not from a plugin", which everyone sees.
     pub(crate) fn sees(&self, plugin: Option<&str>) -> bool {
         let Some(name) = plugin.filter(|_| !self.caller.is_local()) else { return true };
         let is_among = |users: &Arc<[String]>| users.iter().any(|user| user == self.caller.name());
@@ -98,7 +99,7 @@ impl View {
         })
     }
 
-    /// The agent whose tools these are, in place of the snapshot's.
+    /// The agent that this view is for, if any. Its tools replace the snapshot's.
     pub(super) fn agent(&self) -> Option<&BoundAgent> {
         self.toolset.as_ref()?.agent.as_deref()
     }

@@ -9,22 +9,23 @@ pub fn add(text: &str, plugin: &str, grants: &[Grant]) -> Result<String> {
     let mut document: DocumentMut = text.parse()?;
     // Comments at the end would otherwise move below a new table.
     let is_new_table = document.get("plugin").and_then(|plugins| plugins.get(plugin)).is_none();
-    let lead = is_new_table
+    let trailing_comments = is_new_table
         .then(|| document.trailing().as_str().unwrap_or_default().to_owned())
-        .filter(|lead| !lead.trim().is_empty());
-    if lead.is_some() {
+        .filter(|trailing_comments| !trailing_comments.trim().is_empty());
+    if trailing_comments.is_some() {
         document.set_trailing("");
     }
 
-    let plugins = child(document.as_table_mut(), "plugin", |table| table.set_implicit(true))?;
-    let table = child(plugins, plugin, |table| {
-        lead.into_iter()
-            .for_each(|lead| table.decor_mut().set_prefix(format!("{}\n\n", lead.trim_end())))
+    let plugins = child_table(document.as_table_mut(), "plugin", |table| table.set_implicit(true))?;
+    let table = child_table(plugins, plugin, |table| {
+        trailing_comments.into_iter().for_each(|trailing_comments| {
+            table.decor_mut().set_prefix(format!("{}\n\n", trailing_comments.trim_end()))
+        })
     })?;
     for grant in grants {
         let (group, key, value) = grant.entry();
         let (keys, value) =
-            (child(table, group, |table| table.set_dotted(true))?, value.parse::<Value>()?);
+            (child_table(table, group, |table| table.set_dotted(true))?, value.parse::<Value>()?);
         match keys.get_mut(key).and_then(Item::as_array_mut) {
             Some(items) if items.iter().any(|item| item.as_str() == value.as_str()) => {}
             Some(items) => items.push(value),
@@ -35,7 +36,7 @@ pub fn add(text: &str, plugin: &str, grants: &[Grant]) -> Result<String> {
     Ok(config_file::text(&document, text))
 }
 
-fn child<'a>(
+fn child_table<'a>(
     parent: &'a mut dyn TableLike,
     key: &str,
     style: impl FnOnce(&mut Table),

@@ -78,8 +78,8 @@ impl Allow {
         )?;
 
         let given = self.given(&config)?;
-        refuse_links_out(&project.request(config.clone()).project, &given)?;
-        let grants = if given.is_empty() { offer(plugin) } else { given };
+        refuse_escaping_symlinks(&project.request(config.clone()).project, &given)?;
+        let grants = if given.is_empty() { grants_to_offer(plugin) } else { given };
         if grants.is_empty() {
             terminal::note(
                 "note",
@@ -127,7 +127,8 @@ impl Allow {
     }
 
     fn given(&self, config: &Config) -> Result<Vec<Grant>> {
-        // Folders were typed from here, and the config's start at the config.
+        // Relative paths on the command line start at the current folder, but those in the config
+        // start at the config's folder.
         let folder = |text: &String| {
             let is_anchored = config.resolve("") == Path::new("") || text.starts_with(['~', '$']);
             anyhow::Ok(Some(if is_anchored {
@@ -142,8 +143,9 @@ impl Allow {
     }
 }
 
-/// In a stranger's project, `./out` may be a link to anywhere, and granting it would trust that link.
-fn refuse_links_out(project: &Project, grants: &[Grant]) -> Result<()> {
+/// In an untrusted project, `./out` may be a symlink to anywhere. Granting it would also trust that
+/// symlink.
+fn refuse_escaping_symlinks(project: &Project, grants: &[Grant]) -> Result<()> {
     let folder = project.folder()?;
     for grant in grants.iter().filter(|_| project.config.is_found()) {
         if let Grant::Read(Some(text)) | Grant::Write(Some(text)) = grant
@@ -160,8 +162,9 @@ fn refuse_links_out(project: &Project, grants: &[Grant]) -> Result<()> {
     Ok(())
 }
 
-/// The plugin's unmet needs, other than those that only the user can fill in.
-fn offer(plugin: &PluginInfo) -> Vec<Grant> {
+/// The grants to offer for the plugin's unmet needs. Prints a note for each need that cannot be
+/// offered, such as a folder that the user has to choose.
+fn grants_to_offer(plugin: &PluginInfo) -> Vec<Grant> {
     let mut offered = Vec::new();
     for need in plugin.needs.iter().filter(|need| !plugin.grants.meet(&need.grant)) {
         let left_out = match &need.grant {
@@ -185,7 +188,8 @@ fn offer(plugin: &PluginInfo) -> Vec<Grant> {
     offered
 }
 
-/// Asks about a new plugin's needs, if someone is there to answer. A no is no failure.
+/// Offers to grant a new plugin's needs, if standard input is a terminal. Declining is not an
+/// error.
 pub async fn offer_after_adding(project: &ProjectOptions, plugin: &PluginInfo) -> Result<Exit> {
     let name = plugin.granted_as.clone();
     if plugin.needs.iter().all(|need| plugin.grants.meet(&need.grant)) {

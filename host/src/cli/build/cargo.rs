@@ -15,8 +15,8 @@ use super::Built;
 use crate::cli::{language::Language, sdk, terminal};
 
 const TARGET: &str = "wasm32-wasip2";
-/// A component is linked once and compiled on every machine that runs it, so small is fast.
-/// Fuel is counted at each turn of a loop, and SIMD takes fewer turns.
+/// LTO shrinks the component, which every machine that runs it has to compile. SIMD saves fuel,
+/// because loops need fewer iterations.
 const RELEASE: &[&str] = &[
     "--release",
     "--config=profile.release.lto=true",
@@ -50,7 +50,7 @@ struct Artifact {
     filenames: Vec<PathBuf>,
 }
 
-/// Each plugin that was built, or `None` if Cargo has shown why it could not build them.
+/// Returns `None` if the build failed. Cargo has then printed its errors.
 pub fn build(crates: &[&Path], debug: bool) -> Result<Option<Vec<Built>>> {
     let mut built = Vec::new();
     for (root, packages) in find_plugins(crates)? {

@@ -43,13 +43,13 @@ impl Build {
     pub async fn run(self, project: &ProjectOptions) -> Result<Exit> {
         let folder = project.plugin_dir(&project.config()?);
         if !self.watch {
-            return self.once(project, &folder).await;
+            return self.build_once(project, &folder).await;
         }
-        // A source that holds no project is a mistake that no save will mend.
+        // Fail now if there is no project, instead of watching the wrong folder forever.
         find_projects(&self.source)?;
         loop {
-            let before = watch::look(&self.source, &folder);
-            if let Err(error) = self.once(project, &folder).await {
+            let before = watch::stamp_sources(&self.source, &folder);
+            if let Err(error) = self.build_once(project, &folder).await {
                 terminal::failure(&error);
             }
             terminal::note("watching", format_args!("{}. Ctrl-C stops", self.source.display()));
@@ -57,8 +57,8 @@ impl Build {
         }
     }
 
-    async fn once(&self, project: &ProjectOptions, folder: &Path) -> Result<Exit> {
-        // A stranger's link must not have us replace the plugins that it leads to.
+    async fn build_once(&self, project: &ProjectOptions, folder: &Path) -> Result<Exit> {
+        // In an untrusted project, a symlink could make us overwrite plugins elsewhere.
         if folder.is_symlink() {
             trust::require(&project.request(project.config()?))?;
         }
@@ -71,7 +71,7 @@ impl Build {
         install(project, &built, folder).await.map(|()| Exit::Done)
     }
 
-    /// Every plugin, or `None` if a compiler has shown why it could not build one.
+    /// Returns `None` if a build failed. The compiler has then printed its errors.
     fn compile(
         &self,
         projects: &[(Language, PathBuf)],
@@ -97,7 +97,7 @@ impl Build {
     }
 }
 
-/// The project at `source`, or else those just under it.
+/// The project at `source`, or else the projects in its direct subfolders.
 fn find_projects(source: &Path) -> Result<Vec<(Language, PathBuf)>> {
     const WHAT_TO_NAME: &str =
         "Name a plugin's project or a folder of them, or start one with `toolcrib new`";
@@ -126,7 +126,7 @@ async fn install(project: &ProjectOptions, built: &[Built], folder: &Path) -> Re
         stage.add(plugin).with_context(|| format!("cannot put `{}` together", plugin.name))
     });
     let staged: Vec<_> = staged.collect::<Result<_>>()?;
-    // Loading comes first, so that a plugin that would be refused never replaces one that works.
+    // Load the new builds first, so that a broken plugin never replaces a working one.
     let check =
         crate::Host::builder().only_paths(staged.clone()).on_compile(terminal::compile_spinner());
     let snapshot = check.resolve().await?.snapshot();

@@ -27,7 +27,8 @@ struct PyProject {
     project: Package,
 }
 
-/// Builds the project in `source` as `component`. `None` if the compiler has shown why it could not.
+/// Builds the project in `source` into the file `component`. Returns `None` if the build failed,
+/// after printing the compiler's errors.
 pub fn build(
     language: Language,
     source: &Path,
@@ -60,12 +61,12 @@ pub fn build(
 
 fn python(source: &Path, debug: bool) -> Result<(String, Command)> {
     let PyProject { project } = read(source, "pyproject.toml", |text| Ok(toml::from_str(text)?))?;
-    let own =
+    let venv =
         VIRTUAL_ENVIRONMENTS.map(|name| source.join(name)).into_iter().find(|venv| venv.is_dir());
-    let bin = own.as_ref().map(|venv| venv.join(if cfg!(windows) { "Scripts" } else { "bin" }));
+    let bin = venv.as_ref().map(|venv| venv.join(if cfg!(windows) { "Scripts" } else { "bin" }));
     let mut command = find("componentize-py", bin, PYTHON_TOOLCHAIN)?;
     command
-        .envs(own.map(|venv| ("VIRTUAL_ENV", venv)))
+        .envs(venv.map(|venv| ("VIRTUAL_ENV", venv)))
         .args(["--quiet", "--world=plugin", "--wit-path"])
         .arg(Path::new(sdk::FOLDER).join("wit"))
         .args(["componentize", "--python-path=.", "--python-path"])
@@ -94,10 +95,10 @@ fn read<T>(source: &Path, file: &str, parse: fn(&str) -> Result<T>) -> Result<T>
     read().with_context(|| format!("cannot read the project's name from {}", path.display()))
 }
 
-/// The project's own copy of a program, or else the one on the path.
-fn find(program: &str, own: Option<PathBuf>, install: &str) -> Result<Command> {
+/// Finds a program in the project's `local_bin` folder, or else in `PATH`.
+fn find(program: &str, local_bin: Option<PathBuf>, install: &str) -> Result<Command> {
     let path = env::var_os("PATH").unwrap_or_default();
-    let folders = env::join_paths(own.into_iter().chain(env::split_paths(&path)))?;
+    let folders = env::join_paths(local_bin.into_iter().chain(env::split_paths(&path)))?;
     let found = which::which_in_global(program, Some(folders)).ok().and_then(|mut all| all.next());
     found
         .map(Command::new)

@@ -1,4 +1,5 @@
-//! Puts plugins together out of sight, and then moves each into the plugin folder whole.
+//! Assembles plugins in a hidden staging folder, then renames each into the plugin folder, so that
+//! a running host never sees a half-written plugin.
 
 use std::{
     fs,
@@ -24,60 +25,60 @@ pub const PARTS: [&str; 9] = [
     ".plugin",
 ];
 /// Marks a folder as one that a later build may replace.
-const MARK: &str = ".built-by-toolcrib";
+const MARKER_FILE: &str = ".built-by-toolcrib";
 
 pub struct Stage<'a> {
     plugins: &'a Path,
-    hidden: TempDir,
+    staging: TempDir,
 }
 
 impl<'a> Stage<'a> {
     pub fn new(plugins: &'a Path) -> Result<Self> {
-        let hidden = tempfile::tempdir_in(plugins)
+        let staging = tempfile::tempdir_in(plugins)
             .with_context(|| format!("cannot write to {}", plugins.display()))?;
-        Ok(Self { plugins, hidden })
+        Ok(Self { plugins, staging })
     }
 
     pub fn add(&self, Built { name, language, source, component }: &Built) -> Result<PathBuf> {
         let file = format!("{name}.wasm");
         ensure!(
-            !self.hidden.path().join(&file).exists() && !self.hidden.path().join(name).exists(),
+            !self.staging.path().join(&file).exists() && !self.staging.path().join(name).exists(),
             "two projects have this name. Rename one of them"
         );
         if !PARTS.iter().any(|part| source.join(part).exists()) {
-            fs::copy(component, self.hidden.path().join(&file))?;
-            return Ok(self.hidden.path().join(file));
+            fs::copy(component, self.staging.path().join(&file))?;
+            return Ok(self.staging.path().join(file));
         }
-        let (folder, plugins) = (self.hidden.path().join(name), self.plugins.canonicalize()?);
+        let (folder, plugins) = (self.staging.path().join(name), self.plugins.canonicalize()?);
         fs::create_dir(&folder)?;
         for entry in fs::read_dir(source)? {
             let entry = entry?;
             let name = entry.file_name();
             let name = name.to_string_lossy();
-            let holds_the_plugins =
+            let contains_plugin_dir =
                 entry.path().canonicalize().is_ok_and(|path| plugins.starts_with(path));
-            // All but the source goes along, since skills link to other files.
+            // Copy everything except the source code, since skills may link to other files.
             if PARTS.contains(&&*name)
-                || !(language.is_source(&name) || is_hidden(&entry.path()) || holds_the_plugins)
+                || !(language.is_source(&name) || is_hidden(&entry.path()) || contains_plugin_dir)
             {
                 copy(&entry.path(), &folder.join(entry.file_name()))?;
             }
         }
         fs::copy(component, folder.join(file))?;
-        fs::write(folder.join(MARK), "")?;
+        fs::write(folder.join(MARKER_FILE), "")?;
         Ok(folder)
     }
 
-    /// Moves `staged` into the plugin folder, in place of any earlier build in either form.
+    /// Moves `staged` into the plugin folder, replacing an earlier build's file or folder.
     pub fn install(&self, name: &str, staged: &Path) -> Result<PathBuf> {
         let (folder, file) = (self.plugins.join(name), self.plugins.join(format!("{name}.wasm")));
         if folder.exists() {
             ensure!(
-                folder.join(MARK).exists(),
+                folder.join(MARKER_FILE).exists(),
                 "{} was not made by `toolcrib build`. Move it away first",
                 folder.display()
             );
-            fs::rename(&folder, self.hidden.path().join(format!("{name}.old")))?;
+            fs::rename(&folder, self.staging.path().join(format!("{name}.old")))?;
         }
         if staged.is_dir() && file.exists() {
             fs::remove_file(&file)?;

@@ -1,4 +1,4 @@
-//! A call's arguments, from the words of a command line.
+//! Parses a call's arguments from the command line.
 
 use std::{
     fs::File,
@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytesize::ByteSize;
 use serde_json::{Map, Value};
 
-/// Every value of a `key=value` is a string here. Dispatch reads it as what the schema asks for.
+/// `key=value` always gives a string here. Dispatch converts it to the type in the tool's schema.
 pub fn read(words: &[String], limit: u64) -> Result<Value> {
     match words {
         [word] if word == "-" => return parse_object(&read_text("-", limit)?),

@@ -1,6 +1,6 @@
-//! A guest's stack, with the source lines that its debug information gives.
+//! Formats a guest's backtrace, with source lines from its DWARF debug information.
 //!
-//! wasmtime can do this too, but it would read a stranger's DWARF at every crash, in every server.
+//! wasmtime can do this too, but then every server would parse untrusted DWARF on every trap.
 
 use std::{borrow::Cow, collections::HashMap, fmt::Write, fs, ops::Range};
 
@@ -12,21 +12,21 @@ use wasmparser::{Parser, Payload};
 
 use crate::tool::{Backtrace, Frame};
 
-/// The debug information of one core module, whose addresses start at its code.
+/// The debug information of one core module. Its addresses are relative to the code section.
 struct Module<'a> {
     code: Range<usize>,
     context: Context<EndianSlice<'a, LittleEndian>>,
 }
 
-/// A function, which may have been inlined, and where in the source it is.
-type Line = (String, Option<String>);
+/// A function's name, and its `file:line` if known. Inlined functions get their own entries.
+type SourceFrame = (String, Option<String>);
 
 pub fn describe(backtrace: &Backtrace) -> String {
     let bytes = backtrace.component.as_ref().and_then(|path| fs::read(path).ok());
     let modules = modules(bytes.as_deref().unwrap_or_default());
     let lines: Vec<_> = backtrace.frames.iter().flat_map(|frame| lines(frame, &modules)).collect();
-    let is_of_the_panic = |(function, _): &Line| function.contains("panicking::");
-    let start = lines.iter().rposition(is_of_the_panic).map_or(0, |last| last + 1);
+    let is_panic_frame = |(function, _): &SourceFrame| function.contains("panicking::");
+    let start = lines.iter().rposition(is_panic_frame).map_or(0, |last| last + 1);
 
     let mut text = "innermost first".to_owned();
     for (function, place) in &lines[start..] {
@@ -39,15 +39,15 @@ pub fn describe(backtrace: &Backtrace) -> String {
     text
 }
 
-fn lines(frame: &Frame, modules: &[Module]) -> Vec<Line> {
+fn lines(frame: &Frame, modules: &[Module]) -> Vec<SourceFrame> {
     let mut lines = frame.offset.and_then(|offset| look_up(offset, modules)).unwrap_or_default();
-    // The symbol has the function's whole path, which line tables leave out.
+    // Prefer the symbol's name: it has the function's full path, which line tables leave out.
     let place = lines.pop().and_then(|(_, place)| place);
     lines.push((addr2line::demangle_auto(Cow::from(&frame.function), None).into_owned(), place));
     lines
 }
 
-fn look_up(offset: usize, modules: &[Module]) -> Option<Vec<Line>> {
+fn look_up(offset: usize, modules: &[Module]) -> Option<Vec<SourceFrame>> {
     let module = modules.iter().find(|module| module.code.contains(&offset))?;
     let address = (offset - module.code.start) as u64;
     let mut frames = module.context.find_frames(address).skip_all_loads().ok()?;

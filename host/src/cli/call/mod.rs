@@ -52,7 +52,7 @@ pub struct Call {
 impl Call {
     pub async fn run(self, project: &ProjectOptions) -> Result<Exit> {
         let mut config = project.config()?;
-        // There is one call, so a pool for more would only cost time.
+        // Only one call runs, so a larger instance pool would just slow the start.
         config.limits.concurrency = 1;
         let arguments = arguments::read(&self.arguments, config.largest_output())
             .with_context(|| format!("cannot read the arguments for `{}`", self.tool))?;
@@ -66,7 +66,7 @@ impl Call {
         let host =
             project::load_for_tool(project.builder(config).override_limits(overrides), &self.tool)
                 .await;
-        let host = host.inspect_err(|error| self.report_misbehaviour(error))?;
+        let host = host.inspect_err(|error| self.report_guest_failure(error))?;
 
         let context = if self.verbose {
             CallContext::default().with_observer(show_event)
@@ -96,8 +96,8 @@ impl Call {
         Ok(Exit::Done)
     }
 
-    /// A guest that misbehaves while it is loaded has a `kind`, as it would in a call.
-    fn report_misbehaviour(&self, error: &LoadError) {
+    /// With `--json`, prints a guest's failure during loading in the same form as a failed call.
+    fn report_guest_failure(&self, error: &LoadError) {
         let failure = error
             .problems
             .iter()
@@ -120,7 +120,8 @@ fn flag_for(kind: ErrorKind) -> Option<&'static str> {
 
 fn print_output(output: &Output, passed_over: &PassedOver) -> io::Result<()> {
     let mut blocks = &output.content[..];
-    // The note of closed files is the last block, and would spoil JSON that is piped.
+    // The last block is the note about skipped files. Send it to standard error, so that piped JSON
+    // stays valid.
     if output.structured.is_some() && !passed_over.is_empty() {
         terminal::note("note", passed_over);
         blocks = blocks.split_last().map_or(blocks, |(_, others)| others);

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::{given_as, pins::Pins, show_warnings, tell};
+use super::{find_plugin, pins::Pins, report_skipped_submodules, show_warnings};
 use crate::{
     cli::{Exit, ProjectOptions, allow, terminal, validate},
     config::Lock,
@@ -46,10 +46,10 @@ impl Add {
             "it would get what the config gives to {}. Remove that table, or choose another name with --name",
             ConfigTable::plugin(&name)
         );
-        let pin = tell(pins.installer.latest(&source).await?);
+        let pin = report_skipped_submodules(pins.installer.latest(&source).await?);
         pins.add(&name, pin.clone())?;
         let snapshot = pins.review(project).await?;
-        let plugin = given_as(&snapshot, &name)?;
+        let plugin = find_plugin(&snapshot, &name)?;
         ensure!(
             !plugin.contents.is_empty(),
             "{source} holds no plugin. Name its folder, or its entry if this is a marketplace"

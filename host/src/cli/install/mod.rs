@@ -1,4 +1,4 @@
-//! The commands that install and publish plugins, and what they all say of one.
+//! The commands that install and publish plugins, and their shared helpers.
 
 mod add;
 mod fetch;
@@ -17,14 +17,14 @@ pub use update::Update;
 use super::terminal;
 use crate::{config::Pin, host::Snapshot, install::Fetched, load::PluginInfo};
 
-fn tell(Fetched { pin, left_out }: Fetched) -> Pin {
+fn report_skipped_submodules(Fetched { pin, left_out }: Fetched) -> Pin {
     for path in left_out {
         terminal::note("left out", format_args!("{path}, which is a git submodule"));
     }
     pin
 }
 
-fn given_as<'a>(snapshot: &'a Snapshot, name: &str) -> Result<&'a PluginInfo> {
+fn find_plugin<'a>(snapshot: &'a Snapshot, name: &str) -> Result<&'a PluginInfo> {
     let plugin = snapshot.plugins.iter().find(|plugin| plugin.granted_as == name);
     plugin.with_context(|| {
         format!("the config leaves `{name}` out, or has its table under another name")

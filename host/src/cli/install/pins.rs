@@ -1,4 +1,4 @@
-//! A lockfile and its config, which are changed in memory and saved once the change is known to load.
+//! Edits a lockfile and its config in memory, so that a change can be checked before it is saved.
 
 use std::{
     fs,
@@ -29,14 +29,15 @@ pub struct Pins {
     pub config: Config,
     pub installer: Installer,
     path: PathBuf,
-    as_read: (Lock, Config),
+    original: (Lock, Config),
 }
 
 impl Pins {
-    /// Reads both files in order to change them, which no other command can until the lock is dropped.
+    /// Takes the project lock and reads both files. No other command can change them until the lock
+    /// is dropped.
     pub fn lock(project: &ProjectOptions) -> Result<(ProjectLock, Self)> {
         let (lock, config) = config_file::lock(project)?;
-        // A stranger's link must not have us change the file that it leads to.
+        // In an untrusted project, a symlink could make us overwrite a file elsewhere.
         if config.path().is_some_and(Path::is_symlink) || config.resolve(LOCK_NAME).is_symlink() {
             trust::require(&project.request(config.clone()))?;
         }
@@ -47,8 +48,8 @@ impl Pins {
         let path = config.resolve(LOCK_NAME);
         let lock = Lock::read(&path).map_err(LoadError::from)?;
         let dirs = Dirs::of_user().context("there is nowhere to keep plugins. Set HOME")?;
-        let as_read = (lock.clone(), config.clone());
-        Ok(Self { lock, config, installer: Installer::new(&dirs), path, as_read })
+        let original = (lock.clone(), config.clone());
+        Ok(Self { lock, config, installer: Installer::new(&dirs), path, original })
     }
 
     pub fn get(&self, name: &str) -> Result<&Pin> {
@@ -58,7 +59,7 @@ impl Pins {
         })
     }
 
-    /// Pins a plugin, and puts it in the config's list, if there is one.
+    /// Pins a plugin, and adds it to the config's `plugins` list, if there is one.
     pub fn add(&mut self, name: &str, pin: Pin) -> Result<()> {
         self.lock.plugin.insert(name.to_owned(), pin);
         if self
@@ -75,7 +76,7 @@ impl Pins {
         })
     }
 
-    /// Takes a plugin out of both files. Returns what its table held, if it had one.
+    /// Removes a plugin from both files. Returns the text of its config table, if it had one.
     pub fn remove(&mut self, name: &str) -> Result<Option<String>> {
         self.get(name)?;
         self.lock.plugin.remove(name);
@@ -103,10 +104,11 @@ impl Pins {
         Ok(result)
     }
 
-    /// What the project would have once this is saved.
+    /// Loads the project for review, with the unsaved changes.
     pub async fn resolve(&self, project: &ProjectOptions) -> Result<Arc<Snapshot>, LoadError> {
-        trust::require(&project.request(self.as_read.1.clone()))?;
-        // A copy does not count as found, so the new pins are not compared with the old trust.
+        trust::require(&project.request(self.original.1.clone()))?;
+        // `with_text` clears `is_found`, so the new pins are not checked against the old trust
+        // mark.
         let config = self.config.with_text(self.config.text().to_owned())?;
         let builder = project.builder(config).lock(self.lock.clone()).for_review();
         Ok(builder.resolve().await?.snapshot())
@@ -116,21 +118,21 @@ impl Pins {
         self.resolve(project).await.inspect_err(|_| terminal::note("note", "nothing was changed"))
     }
 
-    pub fn save(&self, project: &ProjectOptions, alone: &ProjectLock) -> Result<()> {
-        let (lock, config) = &self.as_read;
+    pub fn save(&self, project: &ProjectOptions, project_lock: &ProjectLock) -> Result<()> {
+        let (lock, config) = &self.original;
         ensure!(
             Lock::read(&self.path).is_ok_and(|now| now == *lock),
             "{} has changed since it was read. Run this again",
             self.path.display()
         );
         config_file::ensure_unchanged(config)?;
-        let moved =
+        let changed =
             self.lock.plugin.iter().filter(|(name, pin)| lock.plugin.get(*name) != Some(pin));
-        let names = moved.clone().map(|(name, _)| name.clone());
+        let names = changed.clone().map(|(name, _)| name.clone());
         let mut renewal = Renewal::begin(&project.request(config.clone()), names);
-        moved.for_each(|(_, pin)| renewal.accept_source(&pin.source));
+        changed.for_each(|(_, pin)| renewal.accept_source(&pin.source));
         let after = project.builder(self.config.clone()).lock(self.lock.clone());
-        config_file::renew(alone, renewal, &after.request, config.is_found())?;
+        config_file::renew(project_lock, renewal, &after.request, config.is_found())?;
         let written = if self.lock.plugin.is_empty() {
             fs::remove_file(&self.path)
         } else {
@@ -140,7 +142,7 @@ impl Pins {
         if self.config.text() == config.text() {
             Ok(())
         } else {
-            config_file::write(alone, &self.config)
+            config_file::write(project_lock, &self.config)
         }
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use super::{given_as, pins::Pins, show_warnings, tell};
+use super::{find_plugin, pins::Pins, report_skipped_submodules, show_warnings};
 use crate::{
     cli::{Exit, ProjectOptions, terminal},
     grant::Grant,
@@ -22,12 +22,12 @@ impl Update {
             named if named.is_empty() => pins.lock.plugin.keys().cloned().collect(),
             named => named,
         };
-        // What cannot be loaded now has had no need shown, so all of its needs are new.
-        let (before, mut moved) = (pins.resolve(project).await.ok(), Vec::new());
+        // If the old pins do not load, every need is reported as new.
+        let (before, mut updated) = (pins.resolve(project).await.ok(), Vec::new());
         for name in names {
             let old = pins.get(&name)?.clone();
             let fetched = async { pins.installer.latest(&old.source.parse()?).await };
-            let new = tell(
+            let new = report_skipped_submodules(
                 fetched
                     .await
                     .with_context(|| format!("nothing was changed, because of `{name}`"))?,
@@ -40,19 +40,19 @@ impl Update {
                         || pins.installer.is_genuine(&old).await,
                     "nothing was changed, because you did not add `{name}` here, and its source does not have what is pinned. Check its `source` in the lockfile, and then run `toolcrib trust`"
                 );
-                moved.push((name.clone(), new.pinned.clone()));
+                updated.push((name.clone(), new.pinned.clone()));
                 pins.lock.plugin.insert(name, new);
             }
         }
-        if moved.is_empty() {
+        if updated.is_empty() {
             return Ok(Exit::Done);
         }
         let after = pins.review(project).await?;
         pins.save(project, &lock)?;
-        for (name, pinned) in moved {
+        for (name, pinned) in updated {
             terminal::note("updated", format_args!("{name}, to {pinned}"));
-            let Ok(plugin) = given_as(&after, &name) else { continue };
-            let old = before.as_ref().and_then(|before| given_as(before, &name).ok());
+            let Ok(plugin) = find_plugin(&after, &name) else { continue };
+            let old = before.as_ref().and_then(|before| find_plugin(before, &name).ok());
             let is_old = |grant: &Grant| {
                 old.is_some_and(|old| old.needs.iter().any(|need| need.grant == *grant))
             };

@@ -14,17 +14,18 @@ use crate::{
     cli::terminal,
 };
 
-const KEYBOARD: &str = if cfg!(windows) { "CONIN$" } else { "/dev/tty" };
-/// Long enough for the reading thread to take what was typed before it started.
-const TYPED_AHEAD: std::time::Duration = std::time::Duration::from_millis(50);
+const TERMINAL_DEVICE: &str = if cfg!(windows) { "CONIN$" } else { "/dev/tty" };
+/// How long the reader thread gets to pick up type-ahead, which is then discarded.
+const TYPE_AHEAD_DELAY: std::time::Duration = std::time::Duration::from_millis(50);
 
-/// The keyboard is read only once there is a question, since a job in the background may not read it.
+/// Opens the terminal only at the first question, because reading it would suspend a background
+/// job.
 #[derive(Default)]
-pub struct Ask(OnceLock<Option<Mutex<mpsc::UnboundedReceiver<String>>>>);
+pub struct TerminalApprover(OnceLock<Option<Mutex<mpsc::UnboundedReceiver<String>>>>);
 
-/// A read cannot be given up, and a question can, so one thread reads for them all.
+/// A question can be cancelled but a blocking read cannot, so one thread reads for all questions.
 fn keyboard_lines() -> Option<Mutex<mpsc::UnboundedReceiver<String>>> {
-    let keyboard = File::open(KEYBOARD).ok().filter(|_| io::stderr().is_terminal())?;
+    let keyboard = File::open(TERMINAL_DEVICE).ok().filter(|_| io::stderr().is_terminal())?;
     let (sender, lines) = mpsc::unbounded_channel();
     std::thread::spawn(move || {
         BufReader::new(keyboard)
@@ -36,7 +37,7 @@ fn keyboard_lines() -> Option<Mutex<mpsc::UnboundedReceiver<String>>> {
 }
 
 #[async_trait]
-impl Approver for Ask {
+impl Approver for TerminalApprover {
     async fn approves(&self, Question { agent, tool, arguments, .. }: Question<'_>) -> bool {
         let (key, effect) = (tool.key(), tool.definition().effect);
         let Some(lines) = self.0.get_or_init(keyboard_lines) else {
@@ -49,8 +50,8 @@ impl Approver for Ask {
             return false;
         };
         let mut lines = lines.lock().await;
-        // What was typed before the question was asked does not answer it.
-        tokio::time::sleep(TYPED_AHEAD).await;
+        // Discard type-ahead, so that it cannot answer a question the user has not seen.
+        tokio::time::sleep(TYPE_AHEAD_DELAY).await;
         while lines.try_recv().is_ok() {}
         terminal::note(
             "approve",

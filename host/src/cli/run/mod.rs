@@ -74,36 +74,36 @@ impl Run {
         let used = agent.uses(&snapshot)?;
         host.connect_only(|plugin| used.contains(plugin)).await;
         terminal::problems(&host.snapshot().warnings);
-        let ready = agent.prepare(&Plugins::from(host.clone())).await?;
-        if ready.tools().is_empty() {
+        let prepared = agent.prepare(&Plugins::from(host.clone())).await?;
+        if prepared.tools().is_empty() {
             terminal::note(
                 "note",
                 format_args!(
                     "the agent `{}` has no tools. `--with PLUGIN` gives it some",
-                    ready.name()
+                    prepared.name()
                 ),
             );
         }
 
         let cancellation = CancellationToken::new();
-        let stop_if_unread = cancellation.clone();
-        let terms = agent::Run::default().with_cancellation(cancellation.clone()).with_observer(
+        let cancel_on_write_error = cancellation.clone();
+        let options = agent::Run::default().with_cancellation(cancellation.clone()).with_observer(
             move |event| {
                 if show(event).is_err() {
-                    stop_if_unread.cancel();
+                    cancel_on_write_error.cancel();
                 }
             },
         );
-        let terms = if self.yes {
-            terms.with_approver(ApproveAll)
+        let options = if self.yes {
+            options.with_approver(ApproveAll)
         } else {
-            terms.with_approver(ask::Ask::default())
+            options.with_approver(ask::TerminalApprover::default())
         };
         let interrupted = tokio::spawn(async move {
             _ = tokio::signal::ctrl_c().await;
             cancellation.cancel();
         });
-        let answer = ready.run(parts.join("\n\n"), terms).await;
+        let answer = prepared.run(parts.join("\n\n"), options).await;
         interrupted.abort();
         end_line()?;
         if answer.stop == Stop::Done {

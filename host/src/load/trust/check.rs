@@ -18,7 +18,7 @@ use crate::{
 pub fn record(request: &LoadRequest) -> io::Result<Vec<String>> {
     let (project, config) = (&request.project, request.config());
     let _lock = project.lock(|| {})?;
-    // The old mark's code stays trusted, since it may be that of plugins under another `--dir`.
+    // Keep the old mark's fingerprints, since they may belong to plugins under another `--dir`.
     let mut mark = Mark::read(project).unwrap_or_default();
     mark.terms = terms(request);
     let mut lines = mark.terms.beyond(&Terms::default());
@@ -35,7 +35,8 @@ pub fn record(request: &LoadRequest) -> io::Result<Vec<String>> {
     mark.write(project).map(|()| lines)
 }
 
-/// The project's mark, if it has one, unless the config holds something beyond what was trusted.
+/// The project's trust mark, if it has one. Fails if the config has privileges that are not
+/// trusted.
 pub fn check(request: &LoadRequest) -> Result<Option<Mark>, Untrusted> {
     Mark::covering(&request.project, &terms(request))
 }
@@ -45,7 +46,7 @@ pub fn require(request: &LoadRequest) -> Result<(), LoadError> {
     require_for(request, &discover_quietly(request).found).map(drop)
 }
 
-/// Like [`require`], for plugins that have been found. Returns the mark that their code must match.
+/// Like [`require`], with the plugins already discovered. Returns the mark their code must match.
 pub fn require_for(request: &LoadRequest, found: &[Found]) -> Result<Option<Mark>, LoadError> {
     let project = &request.project;
     if !project.config.is_found() {

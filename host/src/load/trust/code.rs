@@ -1,4 +1,4 @@
-//! Works out which code a plugin's grants go to.
+//! Fingerprints the code that receives a plugin's grants.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +16,8 @@ use crate::{
     upstream::StartCheck,
 };
 
-/// `None` for a plugin that is given nothing. A `sandbox` may know a component's digest already.
+/// `None` if the plugin's code needs no trust: it has no grants, or is an `[mcp.NAME]` server that
+/// starts no program. Pass `sandbox` to reuse its cached component digests.
 pub fn fingerprint(
     project: &Project,
     plugin: &Plugin,
@@ -51,7 +52,7 @@ pub fn fingerprint(
     Some(code)
 }
 
-/// The code that the plugins and servers with these tables have now.
+/// The current fingerprints of the plugins and servers whose config tables have these names.
 pub(super) fn fingerprints(request: &LoadRequest, names: BTreeSet<String>) -> Vec<Fingerprint> {
     let selection = Selection::Plugins(PluginNames { names: names.clone(), listed: false });
     let (request, inputs) = (LoadRequest { selection, ..request.clone() }, Inputs::default());

@@ -1,4 +1,5 @@
-//! Checks a found config, and the code that it gives rights to, against the user's trust mark.
+//! Checks an auto-discovered config, and the code that it gives rights to, against the trust mark:
+//! the record of what the user has trusted in this project.
 
 mod check;
 mod code;

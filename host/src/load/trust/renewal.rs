@@ -1,4 +1,4 @@
-//! Carries trust over a change that the user makes with one of Toolcrib's own commands.
+//! Keeps a project trusted when the user changes it with a command such as `allow` or `add`.
 
 use std::{collections::BTreeSet, io};
 
@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{load::LoadRequest, project::trust::Mark, tool::ConfigTable};
 
-/// What was trusted before a change to some plugins. The change never makes anything else trusted.
+/// The trust state before a change to some plugins. Finishing it trusts that change, and nothing
+/// that was untrusted before.
 pub struct Renewal {
     /// `None` if the config was not trusted.
     mark: Option<Mark>,
@@ -30,7 +31,7 @@ impl Renewal {
         Self { stale: stale.map(|code| code.table).collect(), mark, plugins }
     }
 
-    /// Records that the user has fetched from this source on purpose.
+    /// Records that the user chose this source, as opposed to finding it in a lockfile.
     pub fn accept_source(&mut self, source: &str) {
         self.mark.iter_mut().for_each(|mark| mark.add_source(source));
     }
@@ -38,7 +39,8 @@ impl Renewal {
     pub fn finish(self, after: &LoadRequest) -> io::Result<()> {
         let Some(mut mark) = self.mark else { return Ok(()) };
         let terms = terms(after);
-        // A config that has never needed trust stays free to change.
+        // If the config still needs no trust, record no terms, so that later edits need none
+        // either.
         if !mark.terms.is_empty() || !terms.beyond(&mark.terms).is_empty() {
             mark.terms = terms;
         }
