@@ -1,7 +1,7 @@
-//! The audit log: one JSON line for each call, written by a thread of its own.
+//! The audit log: one JSON line per call, written by a background thread.
 //!
-//! A write that fails leaves only whole lines in the file. The rest wait in memory and are tried
-//! again. When that memory is full, further calls are counted, and the count is logged instead.
+//! A failed write leaves only whole lines in the file. Unwritten lines are buffered and retried.
+//! When the buffer is full, further lines are dropped and their count is logged instead.
 
 use std::{
     fs::{self, File},
@@ -16,11 +16,11 @@ use serde::Serialize;
 
 use crate::tool::{ErrorKind, Record, Recorder};
 
-/// How long a line may wait for others to be written with, and the pause after a failed write.
+/// How long lines are batched before a write. Also the delay before a retry.
 const BATCH_DELAY: Duration = Duration::from_millis(50);
-/// Past this, calls wait for the disk. If the disk is failing, their lines are counted as lost.
+/// Above this, calls block on the write. If writes are failing, further lines are counted as lost.
 const MAX_PENDING_BYTES: usize = 4 << 20;
-/// The size at which the default log replaces the one before it.
+/// The size at which the default log is rotated.
 pub const DEFAULT_BOUND: u64 = 32 << 20;
 
 /// An audit log that cannot be written.
@@ -32,23 +32,23 @@ pub struct AuditError(pub(crate) io::Error);
 
 #[derive(Debug)]
 pub struct AuditLog {
-    shared: Arc<Shared>,
+    shared: Arc<LogWriter>,
     writer: Once,
 }
 
 #[derive(Debug)]
-struct Shared {
+struct LogWriter {
     path: PathBuf,
-    /// Its real folder and, if it is a link, its target, when it was first opened.
-    route: OnceLock<(PathBuf, Option<PathBuf>)>,
+    /// The log's canonical folder and symlink target, if any, when it was first opened.
+    location: OnceLock<(PathBuf, Option<PathBuf>)>,
     bound: Option<u64>,
     pending: Mutex<Pending>,
-    has_news: Condvar,
+    wake_writer: Condvar,
     /// Held while writing, so that batches stay in order.
     backlog: Mutex<Backlog>,
 }
 
-/// The lines that no write has been tried for.
+/// New lines, not yet passed to a write.
 #[derive(Debug, Default)]
 struct Pending {
     lines: Vec<u8>,
@@ -57,13 +57,13 @@ struct Pending {
     is_closed: bool,
 }
 
-/// What failed writes have left over.
+/// Lines left over from failed writes.
 #[derive(Debug, Default)]
 struct Backlog {
     lines: Vec<u8>,
-    /// How many calls came after `lines` and found no room there.
+    /// Lines dropped because `lines` was full, and not yet counted in the log.
     lost: usize,
-    /// How many were lost since the last flush, whether or not the log says so yet.
+    /// Lines dropped since the last `flush`, which reports them to its caller.
     unreported: usize,
     /// Why the last write failed, if it did.
     failure: Option<io::Error>,
@@ -108,14 +108,14 @@ fn outcome<S: serde::Serializer>(
 }
 
 impl AuditLog {
-    /// Opens the log, to be sure that it can be. With a `bound`, a full log becomes `NAME.1`.
+    /// Checks that the log can be opened. A log larger than `bound` bytes is rotated to `NAME.1`.
     pub fn open(path: PathBuf, bound: Option<u64>) -> Result<Self, AuditError> {
-        let shared = Shared {
+        let shared = LogWriter {
             path,
-            route: OnceLock::new(),
+            location: OnceLock::new(),
             bound,
             pending: Mutex::default(),
-            has_news: Condvar::new(),
+            wake_writer: Condvar::new(),
             backlog: Mutex::default(),
         };
         shared.open().map_err(|cause| shared.error(cause))?;
@@ -169,12 +169,12 @@ impl Recorder for AuditLog {
         if is_first {
             self.writer.call_once(|| {
                 let shared = self.shared.clone();
-                // Without the thread, lines are written when there are many, and at the end.
+                // If spawning fails, lines are still written on a full buffer, flush and drop.
                 _ = std::thread::Builder::new()
                     .name("toolcrib-audit".to_owned())
                     .spawn(move || shared.keep_writing());
             });
-            self.shared.has_news.notify_one();
+            self.shared.wake_writer.notify_one();
         }
     }
 }
@@ -182,7 +182,7 @@ impl Recorder for AuditLog {
 impl Drop for AuditLog {
     fn drop(&mut self) {
         self.shared.pending.lock().is_closed = true;
-        self.shared.has_news.notify_one();
+        self.shared.wake_writer.notify_one();
         self.shared.write_pending();
         let backlog = self.shared.backlog.lock();
         if backlog.failure.is_some() {
@@ -193,11 +193,11 @@ impl Drop for AuditLog {
     }
 }
 
-impl Shared {
+impl LogWriter {
     fn keep_writing(&self) {
         loop {
             let mut pending = self.pending.lock();
-            self.has_news.wait_while(&mut pending, |pending| {
+            self.wake_writer.wait_while(&mut pending, |pending| {
                 pending.lines.is_empty() && !pending.has_backlog && !pending.is_closed
             });
             if pending.is_closed {
@@ -227,11 +227,11 @@ impl Shared {
             _ => {}
         }
         self.pending.lock().has_backlog = failure.is_some();
-        self.has_news.notify_one();
+        self.wake_writer.notify_one();
         backlog.failure = failure;
     }
 
-    /// Writes the lines that were kept, and then a line that counts those that were not.
+    /// Writes the buffered lines, then a line with the number of dropped ones.
     fn write_backlog(&self, backlog: &mut Backlog) -> io::Result<()> {
         self.append(&mut backlog.lines)?;
         if backlog.lost > 0 {
@@ -242,8 +242,8 @@ impl Shared {
         Ok(())
     }
 
-    /// Removes from `lines` those that it has written. It opens the file anew each time, since
-    /// another process may have moved it aside.
+    /// Appends `lines` to the log, and removes the written ones from the buffer. Reopens the file
+    /// each time, since another process may have rotated it.
     fn append(&self, lines: &mut Vec<u8>) -> io::Result<()> {
         if lines.is_empty() {
             return Ok(());
@@ -256,7 +256,7 @@ impl Shared {
             let whole = memchr::memrchr(b'\n', &lines[..written as usize]).map_or(0, |end| end + 1);
             lines.drain(..whole);
             if written > whole as u64 {
-                // If the file cannot be cut, the next write at least starts on a new line.
+                // If truncating fails, the next write still starts on a new line.
                 _ = file.set_len(start + whole as u64);
             }
             return Err(error);
@@ -276,8 +276,8 @@ impl Shared {
         let folder = Path::new(".").join(self.path.with_file_name(""));
         fs::create_dir_all(&folder)?;
         // A log inside a project could be swapped for a link to any file of the user's.
-        let route = (fs::canonicalize(folder)?, fs::read_link(&self.path).ok());
-        if *self.route.get_or_init(|| route.clone()) != route {
+        let location = (fs::canonicalize(folder)?, fs::read_link(&self.path).ok());
+        if *self.location.get_or_init(|| location.clone()) != location {
             return Err(io::Error::other("a link now takes it elsewhere"));
         }
         let mut options = File::options();

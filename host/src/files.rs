@@ -1,4 +1,4 @@
-//! Writing Toolcrib's own files safely, and noticing when the user's change.
+//! Helpers to write Toolcrib's own files safely and to detect changes in the user's files.
 
 use std::{
     collections::BTreeMap,
@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-/// Writes a file whole, so that nobody ever reads half of it. One that exists keeps its permissions.
+/// Writes a file atomically. An existing file keeps its permissions.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new(""));
     let mut file = tempfile::Builder::new()
@@ -23,7 +23,7 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Does what [`replace`] does, with a file that only this user can read.
+/// Like [`replace`], but only the current user can read the file.
 #[cfg(feature = "http")]
 pub fn replace_privately(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(Path::new(".").join(path.with_file_name("")))?;
@@ -33,7 +33,7 @@ pub fn replace_privately(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Makes a folder that only this user can enter, or checks that no other can write to the one there.
+/// Creates a folder with mode 0700. Fails if another user owns or can write to an existing one.
 pub fn create_private_folder(folder: &Path) -> io::Result<()> {
     #[cfg(unix)]
     {
@@ -49,7 +49,7 @@ pub fn create_private_folder(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).create(folder)
 }
 
-/// An absolute path with each `..` applied to its text, so no link is followed.
+/// Resolves each `..` in an absolute path lexically, without following symlinks.
 pub fn apply_parents(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
@@ -69,7 +69,7 @@ pub fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
 
-/// The paths that a load looked at, each as it was just before, so that any later change shows.
+/// The paths that a load read, with their metadata from just before, to detect later changes.
 #[derive(Debug, Default)]
 pub struct Inputs(Mutex<Stamps>);
 
@@ -79,7 +79,7 @@ pub type Stamps = BTreeMap<PathBuf, Option<Stamp>>;
 pub struct Stamp {
     pub length: u64,
     modified: Option<SystemTime>,
-    /// A copy can keep a file's length and date, and cannot keep this.
+    /// The ctime. A copy can preserve a file's length and mtime, but not this.
     #[cfg(unix)]
     inode_changed: (i64, i64),
     #[cfg(unix)]
@@ -87,8 +87,8 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// Whether any later change to the file is sure to change this. Dates tick as slowly as every
-    /// two seconds, and only Unix keeps one that cannot be set.
+    /// Whether any later change to the file is certain to change this stamp. Timestamps can be as
+    /// coarse as two seconds, and only Unix has one (ctime) that programs cannot set.
     pub fn is_settled(&self) -> bool {
         #[cfg(unix)]
         return SystemTime::UNIX_EPOCH

@@ -15,12 +15,12 @@ pub struct ModelConfig {
     /// The API that its server speaks.
     #[serde(default)]
     pub api: Api,
-    /// Where that API starts, as its provider's SDK takes it.
-    #[serde(deserialize_with = "web_address")]
+    /// The API's base URL, in the form that the provider's SDK takes.
+    #[serde(deserialize_with = "http_url")]
     pub url: Sensitive<Url>,
-    /// What its server calls it.
+    /// The model's name on that server.
     pub name: String,
-    /// The variable that holds the key, if one is needed.
+    /// The environment variable that holds the API key, if one is needed.
     #[serde(default, deserialize_with = "variable")]
     pub key_env: Option<String>,
     /// Whether it can call tools.
@@ -45,7 +45,7 @@ pub enum Api {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct RunConfig {
-    /// How many tools may be called, by all of them together.
+    /// The most tool calls that the run and its sub-agents may make in total.
     pub max_tool_calls: u32,
     /// How many levels of sub-agents there may be.
     pub max_depth: u32,
@@ -57,7 +57,7 @@ pub struct RunConfig {
     pub approval_timeout: Duration,
     /// How many characters of a result a model is shown.
     pub tool_output_chars: NonZeroUsize,
-    /// Whether an agent that lists no tools or sub-agents gets the tools that are marked for that.
+    /// Whether an agent that lists no tools or sub-agents gets the tools marked `auto_inherit`.
     pub auto_inherit: bool,
 }
 
@@ -82,7 +82,7 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::E
     super::limits::duration(deserializer).map(Option::unwrap_or_default)
 }
 
-fn web_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Sensitive<Url>, D::Error> {
+fn http_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Sensitive<Url>, D::Error> {
     let url = Url::parse(&String::deserialize(deserializer)?).ok();
     url.filter(|url| matches!(url.scheme(), "http" | "https"))
         .map(Sensitive::from)

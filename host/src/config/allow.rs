@@ -20,9 +20,9 @@ pub struct Allow {
     pub env: Vec<String>,
     /// Servers to send HTTP requests to.
     pub net: Vec<HostPattern>,
-    /// Granted names that may resolve to private addresses.
+    /// Granted hosts that may resolve to private addresses.
     pub private: Vec<HostPattern>,
-    /// URLs that tools which only read may POST to.
+    /// URLs that read-only tools may POST to.
     pub query: Vec<Url>,
     /// Names of the embedding program's functions.
     pub host: Vec<String>,
@@ -37,7 +37,7 @@ pub enum Audit {
     /// In a bounded log in the user's state folder.
     #[default]
     Default,
-    /// In this file, which is never cut.
+    /// In this file, which is never rotated.
     File(PathBuf),
     /// Nowhere.
     Off,

@@ -48,12 +48,12 @@ struct ListedTable {
     mcp: Option<Switch>,
 }
 
-/// By hand, because an untagged enum would hide which key of a table is wrong.
+/// Not derived, because an untagged enum would hide which key of a table is wrong.
 impl<'de> Deserialize<'de> for Listed {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either;
+        struct NameOrTable;
 
-        impl<'de> Visitor<'de> for Either {
+        impl<'de> Visitor<'de> for NameOrTable {
             type Value = Listed;
 
             fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -73,7 +73,7 @@ impl<'de> Deserialize<'de> for Listed {
                 })
             }
         }
-        deserializer.deserialize_any(Either)
+        deserializer.deserialize_any(NameOrTable)
     }
 }
 
@@ -88,7 +88,8 @@ pub struct ServerConfig {
     pub options: PluginConfig,
 }
 
-/// Repeats the keys of both halves, because `flatten` would let an unknown key through.
+/// Repeats the keys of `Declaration` and `PluginConfig`, because `#[serde(flatten)]` would let
+/// unknown keys through.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct ServerTable {

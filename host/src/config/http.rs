@@ -14,10 +14,10 @@ use crate::grant::Sensitive;
 pub struct HttpConfig {
     /// The file of users and their hashed tokens. The default is in the user's data folder.
     pub tokens: Option<PathBuf>,
-    /// The addresses whose `X-Forwarded-User` counts.
+    /// The proxies whose `X-Forwarded-User` header is trusted.
     #[serde(deserialize_with = "networks")]
     pub trusted_proxies: Vec<IpNet>,
-    /// The names that the server goes by, beside `localhost` and its addresses.
+    /// The host names that the server accepts, besides `localhost` and its own addresses.
     #[serde(deserialize_with = "names")]
     pub hosts: Vec<String>,
     /// How many connections may be open.
@@ -28,10 +28,10 @@ pub struct HttpConfig {
     pub max_calls_per_user: Option<NonZeroU32>,
     /// How many runs of agents one user may have under way.
     pub max_streams_per_user: NonZeroU32,
-    /// Where threads are kept: a PostgreSQL URL or an SQLite file, with any `${VARIABLE}`. The default
-    /// is a file in the user's data folder.
+    /// Where threads are stored: a PostgreSQL URL or an SQLite file. `${VARIABLE}` is expanded. The
+    /// default is a file in the user's data folder.
     pub database: Option<Sensitive<String>>,
-    /// Whether each user's requests all reach one replica, which a plugin that keeps state needs.
+    /// Whether each user's requests always reach the same replica. Stateful plugins need this.
     pub sticky: bool,
 }
 
@@ -52,7 +52,7 @@ impl Default for HttpConfig {
 }
 
 fn networks<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<IpNet>, D::Error> {
-    each(
+    parse_list(
         deserializer,
         "an address such as 192.0.2.10, or a network that holds nothing but proxies",
         |text| text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from)),
@@ -60,12 +60,19 @@ fn networks<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<IpNet>, D:
 }
 
 fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    each(deserializer, "a name with no scheme, port or `*`, such as tools.example.com", |text| {
-        url::Host::parse(text).ok().map(|host| host.to_string()).filter(|name| !name.contains('*'))
-    })
+    parse_list(
+        deserializer,
+        "a name with no scheme, port or `*`, such as tools.example.com",
+        |text| {
+            url::Host::parse(text)
+                .ok()
+                .map(|host| host.to_string())
+                .filter(|name| !name.contains('*'))
+        },
+    )
 }
 
-fn each<'de, D: Deserializer<'de>, T>(
+fn parse_list<'de, D: Deserializer<'de>, T>(
     deserializer: D,
     expected: &str,
     parse: impl Fn(&str) -> Option<T>,

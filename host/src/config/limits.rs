@@ -9,7 +9,7 @@ use crate::tool::Limits;
 
 const MAX_CONCURRENCY: usize = 10_000;
 
-/// Changes to the limits of a call. What is `None` stays as it was.
+/// Overrides for the limits of a call. `None` keeps the inherited value.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -32,7 +32,7 @@ pub struct CallLimits {
 }
 
 impl CallLimits {
-    /// `base`, with these changes.
+    /// Applies these overrides to `base`.
     pub fn over(self, base: Limits) -> Limits {
         Limits {
             fuel: self.fuel.unwrap_or(base.fuel),
@@ -120,28 +120,28 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
 }
 
 fn fuel<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
-    with_unit(deserializer, parse_fuel)
+    parse_as_text(deserializer, parse_fuel)
 }
 
 pub(super) fn duration<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Duration>, D::Error> {
-    with_unit(deserializer, parse_duration)
+    parse_as_text(deserializer, parse_duration)
 }
 
 pub(super) fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
-    with_unit(deserializer, parse_size)
+    parse_as_text(deserializer, parse_size)
 }
 
 fn concurrency<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
-    with_unit(deserializer, |text| {
+    parse_as_text(deserializer, |text| {
         let count = text.parse().ok().filter(|count| (1..=MAX_CONCURRENCY).contains(count));
         count.ok_or_else(|| format!("`{text}` is not a number from 1 to {MAX_CONCURRENCY}"))
     })
 }
 
-/// Gives `parse` a value's text, whether or not it was written in quotes.
-fn with_unit<'de, D: Deserializer<'de>, T>(
+/// Passes the TOML value to `parse` as text, whether it was a string or a number.
+fn parse_as_text<'de, D: Deserializer<'de>, T>(
     deserializer: D,
     parse: fn(&str) -> Result<T, String>,
 ) -> Result<Option<T>, D::Error> {

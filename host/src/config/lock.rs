@@ -8,7 +8,7 @@ use super::{ConfigError, source::ConfigText};
 
 /// The name of the lockfile, which lies beside the config.
 pub const LOCK_NAME: &str = "toolcrib.lock";
-/// Every later release reads each earlier version.
+/// The lockfile's format version. New releases must keep reading all older versions.
 const VERSION: u32 = 1;
 const MAX_NAME: usize = 64;
 
@@ -18,26 +18,27 @@ const MAX_NAME: usize = 64;
 #[non_exhaustive]
 pub struct Lock {
     version: Version,
-    /// Each, by the name that the user gave it.
-    #[serde(default, deserialize_with = "well_named")]
+    /// The pins, keyed by the name that the user gave each plugin.
+    #[serde(default, deserialize_with = "pins_with_valid_names")]
     pub plugin: BTreeMap<String, Pin>,
 }
 
-/// Where one plugin is from, and what it has to hold.
+/// One plugin's source, and the digest that its files must match.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Pin {
-    /// What an update follows.
+    /// The source that `toolcrib update` checks for a newer version.
     pub source: String,
-    /// What that was when it was pinned, with its commit or digest.
+    /// The source as resolved when it was pinned, with its commit or digest.
     pub pinned: String,
     /// The digest of the list of its files and their digests.
     pub(crate) content: ContentDigest,
-    /// Its marketplace's entry, as JSON, where it has no manifest of its own.
+    /// The plugin's marketplace entry as JSON, if the plugin has no manifest of its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub manifest: Option<String>,
-    /// In place of a `manifest` that may hold a credential: `NAME@MARKETPLACE#COMMIT`, where it is read.
+    /// Where to read the marketplace entry, as `NAME@MARKETPLACE#COMMIT`. Used instead of
+    /// `manifest` when the entry may hold a credential.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub entry: Option<String>,
 }
@@ -58,7 +59,7 @@ impl Lock {
             return Ok(Self::default());
         }
         ConfigText::read_found(path)?.parse().map_err(|mut error| {
-            // The message quotes the line at fault, and early releases pinned URLs with their tokens.
+            // Redact URL queries: early releases pinned URLs with their tokens.
             if let ConfigError::Invalid { message, .. } = &mut error
                 && let Some(query) = message.find('?').filter(|_| message.contains("://"))
             {
@@ -84,7 +85,9 @@ impl fmt::Display for Lock {
     }
 }
 
-fn well_named<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, Pin>, D::Error> {
+fn pins_with_valid_names<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<BTreeMap<String, Pin>, D::Error> {
     let pins = BTreeMap::<String, Pin>::deserialize(from)?;
     match pins.keys().find(|name| !Lock::accepts_name(name)) {
         Some(name) => Err(D::Error::custom(format!("`{name}` cannot be a plugin's name"))),

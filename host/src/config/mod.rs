@@ -54,7 +54,7 @@ pub(crate) const FILE_NAME: &str = "toolcrib.toml";
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Config {
-    /// The plugins to load. Without a list, they are all that is in the plugin folder.
+    /// The plugins to load. Without a list, everything in the plugin folder is loaded.
     pub plugins: Option<Vec<Listed>>,
     /// Where calls are recorded.
     pub audit: Audit,
@@ -111,13 +111,13 @@ pub struct PluginConfig {
     pub limits: CallLimits,
     /// What it may reach.
     pub allow: Allow,
-    /// What stays closed inside its folders, beside the files that always do.
+    /// Files denied inside its granted folders, in addition to those that are always denied.
     pub deny: Vec<DenyPattern>,
     /// Credentials that the host adds to its requests, by name.
     pub secrets: BTreeMap<String, SecretSpec>,
-    /// What it is told, which has to fit its schema.
+    /// Settings passed to the plugin. They must match its settings schema.
     pub settings: Sensitive<serde_json::Map<String, serde_json::Value>>,
-    /// The named callers, such as HTTP users, who see and call it. Without a list, all do.
+    /// The named callers, such as HTTP users, who may see and call it. `None` allows everyone.
     pub users: Option<Arc<[String]>>,
 }
 
@@ -128,7 +128,7 @@ pub struct PluginConfig {
 pub enum Isolation {
     /// For one call.
     Call,
-    /// For one caller's calls, until a fault or a long pause.
+    /// Across one caller's calls, until the instance faults or is idle for too long.
     Caller,
 }
 
@@ -150,7 +150,7 @@ impl Config {
         Ok(Self { may_be_missing: true, ..config? })
     }
 
-    /// This config, or what its file holds now if that is different.
+    /// Rereads the config's file. Returns a clone of `self` if the text has not changed.
     pub(crate) fn read_again(&self) -> Result<Self, ConfigError> {
         let Some(path) = self.path() else { return Ok(self.clone()) };
         let now = if self.may_be_missing { Self::read_or_empty(path) } else { Self::read(path) }?;
@@ -161,8 +161,8 @@ impl Config {
         })
     }
 
-    /// Reads the config that lies in `folder`, if one does. It may be a stranger's, so it loads
-    /// only if it does nothing but take away, or is [trusted](crate::registry::Builder::trust).
+    /// Reads the config in `folder`, if there is one. Someone else may have written it, so it loads
+    /// only if it adds nothing but restrictions, or is [trusted](crate::registry::Builder::trust).
     pub fn find(folder: impl AsRef<Path>) -> Result<Self, ConfigError> {
         Self::find_at(folder.as_ref().join(FILE_NAME))
     }
@@ -181,7 +181,7 @@ impl Config {
         self.source.text()
     }
 
-    /// What this config's file would give if it held `text`.
+    /// Parses `text` as if it were the content of this config's file.
     pub(crate) fn with_text(&self, text: String) -> Result<Self, ConfigError> {
         Self::from_source(ConfigText::new(self.source.path.clone(), text))
     }
@@ -200,7 +200,7 @@ impl Config {
         self.source.path.as_deref()
     }
 
-    /// Where `path` leads from this config's folder.
+    /// Resolves `path` relative to this config's folder.
     pub(crate) fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
         self.path().and_then(Path::parent).unwrap_or(Path::new("")).join(path)
     }
@@ -224,7 +224,7 @@ impl Config {
         Limits { output: self.largest_output(), ..Limits::default() }.longest_message()
     }
 
-    /// Whether a key or a password may be written out in it.
+    /// Whether the config's text may contain a literal API key or password.
     pub(crate) fn may_hold_secrets(&self) -> bool {
         let servers = || self.mcp.values().map(|server| &server.declaration);
         let urls = servers().map(|server| &server.url).chain([&self.http.database]).flatten();
@@ -240,7 +240,7 @@ impl Config {
         }
     }
 
-    /// The line of the deepest of `keys` that the file has.
+    /// The line number of the key path `keys`, or of its longest prefix that is in the file.
     pub(crate) fn line_of(&self, keys: &[&str]) -> Option<usize> {
         self.source.line_of(keys)
     }
@@ -251,7 +251,8 @@ impl PluginConfig {
         Switches::new([&self.tools, &self.skills, &self.commands, &self.agents, &self.mcp])
     }
 
-    /// Whether it gives a plugin anything that another should not get by taking its name.
+    /// Whether this table has grants, settings or effect overrides, which another plugin must not
+    /// inherit by taking the same name.
     pub(crate) fn has_privileges(&self) -> bool {
         self.has_grants() || !self.settings.is_empty() || !self.effects.is_empty()
     }

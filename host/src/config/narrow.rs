@@ -1,7 +1,7 @@
-//! Applies to one config only those changes of another that take rights away.
+//! Applies a new config's restrictions to the current one, and ignores its other changes.
 //!
-//! A reload that is refused still has to do that much. Nothing here can give a right, so the other
-//! config need not be trusted.
+//! A rejected reload must still revoke the rights that the user removed. Nothing here can grant a
+//! right, so the new config need not be trusted.
 
 use std::num::NonZeroU32;
 
@@ -9,7 +9,7 @@ use super::{Allow, Config, HttpConfig, PluginConfig};
 use crate::tool::Effect;
 
 impl Config {
-    /// The host's own keys, each at the stricter of its two values. Plugins' tables stay as they are.
+    /// Takes the stricter value of each host-wide key. Plugin tables are left unchanged.
     pub(crate) fn narrowed_by(&self, new: &Self) -> Self {
         let mut config = self.clone();
         let (limits, run, http) = (&mut config.limits, &mut config.run, &mut config.http);
@@ -56,7 +56,7 @@ impl PluginConfig {
         table.allow.narrow_by(&new.allow);
         table.secrets.retain(|name, spec| new.secrets.get(name) == Some(spec));
         table.restrict_by(new);
-        // Only `read` gives a right, which is to run without approval.
+        // Of the effects, only `read` grants a right: to run without approval.
         table
             .effects
             .retain(|name, effect| *effect != Effect::Read || new.effects.contains_key(name));

@@ -1,4 +1,4 @@
-//! Reads what can be read of a config that has a mistake, to learn which rights it no longer gives.
+//! Recovers the valid keys of a broken config, to find out which rights it no longer grants.
 
 use std::io;
 
@@ -10,13 +10,14 @@ use toml::{
 
 use super::{Config, ConfigError, source::ConfigText};
 
-/// A mistake in one of these keys of a plugin's table may hide the wish to take something away.
+/// Keys that restrict a plugin or server. If one is invalid, the intended restriction is unknown,
+/// so `only` and `users` are set to empty lists.
 const RESTRICTING_KEYS: [&str; 10] =
     ["only", "except", "deny", "users", "disabled", "tools", "skills", "commands", "agents", "mcp"];
 
 impl Config {
-    /// The valid keys that this config's file has now. A grant that cannot be read counts as gone,
-    /// and so does a file that is missing. `None` if the system fails to read the file.
+    /// Rereads the file and keeps its valid keys. An invalid grant counts as revoked, and a missing
+    /// file as empty. `None` on other I/O errors.
     pub(crate) fn salvage(&self) -> Option<Self> {
         use io::ErrorKind::{InvalidData, NotFound};
         let text = match ConfigText::read_found(self.path()?) {
@@ -41,7 +42,7 @@ fn valid_part(text: &str) -> Table {
     table
 }
 
-/// Removes from `table`, which lies at `path`, each key that a config could not have there.
+/// Removes the invalid keys from `table`, which is at the key path `path`.
 fn keep_valid(table: &mut Table, path: &[&str]) {
     let mut is_restriction_lost = false;
     table.retain(|key, value| {

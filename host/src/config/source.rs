@@ -24,10 +24,10 @@ pub enum ConfigError {
     Unreadable {
         /// The file.
         path: PathBuf,
-        /// What the system said.
+        /// The I/O error.
         cause: io::Error,
     },
-    /// The file is past the size limit.
+    /// The file exceeds the size limit.
     #[error("this is larger than 1 MiB, the limit for a config. Check that it is the right file")]
     TooLarge {
         /// The file.
@@ -59,13 +59,13 @@ impl ConfigError {
 pub struct ConfigText {
     pub path: Option<PathBuf>,
     text: Sensitive<String>,
-    /// Made at the first question, and kept, as a large config may raise thousands.
-    outline: Arc<OnceLock<Outline>>,
+    /// Built on the first `line_of` and cached, since a large config may need thousands of lookups.
+    key_lines: Arc<OnceLock<KeyLines>>,
 }
 
 impl ConfigText {
     pub fn new(path: Option<PathBuf>, text: String) -> Self {
-        Self { path, text: text.into(), outline: Arc::default() }
+        Self { path, text: text.into(), key_lines: Arc::default() }
     }
 
     pub fn text(&self) -> &str {
@@ -90,7 +90,7 @@ impl ConfigText {
             other if !other.is_file() => {
                 Err(unreadable(io::Error::other("it is not a regular file")))
             }
-            // So are the files of /proc, and reading one of those can wait for ever.
+            // Files in /proc also report a length of 0, and reading one can block forever.
             empty if empty.len() == 0 => Ok(Self::new(Some(path.to_owned()), String::new())),
             _ => Self::read(path),
         }
@@ -102,7 +102,7 @@ impl ConfigText {
             let mut message = without_value(error.message());
             let quotable = |line| Some((line, quotable(self.text.lines().nth(line - 1)?)?));
             if self.path.as_deref().is_some_and(Path::is_symlink) {
-                // A link may lead to any file of the user's, so nothing of it is quoted.
+                // A symlink may point to any of the user's files, so do not quote its content.
                 message += ". This file is a link, so check where it leads";
             } else if let Some((line, text)) = line.and_then(quotable) {
                 message += &format!("\n{line:>4} | {text}");
@@ -112,9 +112,9 @@ impl ConfigText {
     }
 
     pub fn line_of(&self, keys: &[&str]) -> Option<usize> {
-        let outline = self.outline.get_or_init(|| Outline::of(&self.text));
+        let key_lines = self.key_lines.get_or_init(|| KeyLines::of(&self.text));
         keys.iter()
-            .scan(outline, |parent, &key| {
+            .scan(key_lines, |parent, &key| {
                 *parent = parent.children.get(key)?;
                 Some(parent.line)
             })
@@ -122,7 +122,8 @@ impl ConfigText {
     }
 }
 
-/// What can be shown of a line: a heading, or a key with its value if that is a small number.
+/// The part of a line that is safe to quote: a heading or a key. Values may be secret, so only
+/// small integers are shown.
 fn quotable(line: &str) -> Option<String> {
     let is_key = |text: &str| text.chars().all(|c| c.is_alphanumeric() || " \t._-[]".contains(c));
     match line.split_once('=') {
@@ -135,12 +136,12 @@ fn quotable(line: &str) -> Option<String> {
 
 /// The line of each key, and of each item of a list under its index.
 #[derive(Debug, Default)]
-struct Outline {
+struct KeyLines {
     line: usize,
     children: HashMap<String, Self>,
 }
 
-impl Outline {
+impl KeyLines {
     fn of(text: &str) -> Self {
         let root = DeTable::parse(text).map(|root| DeValue::Table(root.into_inner()));
         root.map(|root| Self::under(&root, 0, &LineEnds::of(text))).unwrap_or_default()

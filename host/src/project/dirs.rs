@@ -14,7 +14,7 @@ pub struct Dirs {
     pub home: PathBuf,
     /// The user's own config and plugins.
     pub config: PathBuf,
-    /// Trust marks, and all else that no guest may read.
+    /// Records of trusted configs, and other data that no guest may read.
     pub data: PathBuf,
     /// The audit log.
     pub state: PathBuf,
@@ -23,8 +23,8 @@ pub struct Dirs {
 }
 
 impl Dirs {
-    /// The folders by the system's conventions, unless there is no home folder. A relative one
-    /// counts as none, since the current folder could then supply trust marks and compiled code.
+    /// The platform's standard folders. `None` if the home folder is unknown or a relative path,
+    /// which would let the current folder supply trust marks and compiled code.
     pub fn of_user() -> Option<Self> {
         let base =
             etcetera::choose_base_strategy().ok().filter(|base| base.home_dir().is_absolute())?;

@@ -14,7 +14,7 @@ use crate::{
     plugin::{DATA_VARIABLES, ROOT_VARIABLES},
 };
 
-/// A config, and all that its paths and variables are relative to.
+/// A config, with the folders and variables needed to resolve its paths.
 #[derive(Clone)]
 pub struct Project {
     pub config: Arc<Config>,
@@ -39,16 +39,16 @@ pub enum PluginFolder {
 
 impl Default for Project {
     fn default() -> Self {
-        let moved = std::env::var_os("TOOLCRIB_CACHE").filter(|path| !path.is_empty());
-        let (moved, dirs) = (moved.map(PathBuf::from), Dirs::of_user());
+        let cache_override = std::env::var_os("TOOLCRIB_CACHE").filter(|path| !path.is_empty());
+        let (cache_override, dirs) = (cache_override.map(PathBuf::from), Dirs::of_user());
         let default_cache = dirs.as_ref().map(|dirs| dirs.cache.clone());
         Self {
             config: Arc::default(),
             dirs,
             workspace: PathBuf::new(),
             plugin_folder: None,
-            has_relative_cache: moved.as_deref().is_some_and(Path::is_relative),
-            cache: moved.filter(|path| path.is_absolute()).or(default_cache),
+            has_relative_cache: cache_override.as_deref().is_some_and(Path::is_relative),
+            cache: cache_override.filter(|path| path.is_absolute()).or(default_cache),
             variables: Variables::default(),
         }
     }
@@ -68,7 +68,7 @@ impl Project {
         Ok(Trail::of(&self.config.resolve(""))?.end)
     }
 
-    /// The path of this name beside the config. `None` for a program that has no project on disk.
+    /// The path of `name` in the config's folder. `None` if there is no project on disk.
     pub fn beside_config(&self, name: &str) -> Option<PathBuf> {
         let has_default_folder = matches!(self.plugin_folder, Some(PluginFolder::Default));
         (self.config.path().is_some() || has_default_folder).then(|| self.config.resolve(name))
@@ -99,7 +99,8 @@ impl Project {
     }
 
     pub fn trust_mark_path(&self) -> io::Result<PathBuf> {
-        // Named after the folder, since a link to a trusted config would grant other relative paths.
+        // Keyed by the folder, not the link target: a symlink to a trusted config from another
+        // folder would resolve its relative grants to other paths.
         let name = self.config.path().and_then(Path::file_name).unwrap_or_default();
         self.in_data_folder("trust", &self.folder()?.join(name))
     }
@@ -110,7 +111,7 @@ impl Project {
         Anchored::new(path, || self.config.resolve(""), &self.workspace, home)
     }
 
-    /// Where the text of a path in the config points and where it leads, if links make those differ.
+    /// A config path as written and as resolved, if symlinks make the two differ.
     pub fn detour(&self, path: &Path) -> Option<(PathBuf, PathBuf)> {
         let anchored = self.anchor(path).ok()?;
         let end = Trail::of(&anchored.path()).ok()?.end;
@@ -129,8 +130,8 @@ impl Project {
         }
     }
 
-    /// Keeps other commands from changing this project's config, lockfile or trust mark, until the
-    /// file that it returns is closed.
+    /// Locks the project's config, lockfile and trust mark against other commands until the
+    /// returned file is closed.
     pub fn lock(&self, before_waiting: impl FnOnce()) -> io::Result<File> {
         let path = self.in_data_folder("locks", &self.folder()?)?;
         let file = files::create_private_folder(path.parent().unwrap_or(&path))

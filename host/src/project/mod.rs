@@ -1,4 +1,4 @@
-//! Where a project's files and Toolcrib's own are, which variables it has, and what the user trusts.
+//! File locations, variables and trust records of a project.
 //!
 //! Nothing here reads a plugin. `load` does that, and asks this module where to look.
 

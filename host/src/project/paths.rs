@@ -1,4 +1,4 @@
-//! Where the paths in a config really lead.
+//! Resolves the paths in a config, including their symlinks.
 
 use std::{
     fs, io,
@@ -10,11 +10,12 @@ use crate::files::apply_parents;
 const MAX_LINKS: usize = 40;
 const WORKSPACE: &str = "${workspace}";
 
-/// A path with every link on its way followed. Its end need not exist.
+/// A path with all symlinks resolved. The final path need not exist.
 #[derive(Debug)]
 pub struct Trail {
     pub end: PathBuf,
-    /// Where each link lies, and each folder that `..` left. Whoever can replace one decides the end.
+    /// Each symlink followed, and each folder exited by `..`. Anyone who can replace one of these
+    /// controls `end`.
     pub turns: Vec<PathBuf>,
 }
 
@@ -47,7 +48,7 @@ impl Trail {
                 },
             }
         }
-        // On a file system that ignores case, only the system knows the one spelling.
+        // On a case-insensitive file system, only the OS knows the canonical spelling.
         if let Ok(spelled) = dunce::canonicalize(&self.end) {
             self.end = spelled;
         }
@@ -55,19 +56,19 @@ impl Trail {
     }
 }
 
-/// The absolute path that the text of `path` gives, with no link followed.
+/// Makes `path` absolute and resolves `.` and `..` lexically, without following symlinks.
 pub fn without_dots(path: &Path) -> io::Result<PathBuf> {
     Ok(apply_parents(&path::absolute(Path::new(".").join(path))?))
 }
 
-/// A path of the config: the folder that it starts at, and the rest.
+/// A config path, split into its base folder and the rest.
 pub struct Anchored<'a> {
     pub base: PathBuf,
     pub rest: &'a Path,
     pub anchor: Anchor,
 }
 
-/// What a path of the config starts at.
+/// The kind of base folder that a config path is relative to.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Anchor {
     Config,
@@ -102,7 +103,7 @@ impl<'a> Anchored<'a> {
         self.base.join(self.rest)
     }
 
-    /// Where it would lead if the rest had no links in it.
+    /// The absolute path, with symlinks resolved in `base` but not in `rest`.
     pub fn spelled(&self) -> io::Result<PathBuf> {
         without_dots(&Trail::of(&self.base)?.end.join(self.rest))
     }

@@ -1,4 +1,4 @@
-//! Where fetched plugins are kept: each in a folder named after its content, beside a list of its files.
+//! Stores fetched plugins, each in a folder named by its content digest, with a list of its files.
 
 use std::{
     collections::BTreeMap,
@@ -12,10 +12,10 @@ use walkdir::WalkDir;
 use super::Dirs;
 use crate::config::ContentDigest;
 
-/// What a plugin's own servers leave in its folder when they run.
+/// Folders that a plugin's servers create when they run. Not verified unless the plugin ships them.
 const GENERATED: [&str; 3] = ["__pycache__", ".venv", "node_modules"];
 
-/// A file's digest, or a link's target, by its path with forward slashes.
+/// Maps each path, with forward slashes, to the file's digest or the symlink's target.
 type Listing = BTreeMap<String, String>;
 
 /// Why a pinned plugin cannot be used.
@@ -25,7 +25,7 @@ pub enum PinError {
     /// It is not on this machine.
     #[error("it is in the lockfile, and not on this machine. Run `toolcrib fetch`")]
     Missing,
-    /// This file of it has been changed, added or removed.
+    /// This file of the plugin was changed, added or removed.
     #[error("`{0}` is not as the lockfile pins it. `toolcrib fetch` restores the plugin")]
     Changed(String),
     /// Its folder cannot be read.
@@ -64,7 +64,7 @@ impl PluginStore {
         }
     }
 
-    /// Lists the files of `staged/plugin`, and returns their digest.
+    /// Writes the list of files in `staged/plugin` to `files.json`, and returns the list's digest.
     #[cfg(feature = "install")]
     pub fn seal(staged: &Path) -> io::Result<ContentDigest> {
         let list = serde_json::to_vec(&listing(&staged.join("plugin"), |_| false)?)?;
@@ -72,37 +72,39 @@ impl PluginStore {
         Ok(ContentDigest(blake3::hash(&list)))
     }
 
-    /// Moves a sealed folder into place in one step, unless a good copy is there.
+    /// Atomically moves a folder prepared by `seal` into the store, unless a valid copy is there.
     #[cfg(feature = "install")]
     pub fn keep(&self, staged: &Path, content: ContentDigest) -> io::Result<()> {
-        let place = self.0.join(String::from(content));
+        let destination = self.0.join(String::from(content));
         if self.check(content).is_ok() {
             return Ok(());
         }
-        if place.exists() {
-            fs::remove_dir_all(&place)?;
+        if destination.exists() {
+            fs::remove_dir_all(&destination)?;
         }
-        // Another process may have just put the same there.
-        fs::rename(staged, place).or_else(|error| self.check(content).map_err(|_| error))
+        // Another process may have just stored the same plugin.
+        fs::rename(staged, destination).or_else(|error| self.check(content).map_err(|_| error))
     }
 }
 
-fn listing(root: &Path, is_passed_over: impl Fn(&str) -> bool) -> io::Result<Listing> {
-    let spell = |path: &Path| {
+fn listing(root: &Path, should_skip: impl Fn(&str) -> bool) -> io::Result<Listing> {
+    let with_slashes = |path: &Path| {
         let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
         parts.join("/")
     };
     let (mut files, mut entries) = (Listing::new(), WalkDir::new(root).min_depth(1).into_iter());
     while let Some(entry) = entries.next().transpose()? {
-        let path = spell(entry.path().strip_prefix(root).map_err(io::Error::other)?);
+        let path = with_slashes(entry.path().strip_prefix(root).map_err(io::Error::other)?);
         let digest = match entry.file_type() {
             kind if kind.is_dir() => {
-                if is_passed_over(&path) {
+                if should_skip(&path) {
                     entries.skip_current_dir();
                 }
                 continue;
             }
-            kind if kind.is_symlink() => format!("-> {}", spell(&fs::read_link(entry.path())?)),
+            kind if kind.is_symlink() => {
+                format!("-> {}", with_slashes(&fs::read_link(entry.path())?))
+            }
             kind if kind.is_file() => blake3::Hasher::new()
                 .update_reader(File::open(entry.path())?)?
                 .finalize()

@@ -1,4 +1,4 @@
-//! The files of a project that an MCP server's command runs. What those load in turn cannot be known.
+//! Finds the project files that an MCP server's command runs. Files that they load are not found.
 
 use std::{
     collections::BTreeSet,
@@ -11,7 +11,7 @@ use crate::{
     plugin::{Declaration, Piece, pieces},
 };
 
-/// A server may change the other files that its arguments name, such as its data.
+/// Script extensions. Other files in the arguments may be data that the server changes.
 const SCRIPTS: &[&str] = &[
     "bash", "cjs", "cts", "dll", "go", "jar", "js", "jsx", "lua", "mjs", "mts", "php", "pl", "ps1",
     "py", "rb", "sh", "ts", "tsx",
@@ -22,7 +22,7 @@ const INTERPRETERS: &[&str] =
 
 pub struct ServerProgram {
     pub path: PathBuf,
-    /// The word of the declaration that names it.
+    /// The command or argument that names this file, as written.
     pub name: String,
 }
 
@@ -82,7 +82,7 @@ fn scripts(
         .collect()
 }
 
-/// Whether the project holds this file, or a link on the way to it.
+/// Whether this file, or a symlink on the path to it, is inside the project.
 fn is_a_file_in(project: &Path, path: &Path) -> bool {
     let is_inside = |step: &PathBuf| step.starts_with(project) && step != project;
     let trail = path.is_file().then(|| Trail::of(path).ok()).flatten();

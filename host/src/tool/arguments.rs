@@ -14,10 +14,10 @@ use super::{
 
 const MAX_REPORTED: usize = 5;
 const MAX_QUOTED: usize = 60;
-/// One round reads a string as an array or object, and the next reads the strings in that.
+/// The first round may parse a string into an array or object. The second coerces its contents.
 const COERCION_ROUNDS: usize = 2;
 
-/// Makes the arguments what the tool will get, and returns their JSON text.
+/// Validates the arguments, coercing them in place where needed, and returns their JSON text.
 pub fn check(schema: &Schema, arguments: &mut Value, limit: u64) -> Result<String, Failure> {
     if arguments.is_null() {
         *arguments = Value::Object(Map::new());
@@ -54,35 +54,35 @@ fn to_json(value: &Value) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
 
-/// Reads `"5"` as `5` and `"true"` as `true` where the schema takes no string, since models and
-/// command lines send those. Returns whether anything changed.
+/// Converts `"5"` to `5` and `"true"` to `true` where the schema rejects a string, since models and
+/// command lines often send strings. Returns whether anything changed.
 fn coerce(checker: &Checker, arguments: &mut Value) -> bool {
-    let mut readings = Vec::new();
+    let mut coercions = Vec::new();
     for error in checker.errors(arguments) {
-        collect_readings(&error, &mut readings);
+        collect_coercions(&error, &mut coercions);
     }
-    let changed = !readings.is_empty();
-    for (pointer, reading) in readings {
+    let changed = !coercions.is_empty();
+    for (pointer, coerced) in coercions {
         if let Some(value) = arguments.pointer_mut(&pointer) {
-            *value = reading;
+            *value = coerced;
         }
     }
     changed
 }
 
-fn collect_readings(error: &ValidationError, readings: &mut Vec<(String, Value)>) {
+fn collect_coercions(error: &ValidationError, coercions: &mut Vec<(String, Value)>) {
     let parsed = || serde_json::from_str::<Value>(error.instance().as_str()?).ok();
-    let reading = match error.kind() {
+    let coerced = match error.kind() {
         ValidationErrorKind::Type { kind } => parsed().filter(|value| has_type(value, kind)),
         ValidationErrorKind::Enum { options } => parsed()
             .filter(|value| options.as_array().is_some_and(|options| options.contains(value))),
         ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } => {
-            context.iter().flatten().for_each(|error| collect_readings(error, readings));
+            context.iter().flatten().for_each(|error| collect_coercions(error, coercions));
             None
         }
         _ => None,
     };
-    readings.extend(reading.map(|reading| (error.instance_path().to_string(), reading)));
+    coercions.extend(coerced.map(|coerced| (error.instance_path().to_string(), coerced)));
 }
 
 fn has_type(value: &Value, expected: &TypeKind) -> bool {

@@ -14,7 +14,7 @@ pub struct Caller {
     name: Option<Arc<str>>,
     /// Gives one agent run instances of its own. It is compared by address.
     scope: Option<Arc<CancellationToken>>,
-    /// It travels with the caller, so that the calls of the caller's agents count toward it too.
+    /// Stored here so that calls made by the caller's agents count toward the same quota.
     pub(crate) quota: Option<Arc<Quota>>,
 }
 

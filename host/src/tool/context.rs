@@ -1,4 +1,4 @@
-//! Who makes a call, and on what terms.
+//! The context of a call: its caller, deadline, cancellation and hooks.
 
 use std::{any::Any, sync::Arc, time::Instant};
 
@@ -7,13 +7,14 @@ use serde_json::Value;
 
 use super::{Caller, CancellationToken, Entry, Event, Failure, Observer};
 
-/// The terms of a call. The default is the local caller, with no terms but the tool's limits.
+/// Per-call options. The default is the local caller, bound only by the tool's own limits.
 ///
 /// ```
 /// use std::time::{Duration, Instant};
 /// use toolcrib::tool::{CallContext, Caller};
 ///
-/// let context = CallContext::new(Caller::new("ada")).with_deadline(Instant::now() + Duration::from_secs(2));
+/// let deadline = Instant::now() + Duration::from_secs(2);
+/// let context = CallContext::new(Caller::new("ada")).with_deadline(deadline);
 /// assert_eq!(context.caller.name(), "ada");
 /// ```
 #[derive(Clone, Default)]
@@ -23,11 +24,11 @@ pub struct CallContext {
     pub caller: Caller,
     /// When to give up, if that comes before the tool's own timeout.
     pub deadline: Option<Instant>,
-    /// Stops the call wherever it is. Dropping the call's future does too.
+    /// Cancels the call at any stage. So does dropping the call's future.
     pub cancellation: Option<CancellationToken>,
-    /// Is told of progress and logs as they come.
+    /// Receives progress and log events as they happen.
     pub observer: Option<Observer>,
-    /// Has the last word before the call takes a slot.
+    /// Can reject the call before it takes a concurrency slot.
     pub admission: Option<Arc<dyn Admission>>,
     /// How many calls this one is nested in.
     pub(crate) depth: u32,
@@ -65,15 +66,15 @@ impl CallContext {
     }
 }
 
-/// A say in whether a call runs: the place for a budget, or for asking a person.
+/// A hook that decides whether a call runs, for example to enforce a budget or ask for approval.
 #[async_trait]
 pub trait Admission: Any + Send + Sync {
     /// Decides on a call whose arguments fit the schema. The time that this takes does not count
     /// toward the tool's timeout, and the call holds no slot meanwhile.
     async fn admit(&self, tool: &Entry, arguments: &Value) -> Result<(), Failure>;
 
-    /// Runs beside a call that has started. If this ends first, the call is stopped, and is
-    /// recorded with this failure. By default it never ends.
+    /// Runs concurrently with a started call. If it finishes first, the call is stopped and
+    /// recorded with this failure. The default never finishes.
     async fn interrupt(&self, _tool: &Entry) -> Failure {
         std::future::pending().await
     }

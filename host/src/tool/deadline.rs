@@ -14,7 +14,7 @@ use super::{CallContext, CancellationToken, Failure, Slot};
 pub struct Timeout<'a> {
     pub started: Instant,
     pub limit: Duration,
-    /// The time for which this slot is paused does not count, up to `limit` more.
+    /// Time that this slot spends paused extends the timeout, by at most `limit`.
     pub slot: Option<&'a Slot>,
 }
 
@@ -32,7 +32,7 @@ pub async fn until<T>(
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
     let earliest = || timeout.and_then(|own| own.end()).into_iter().chain(context.deadline).min();
-    let (token, mut deadline, mut has_rung) = (context.cancellation.as_ref(), earliest(), false);
+    let (token, mut deadline, mut timer_fired) = (context.cancellation.as_ref(), earliest(), false);
     let (mut work, mut alarm) = (pin!(work), pin!(wake_at(deadline, token)));
     poll_fn(|cx| {
         loop {
@@ -40,7 +40,7 @@ pub async fn until<T>(
                 return Poll::Ready(Err(Failure::Cancelled));
             }
             // A busy runtime fires timers late, so each poll reads the clock itself.
-            if deadline.is_some_and(|deadline| has_rung || Instant::now() >= deadline) {
+            if deadline.is_some_and(|deadline| timer_fired || Instant::now() >= deadline) {
                 let own = timeout.filter(|_| deadline != context.deadline);
                 let failure =
                     own.map_or(Failure::DeadlinePassed, |own| Failure::Timeout(own.limit));
@@ -55,7 +55,7 @@ pub async fn until<T>(
                 alarm.set(wake_at(deadline, token));
             }
             ready!(alarm.as_mut().poll(cx));
-            has_rung = true;
+            timer_fired = true;
         }
     })
     .await

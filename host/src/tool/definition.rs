@@ -1,4 +1,4 @@
-//! What a tool says about itself.
+//! A tool's name, description, schemas and effect.
 
 use super::Schema;
 use crate::grant::Effect;
@@ -16,11 +16,11 @@ pub struct Definition {
     pub name: String,
     /// What it does, written for a model.
     pub description: String,
-    /// What its arguments must fit.
+    /// The schema of its arguments.
     pub input: Schema,
-    /// What its structured output fits, if it has any.
+    /// The schema of its structured output, if it has any.
     pub output: Option<Schema>,
-    /// The gravest thing that a call may do.
+    /// The most severe effect that a call may have.
     pub effect: Effect,
     /// Whether repeating a call changes nothing more.
     pub idempotent: bool,

@@ -1,4 +1,4 @@
-//! The one path of a call: check the arguments, admit, wait, run, bound the result, record it.
+//! Every call goes through here: validate arguments, admit, wait, run, limit the result, record.
 
 use std::{
     sync::Arc,
@@ -30,7 +30,7 @@ pub struct Outcome {
 
 /// Calls the tool that a view has looked up, or records that it found none.
 ///
-/// `is_still_allowed` is asked when all waiting is over, since a reload may have come meanwhile.
+/// `is_still_allowed` runs after all waiting, since a reload may have revoked access meanwhile.
 pub async fn dispatch(
     entry: Result<&Entry, CallError>,
     mut arguments: Value,
@@ -48,9 +48,11 @@ pub async fn dispatch(
         started: None,
     };
     let result = match &entry {
-        Ok(entry) => run(entry, &mut arguments, context, &mut record, is_still_allowed)
-            .await
-            .map_err(|failure| entry.error(explain(failure, &record.report), &record.report)),
+        Ok(entry) => {
+            run(entry, &mut arguments, context, &mut record, is_still_allowed).await.map_err(
+                |failure| entry.error(normalize_failure(failure, &record.report), &record.report),
+            )
+        }
         Err(unknown) => Err(unknown.clone()),
     };
     if record.arguments.is_empty() {
@@ -98,14 +100,14 @@ async fn run(
             failure = admission.interrupt(entry) => Err(failure),
         }
     };
-    let mut output = bound_output(entry, until(context, Some(timeout), call).await?)?;
+    let mut output = check_output(entry, until(context, Some(timeout), call).await?)?;
     if !record.report.passed_over.is_empty() {
         output.content.push(Content::Text { text: record.report.passed_over.to_string() });
     }
     Ok(output)
 }
 
-fn bound_output(entry: &Entry, output: Output) -> Result<Output, Failure> {
+fn check_output(entry: &Entry, output: Output) -> Result<Output, Failure> {
     let limit = entry.limits().output;
     if output.size() as u64 > limit {
         return Err(Failure::OutputTooLarge(limit));
@@ -123,8 +125,9 @@ fn bound_output(entry: &Entry, output: Output) -> Result<Output, Failure> {
     Ok(output.with_visible_content())
 }
 
-/// Bounds a guest's words. A guest that fails after a refusal was denied, whatever it says.
-fn explain(failure: Failure, report: &Report) -> Failure {
+/// Truncates a guest's error text. A failure that follows a refused access is reported as `Denied`,
+/// whatever the guest says.
+fn normalize_failure(failure: Failure, report: &Report) -> Failure {
     use Failure::{Denied, Failed, InvalidArguments, Trap};
     let bound = |text| shorten(text, MAX_ERROR_TEXT);
     match failure {

@@ -28,13 +28,13 @@ pub enum ErrorKind {
     Timeout,
     /// The guest took too much memory, or too many handles.
     OutOfMemory,
-    /// The result is past the output limit.
+    /// The result exceeds the output limit.
     OutputTooLarge,
     /// The guest crashed.
     Trap,
     /// The caller gave up.
     Cancelled,
-    /// There was no room to run the call.
+    /// Too many calls were running or waiting.
     Busy,
 }
 
@@ -44,7 +44,7 @@ impl fmt::Display for ErrorKind {
     }
 }
 
-/// What went wrong in a call. It reads as the rest of a sentence that starts with the tool's name.
+/// What went wrong in a call. The message has no subject: it follows the tool's name.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Failure {
@@ -57,10 +57,10 @@ pub enum Failure {
     /// What is wrong with the arguments.
     #[error("got invalid arguments: {0}")]
     InvalidArguments(String),
-    /// The arguments are past this many bytes.
+    /// The arguments exceed this many bytes.
     #[error("got arguments larger than its limit of {}", ByteSize(*.0))]
     ArgumentsTooLarge(u64),
-    /// The tool's own words.
+    /// The error message that the tool returned.
     #[error("failed: {0}")]
     Failed(String),
     /// What was refused.
@@ -83,7 +83,7 @@ pub enum Failure {
         "ran out of handles: it held {0} at once. The plugin has to drop those it is done with"
     )]
     OutOfHandles(usize),
-    /// The result is past this many bytes.
+    /// The result exceeds this many bytes.
     #[error("returned more than its output limit of {}", ByteSize(*.0))]
     OutputTooLarge(u64),
     /// How the guest crashed.
@@ -97,12 +97,12 @@ pub enum Failure {
         "was not started, because too many calls are under way. Try again later, or raise `concurrency` or `queue` under [limits] in the config"
     )]
     Busy,
-    /// A plugin that keeps state has an instance for this many callers.
+    /// A stateful plugin already has instances for this many callers, which is the limit.
     #[error(
         "was not started, because its plugin already keeps state for {0} other callers. Try again later"
     )]
     TooManyCallers(usize),
-    /// This many of the caller's calls already wait for its instance of a plugin that keeps state.
+    /// This many of the caller's calls are already waiting for its instance of a stateful plugin.
     #[error(
         "was not started, because {0} of your calls already wait for this plugin, which runs them one at a time. Try again later"
     )]
@@ -127,7 +127,7 @@ impl Failure {
         }
     }
 
-    /// A sentence that names the key which changes the limit, if this failure is a plugin's limit.
+    /// A hint naming the config key that raises the limit. Empty if no limit caused this failure.
     pub(crate) fn how_to_raise_limit(&self, table: &ConfigTable) -> String {
         let key = match self {
             Self::OutOfFuel(_) => "fuel",
@@ -150,7 +150,7 @@ pub struct CallError {
     pub(crate) table: Option<ConfigTable>,
     /// What went wrong.
     pub failure: Failure,
-    /// What the guest was refused, or lacks, that may be why.
+    /// Refused accesses or missing grants that may explain the failure.
     pub refusals: Box<[Refusal]>,
     /// Whether the caller's instance of a plugin that keeps state was dropped.
     pub state_lost: bool,
@@ -172,7 +172,7 @@ impl fmt::Display for CallError {
         write!(f, "`{}` {}", self.tool, self.failure)?;
         if let Some(table) = &self.table {
             f.write_str(&self.failure.how_to_raise_limit(table))?;
-            // Where the kind is not `denied`, nothing is known to have been refused.
+            // Unless the kind is `denied`, these are guesses: no refusal was observed.
             let lead = if self.kind() == ErrorKind::Denied {
                 "It was refused"
             } else {
@@ -181,7 +181,8 @@ impl fmt::Display for CallError {
             for refusal in &self.refusals {
                 write!(f, "\n{lead} {refusal}.")?;
                 if let Some(line) = refusal.cure() {
-                    // The line for a closed file has the other grants too, and replaces theirs.
+                    // The suggested line for a closed file repeats the existing grants, so it
+                    // replaces the user's line.
                     let verb =
                         if matches!(refusal, Refusal::Closed { .. }) { "set" } else { "add" };
                     write!(

@@ -7,7 +7,7 @@ use serde::Serialize;
 /// Receives a call's events. It runs on the call's own task, so it must not block.
 pub type Observer = Arc<dyn Fn(Event) + Send + Sync>;
 
-/// News from a call under way. Its text is the guest's, and not to be trusted.
+/// An event from a running call. Its text comes from the guest and is untrusted.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Event {
@@ -22,12 +22,12 @@ pub enum Event {
     },
     /// The tool logged a message.
     Log {
-        /// How much it matters.
+        /// Its severity.
         level: Level,
         /// What it said.
         message: String,
     },
-    /// An HTTP request of the tool's has been answered, refused or lost.
+    /// One of the tool's HTTP requests got a response, was refused or failed.
     Request {
         /// Such as `GET`.
         method: String,
@@ -43,13 +43,13 @@ impl Event {
     pub(crate) const MAX_TEXT: usize = 8 << 10;
 }
 
-/// How much a log message matters.
+/// The severity of a log message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     /// Detail for the plugin's author.
     Debug,
-    /// The ordinary course of a call.
+    /// Normal operation.
     Info,
     /// Something odd that did not stop the call.
     Warn,

@@ -9,7 +9,7 @@ use super::Caller;
 type ReplyFuture = Pin<Box<dyn Future<Output = Result<String, String>> + Send>>;
 type JsonFn = dyn Fn(Caller, &str) -> ReplyFuture + Send + Sync;
 
-/// A typed async function, behind JSON text. Clones are equal, and nothing else is.
+/// A typed async function that takes and returns JSON text. It is equal only to its clones.
 #[derive(Clone)]
 pub struct HostFunction(Arc<JsonFn>);
 

@@ -82,7 +82,7 @@ impl Entry {
 pub struct Collision {
     /// The key or wire name that they share.
     pub name: String,
-    /// The plugin of the second.
+    /// The plugin of the tool that was added second.
     pub plugin: String,
     first: String,
     second: String,
@@ -104,7 +104,7 @@ impl Index {
         Ok(index)
     }
 
-    /// Adds `entry`, unless an earlier one has its key or its wire name. Call `sort` after the last.
+    /// Adds `entry`, unless its key or wire name is taken. Call `sort` after the last insert.
     pub(crate) fn insert(&mut self, entry: Entry) -> Result<(), Collision> {
         self.check_free(&entry)?;
         self.positions

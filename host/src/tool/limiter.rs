@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 pub struct Limiter {
     free: Semaphore,
     size: Mutex<usize>,
-    /// How many more permits are held than `size` allows. These are not reused when they come back.
+    /// Permits held beyond `size`. That many are discarded on release instead of reused.
     excess: AtomicUsize,
 }
 
@@ -26,7 +26,7 @@ impl Limiter {
         Arc::new(Self { free: Semaphore::new(size), size: size.into(), excess: 0.into() })
     }
 
-    /// A smaller size stops no holder. It takes effect as permits come back.
+    /// Shrinking revokes no permit. It takes effect as permits are released.
     pub fn resize(&self, new: usize) {
         let (mut size, new) = (self.size.lock(), new.min(Semaphore::MAX_PERMITS));
         match new.checked_sub(*size) {
@@ -56,7 +56,7 @@ impl Limiter {
         Permit(self.clone())
     }
 
-    /// Takes a permit even if none is free. The next one that comes back then makes up for it.
+    /// Takes a permit even if none is free. The next release then pays off the excess.
     pub fn acquire_over_limit(self: &Arc<Self>) -> Permit {
         self.take_without_waiting(1);
         Permit(self.clone())

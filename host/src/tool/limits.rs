@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// What one call may use. None of them can be switched off.
+/// The resource limits of one call. None of them can be switched off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
@@ -32,7 +32,7 @@ impl Limits {
 
     /// The most bytes that one JSON message with arguments or a result can need.
     pub(crate) fn longest_message(&self) -> usize {
-        // JSON may spell one byte in six.
+        // JSON escaping can turn one byte into six (`\u0000`).
         usize::try_from(self.output).unwrap_or(usize::MAX).saturating_mul(6).saturating_add(1 << 20)
     }
 }

@@ -1,4 +1,4 @@
-//! The vocabulary of tools: their definitions, callers, results and errors.
+//! The core types for tools: definitions, callers, results and errors.
 //!
 //! Inside the crate, a `Provider` runs [`Tool`]s, a [`Toolkit`] gives them keys, an [`Index`] holds
 //! them, and `dispatch` is the one path by which any of them is called.

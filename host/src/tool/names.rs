@@ -13,20 +13,20 @@ const MAX_LISTED: usize = 12;
 /// The name of a tool in MCP and in model APIs.
 pub fn wire_name(key: &str) -> String {
     let name = wire_spelling(key);
-    let is_faithful = key.chars().all(|c| c == '.' || is_wire_char(c));
-    if is_faithful && name.len() <= WIRE_LENGTH {
+    let is_lossless = key.chars().all(|c| c == '.' || is_wire_char(c));
+    if is_lossless && name.len() <= WIRE_LENGTH {
         return name;
     }
     let kept = name.len().min(WIRE_LENGTH - HASH_LENGTH - 1);
     format!("{}_{}", &name[..kept], short_hash(key))
 }
 
-/// What sets apart names that are spelled alike once they are made fit for some use.
+/// A suffix that keeps names distinct when sanitizing or truncating would make them equal.
 pub fn short_hash(name: &str) -> String {
     blake3::hash(name.as_bytes()).to_hex()[..HASH_LENGTH].to_owned()
 }
 
-/// The key of the tool that hands work to the agent of this full name.
+/// The key of the tool that delegates to the agent with this full name.
 pub fn agent_key(name: &str) -> String {
     format!("agent-{}", name.replace(':', "."))
 }
@@ -79,7 +79,7 @@ impl Suggestion {
         let names: Vec<_> = names.into_iter().collect();
         let wrong = wrong.to_lowercase();
         let distance = |name: &str| {
-            // A name without its prefix is as good as one slip.
+            // Leaving out the prefix counts as one typo.
             if name.rsplit_once(['.', ':']).is_some_and(|(_, bare)| bare == wrong) {
                 return Some(1);
             }

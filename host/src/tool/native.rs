@@ -12,7 +12,7 @@ use super::{
     Tool,
 };
 
-/// Calls that a native tool makes run on its own stack, so a tool that calls itself has to stop.
+/// Nested calls run on the native tool's own stack, so recursion needs a limit.
 const MAX_NESTING: u32 = 32;
 
 type OutputFuture = Pin<Box<dyn Future<Output = Result<Output, Failure>> + Send>>;
@@ -39,7 +39,7 @@ impl Tool {
         Self::from_fn_with_context(name, description, move |_, arguments| function(arguments))
     }
 
-    /// Like [`from_fn`](Self::from_fn), but `function` also gets the call's context, with its caller.
+    /// Like [`from_fn`](Self::from_fn), but `function` also gets the call's context and caller.
     ///
     /// A call that is made with that context inherits the caller, the deadline, the cancellation
     /// and, in an agent's run, the budget and the approval gate.
@@ -81,7 +81,7 @@ impl Tool {
         })
     }
 
-    /// A tool whose function makes the output or the failure itself.
+    /// A tool whose function returns an `Output` or a `Failure` directly.
     pub(crate) fn native<A, F>(
         name: impl Into<String>,
         description: impl Into<String>,
@@ -109,7 +109,7 @@ impl Tool {
         Self::new(definition, Arc::new(NativeProvider(function)))
     }
 
-    /// Says what a call may do.
+    /// Sets the tool's effect.
     #[must_use]
     pub fn with_effect(mut self, effect: Effect) -> Self {
         Arc::make_mut(&mut self.definition).effect = effect;

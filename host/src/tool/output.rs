@@ -41,7 +41,7 @@ pub enum Content {
         #[serde(serialize_with = "base64")]
         data: Vec<u8>,
     },
-    /// A document with an address.
+    /// An embedded document and its URI.
     #[serde(serialize_with = "resource")]
     Resource {
         /// Where it comes from.
@@ -51,7 +51,7 @@ pub enum Content {
         /// What it holds.
         body: Body,
     },
-    /// The address of a document.
+    /// A link to a document.
     #[serde(rename = "resource_link")]
     ResourceLink {
         /// Where it is.
@@ -78,7 +78,7 @@ pub enum Body {
 }
 
 impl Output {
-    /// The text blocks, a line between them.
+    /// The text blocks, joined with newlines.
     pub fn text(&self) -> Cow<'_, str> {
         match self.content.as_slice() {
             [Content::Text { text }] => text.into(),
@@ -99,7 +99,7 @@ impl Output {
         structured + self.content.iter().map(Content::size).sum::<usize>()
     }
 
-    /// Gives a result that is only JSON a text block too, for callers that read nothing else.
+    /// Adds a text block to a JSON-only result, for callers that read only `content`.
     pub(super) fn with_visible_content(mut self) -> Self {
         if let (true, Some(json)) = (self.content.is_empty(), &self.structured) {
             self.content.push(Content::Text { text: json.get().to_owned() });

@@ -1,4 +1,4 @@
-//! The closed files that a guest was not shown when it listed a folder.
+//! Files hidden from a guest's folder listings because it is denied access to them.
 
 use std::{collections::BTreeSet, fmt, path::Path};
 
@@ -6,7 +6,7 @@ use crate::grant::quoted;
 
 const MAX_NAMED: usize = 20;
 
-/// The closed files that were left out of a call's listings. It reads as a note for the caller.
+/// The denied files left out of a call's folder listings. Displays as a note for the caller.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct PassedOver {
     paths: BTreeSet<String>,

@@ -1,4 +1,4 @@
-//! What runs tools.
+//! Tools, and the providers that run them.
 
 use std::{any::Any, fmt, sync::Arc, time::Duration};
 
@@ -9,7 +9,7 @@ use super::{
     CallContext, Caller, ConfigTable, Definition, Failure, Limits, Output, Report, Share, Slot,
 };
 
-/// Runs tools of one kind. Dispatch does all that is the same for every kind.
+/// Runs tools of one kind, such as Wasm or MCP. `dispatch` does the work common to all kinds.
 #[async_trait]
 pub trait Provider: Send + Sync {
     /// The digest of the code that it runs, for the audit log.
@@ -17,8 +17,8 @@ pub trait Provider: Send + Sync {
         None
     }
 
-    /// Does the work of first use, and waits for any earlier calls that this one has to follow.
-    /// The call holds no slot meanwhile, and its timeout has not started.
+    /// Does any lazy initialization, and waits for earlier calls that must finish first. The call
+    /// holds no slot meanwhile, and its timeout has not started.
     async fn prepare(&self, _caller: &Caller) -> Result<Reservation, Failure> {
         Ok(None)
     }
@@ -58,7 +58,8 @@ pub struct Tool {
     pub(crate) limits: Limits,
     /// Where the config sets its limits and grants, if it belongs to a plugin.
     pub(crate) table: Option<ConfigTable>,
-    /// The slots that its calls take. A tool that may be waiting for other calls takes none.
+    /// The concurrency slots that its calls use. `None` for a tool that may wait for other calls,
+    /// which could deadlock if it held a slot.
     pub(crate) share: Option<Arc<Share>>,
 }
 

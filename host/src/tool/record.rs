@@ -1,4 +1,4 @@
-//! The account of a call, which is recorded however the call ends.
+//! The record of a call, which is made however the call ends.
 
 use std::{
     sync::Arc,
@@ -7,9 +7,9 @@ use std::{
 
 use super::{Caller, ErrorKind, Report};
 
-/// Is told of every call that is dispatched.
+/// Receives a record of every dispatched call.
 pub trait Recorder: Send + Sync {
-    /// Takes note of a call that has ended. It runs on the call's own task, so it must be quick.
+    /// Records a finished call. It runs on the call's own task, so it must be quick.
     fn record(&self, record: Record<'_>);
 }
 
@@ -33,7 +33,7 @@ pub struct Record<'a> {
     pub elapsed: Duration,
 }
 
-/// A call under way. If it is dropped before it is closed, its caller has given up.
+/// A running call. Dropping it before `close` records the call as cancelled.
 pub(super) struct PendingRecord<'a> {
     pub recorders: &'a [Arc<dyn Recorder>],
     pub caller: &'a Caller,

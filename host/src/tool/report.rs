@@ -1,11 +1,11 @@
-//! What a call used, and what it left behind for its caller.
+//! The resource usage and diagnostics of a call.
 
 use std::path::PathBuf;
 
 use super::PassedOver;
 use crate::grant::Refusal;
 
-/// What a call used and left behind, whether or not it worked.
+/// The resource usage and diagnostics of a call, whether or not it succeeded.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Report {
@@ -17,11 +17,11 @@ pub struct Report {
     pub console: String,
     /// What the guest tried and was not allowed.
     pub refusals: Vec<Refusal>,
-    /// What it lacks, though it was not seen to be refused.
+    /// Grants that the guest may have needed, though no refusal was observed.
     pub(crate) hints: Vec<Refusal>,
-    /// The closed files that it was not shown. The output ends with a note of them.
+    /// Denied files hidden from the guest's listings. A note about them is added to the output.
     pub(crate) passed_over: PassedOver,
-    /// Whether the caller's lasting instance was dropped.
+    /// Whether the caller's instance of a stateful plugin was dropped.
     pub state_lost: bool,
     /// Where the guest was when it crashed or ran out of fuel.
     pub(crate) backtrace: Option<Box<Backtrace>>,
@@ -41,7 +41,7 @@ pub struct Backtrace {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Frame {
-    /// Its symbol, which may be mangled, or else its number. It is the guest's text.
+    /// Its symbol, which may be mangled, or else its index. Untrusted: it comes from the guest.
     pub function: String,
     /// Where its current instruction is in the component.
     pub offset: Option<usize>,

@@ -17,7 +17,7 @@ use super::{
 /// A paused call keeps its instance, so this bounds the memory of calls that hold no slot.
 const MAX_PAUSED: usize = 64;
 
-/// The slots of one host. They outlast its reloads.
+/// The concurrency slots of one host. They are kept across reloads.
 #[derive(Debug)]
 pub struct Slots {
     host: Capacity,
@@ -37,7 +37,7 @@ pub struct Share {
     paused: Arc<Limiter>,
 }
 
-/// One user's part of the slots. Calls past it wait here, and not in the queue that users share.
+/// One user's concurrency limit. Calls over it wait here, not in the shared queue.
 #[derive(Debug)]
 pub struct Quota {
     pub calls: Arc<Limiter>,
@@ -51,7 +51,7 @@ struct Capacity {
     waiting: Arc<Limiter>,
 }
 
-/// One call's right to run.
+/// The permits that one running call holds.
 #[derive(Debug)]
 pub struct Slot {
     share: Arc<Share>,
@@ -61,7 +61,7 @@ pub struct Slot {
 
 #[derive(Debug)]
 struct SlotState {
-    /// The user's, the plugin's and the host's. `None` once they have been given back.
+    /// The user's, plugin's and host's permits. `None` once a pause has released them.
     permits: Option<(Option<Permit>, Permit, Permit)>,
     is_paused: bool,
     time_paused: Duration,
@@ -131,7 +131,7 @@ fn find_or_add<K: Eq + Hash, V>(
 ) -> Arc<V> {
     let mut map = map.lock();
     map.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-        // Drops dead entries before the map would grow, which keeps the cost for each insert constant.
+        // Prune dead entries only when the map is full, so inserts stay amortized O(1).
         if map.len() == map.capacity() {
             map.retain(|_, value| value.strong_count() > 0);
         }
@@ -142,12 +142,12 @@ fn find_or_add<K: Eq + Hash, V>(
 }
 
 impl Slot {
-    /// Waits for the user's quota for as long as that takes, and then at most `patience` in the
-    /// queue. It fails at once if the queue is full.
+    /// Waits for the user's quota with no time limit, then at most `max_wait` in the queue. Fails
+    /// at once if the queue is full.
     pub(super) async fn take(
         share: &Arc<Share>,
         quota: Option<&Arc<Quota>>,
-        patience: Duration,
+        max_wait: Duration,
     ) -> Result<Arc<Self>, Failure> {
         let user = match quota {
             Some(quota) => Some(quota.calls.acquire().await),
@@ -156,14 +156,14 @@ impl Slot {
         let (plugin, host) = match share.try_acquire() {
             Some(permits) => permits,
             // Boxed, since most calls never wait and the future with its timer is large.
-            None => Box::pin(share.wait_in_queue(patience)).await.ok_or(Failure::Busy)?,
+            None => Box::pin(share.wait_in_queue(max_wait)).await.ok_or(Failure::Busy)?,
         };
         let permits = Some((user, plugin, host));
         let state = SlotState { permits, is_paused: false, time_paused: Duration::ZERO };
         Ok(Arc::new(Self { share: share.clone(), quota: quota.cloned(), state: state.into() }))
     }
 
-    /// Awaits something that another call has to do first. Meanwhile the slot is free for others.
+    /// Releases the slot while awaiting `wait`, which depends on another call making progress.
     pub async fn pause_for<T>(&self, wait: impl Future<Output = T>) -> T {
         let since = Instant::now();
         self.state.lock().is_paused = true;
@@ -178,7 +178,8 @@ impl Slot {
             never = give_back => never,
         };
         let mut state = self.state.lock();
-        // The calls that took the slot may now be waiting for this one, so it must not wait for them.
+        // Exceed the limit rather than wait: the calls that took the slot may be waiting for this
+        // one, which would deadlock.
         state.permits.get_or_insert_with(|| {
             (
                 self.quota.as_ref().map(|quota| quota.calls.acquire_over_limit()),
@@ -191,7 +192,7 @@ impl Slot {
         result
     }
 
-    /// How long the call has been paused, or the longest duration while a pause is under way.
+    /// The total time spent paused, or `Duration::MAX` during a pause.
     pub(super) fn time_paused(&self) -> Duration {
         let state = self.state.lock();
         if state.is_paused { Duration::MAX } else { state.time_paused }
@@ -203,10 +204,10 @@ impl Share {
         Some((self.plugin.running.try_acquire()?, self.host.running.try_acquire()?))
     }
 
-    async fn wait_in_queue(&self, patience: Duration) -> Option<(Permit, Permit)> {
+    async fn wait_in_queue(&self, max_wait: Duration) -> Option<(Permit, Permit)> {
         let _places = (self.plugin.waiting.try_acquire()?, self.host.waiting.try_acquire()?);
         let both =
             async { (self.plugin.running.acquire().await, self.host.running.acquire().await) };
-        tokio::time::timeout(patience, both).await.ok()
+        tokio::time::timeout(max_wait, both).await.ok()
     }
 }

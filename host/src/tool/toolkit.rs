@@ -12,7 +12,7 @@ use super::{
     names::{Suggestion, may_start_with},
 };
 
-/// Chooses and names tools. Every name in it is a local name, matched exactly.
+/// Filters and renames tools. Names in it are the tools' own, unprefixed, and match exactly.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
@@ -20,9 +20,9 @@ pub struct Options {
     pub only: Option<Vec<String>>,
     /// Then drops these.
     pub except: Vec<String>,
-    /// Gives tools whole keys, with no prefix.
+    /// Maps a tool's name to its full key. No prefix is added.
     pub rename: BTreeMap<String, String>,
-    /// Goes before every other tool's name. The default is the plugin's name and a dot.
+    /// The prefix of tools that are not renamed. The default is the plugin's name and a dot.
     pub prefix: Option<String>,
 }
 
@@ -37,7 +37,7 @@ impl Options {
         Self { except: names.into_iter().map(Into::into).collect(), ..Self::default() }
     }
 
-    /// Forgets every mention of a tool whose name does not pass.
+    /// Removes the names that fail `passes` from `only`, `except` and `rename`.
     pub(crate) fn keep_names(&mut self, mut passes: impl FnMut(&str) -> bool) {
         let lists = self.only.iter_mut().chain([&mut self.except]);
         lists.for_each(|names| names.retain(|name| passes(name)));
@@ -48,8 +48,8 @@ impl Options {
         self.prefix.clone().unwrap_or_else(|| format!("{plugin}."))
     }
 
-    /// Whether `name`, a key or a wire name, may be one that these options give to a tool of `plugin`
-    /// whose local name starts with `local_prefix`.
+    /// Whether these options could give `name` (a key or a wire name) to a tool of `plugin` whose
+    /// local name starts with `local_prefix`.
     pub(crate) fn may_give_key(&self, plugin: &str, local_prefix: &str, name: &str) -> bool {
         let renamed = self.rename.iter().filter(|(local, _)| local.starts_with(local_prefix));
         let prefix = self.prefix_for(plugin) + local_prefix;
@@ -75,7 +75,7 @@ pub enum ToolkitError {
         /// What may have been meant.
         suggestion: Suggestion,
     },
-    /// A key that nobody could type.
+    /// A key is empty or has control characters.
     #[error("`{option}` makes the key {key:?}. A key is not empty, and has no control characters")]
     BadKey {
         /// The option that made the key.
@@ -92,7 +92,7 @@ impl ToolkitError {
         option
     }
 
-    /// An error for each of `names` that is none of `tools`.
+    /// An error for each name that matches no tool.
     pub(crate) fn for_unknown<'a>(
         option: &'static str,
         names: impl IntoIterator<Item = &'a String>,
@@ -115,9 +115,9 @@ impl ToolkitError {
 pub struct Toolkit {
     /// The tools that are offered.
     pub(crate) entries: Vec<Entry>,
-    /// The local names of those that the options left out.
+    /// The local names of the tools that `only` or `except` filtered out.
     pub(crate) left_out: Vec<String>,
-    /// What was asked for and cannot be had, in words.
+    /// Descriptions of what was requested but is not available.
     pub(crate) unserved: Vec<String>,
 }
 
@@ -155,7 +155,7 @@ impl Toolkit {
         (toolkit, errors)
     }
 
-    /// These tools and the other's. One that both have under one key counts once.
+    /// Combines two toolkits. The same tool under the same key is kept once.
     pub fn merge(mut self, other: Self) -> Result<Self, Collision> {
         let mut seen = HashSet::new();
         self.entries.extend(other.entries);
@@ -170,7 +170,7 @@ impl Toolkit {
         Index::new(self.entries.iter().cloned()).map(|_| self)
     }
 
-    /// These tools and one more, whose name is its key.
+    /// Adds a tool, using its name as its key.
     pub fn with(self, tool: Tool) -> Result<Self, Collision> {
         self.merge(Self { entries: vec![Entry::unprefixed(tool, None)], ..Self::default() })
     }

@@ -1,4 +1,4 @@
-//! What stands in for a connection in a build without the MCP client.
+//! A stub `Connection` for builds without the `upstream` feature.
 
 use super::{DownReason, Target, ToolList};
 use crate::{

@@ -1,4 +1,5 @@
-//! One connection to an MCP server, in either era of the protocol and over either transport.
+//! One connection to an MCP server over stdio or HTTP, using either the 2025 `initialize` handshake
+//! or the newer stateless protocol.
 
 use std::{error::Error, time::Duration};
 
@@ -26,8 +27,8 @@ use crate::{
     web::{self, AddressRefused, Clients},
 };
 
-/// rmcp can be asked whether a transport has closed, but not awaited for it while it is shared.
-const CHECK_EVERY: Duration = Duration::from_millis(100);
+/// How often to poll for a closed transport. rmcp cannot await that on a shared service.
+const CLOSED_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Connection {
     service: RunningService<RoleClient, NotificationHandler>,
@@ -35,24 +36,24 @@ pub struct Connection {
     name: String,
 }
 
-/// Why an attempt failed, and whether a server of the other era would fail that way.
+/// Why an attempt failed, and whether the cause could be a protocol version mismatch.
 struct FailedAttempt {
     reason: DownReason,
-    may_be_other_era: bool,
+    may_be_version_mismatch: bool,
 }
 
 impl From<DownReason> for FailedAttempt {
     fn from(reason: DownReason) -> Self {
-        Self { reason, may_be_other_era: false }
+        Self { reason, may_be_version_mismatch: false }
     }
 }
 
 impl Connection {
-    /// Tries the 2025 handshake first. A server of the later era refuses it at once, whereas some
-    /// earlier ones meet a request that they do not know with silence or a crash.
+    /// Tries the 2025 handshake first. A stateless server rejects it at once, whereas some older
+    /// servers hang or crash on a request that they do not know.
     pub async fn open(target: &Target, clients: &Clients) -> Result<Self, DownReason> {
         let first = match Self::attempt(target, clients, ClientLifecycleMode::Initialize).await {
-            Err(FailedAttempt { reason, may_be_other_era: true }) => reason,
+            Err(FailedAttempt { reason, may_be_version_mismatch: true }) => reason,
             result => return result.map_err(|refused| refused.reason),
         };
         let stateless =
@@ -82,7 +83,7 @@ impl Connection {
                     Err(ClientInitializeError::JsonRpcError(error)) => {
                         return Err(FailedAttempt {
                             reason: DownReason::Handshake(error.message.into_owned()),
-                            may_be_other_era: true,
+                            may_be_version_mismatch: true,
                         });
                     }
                     Err(error) => {
@@ -106,13 +107,13 @@ impl Connection {
                     StreamableHttpClientTransport::with_client(client, config),
                     mode,
                 );
-                (service.await.map_err(|error| explain(&error, url))?, None)
+                (service.await.map_err(|error| classify_http_error(&error, url))?, None)
             }
         };
         Ok(Self { service, process: Mutex::new(process), name: target.name.clone() })
     }
 
-    /// In the later era, changes come only to a client that asks for them.
+    /// In the stateless protocol, a client must subscribe to be notified of tool changes.
     fn subscribe(&self) {
         let (peer, changed) =
             (self.service.peer().clone(), self.service.service().tools_changed.clone());
@@ -162,9 +163,12 @@ impl Connection {
     /// Waits until the server's tools change. Returns `false` if the connection ends first.
     pub async fn tools_changed(&self) -> bool {
         while !self.is_closed() {
-            if tokio::time::timeout(CHECK_EVERY, self.service.service().tools_changed.notified())
-                .await
-                .is_ok()
+            if tokio::time::timeout(
+                CLOSED_POLL_INTERVAL,
+                self.service.service().tools_changed.notified(),
+            )
+            .await
+            .is_ok()
             {
                 return true;
             }
@@ -181,7 +185,7 @@ impl Connection {
     }
 }
 
-fn explain(error: &ClientInitializeError, url: &url::Url) -> FailedAttempt {
+fn classify_http_error(error: &ClientInitializeError, url: &url::Url) -> FailedAttempt {
     let cause = match error {
         ClientInitializeError::TransportError { error, .. } => root_cause(error),
         other => other,
@@ -193,7 +197,7 @@ fn explain(error: &ClientInitializeError, url: &url::Url) -> FailedAttempt {
         _ if error.is_authorization_required() => DownReason::SignInRequired.into(),
         _ => FailedAttempt {
             reason: DownReason::Handshake(cause.to_string()),
-            may_be_other_era: !cause.is::<std::io::Error>(),
+            may_be_version_mismatch: !cause.is::<std::io::Error>(),
         },
     }
 }

@@ -1,4 +1,4 @@
-//! What a server says unasked: that its tools have changed, and how far a call has come.
+//! Handles a server's notifications: tool list changes and call progress.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -21,7 +21,7 @@ type Service = RunningService<RoleClient, NotificationHandler>;
 #[derive(Default)]
 pub struct NotificationHandler {
     pub tools_changed: Arc<Notify>,
-    watchers: Mutex<HashMap<ProgressToken, Observer>>,
+    observers: Mutex<HashMap<ProgressToken, Observer>>,
 }
 
 impl ClientHandler for NotificationHandler {
@@ -38,18 +38,23 @@ impl ClientHandler for NotificationHandler {
 
     async fn on_progress(
         &self,
-        news: ProgressNotificationParam,
+        notification: ProgressNotificationParam,
         _: NotificationContext<RoleClient>,
     ) {
-        let observer = self.watchers.lock().get(&news.progress_token).cloned();
+        let observer = self.observers.lock().get(&notification.progress_token).cloned();
         if let Some(observer) = observer {
-            let message = news.message.map(|message| shorten(message, Event::MAX_TEXT));
-            observer(Event::Progress { done: news.progress, total: news.total, message });
+            let message = notification.message.map(|message| shorten(message, Event::MAX_TEXT));
+            observer(Event::Progress {
+                done: notification.progress,
+                total: notification.total,
+                message,
+            });
         }
     }
 }
 
-/// Does what rmcp's `call_tool` does, which keeps the call's progress token to itself.
+/// Like rmcp's `call_tool`, but forwards progress to `observer`. rmcp's version does not expose the
+/// progress token.
 pub async fn call_tool(
     service: &Service,
     mut params: CallToolRequestParams,
@@ -58,11 +63,14 @@ pub async fn call_tool(
     let Some(observer) = observer else { return service.call_tool(params).await };
     let request = CallToolRequest::new(params.clone()).into();
     let sent = service.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
-    service.service().watchers.lock().insert(sent.progress_token.clone(), observer);
-    let mut watch =
-        Watch { service, token: sent.progress_token.clone(), unanswered: Some(sent.id.clone()) };
+    service.service().observers.lock().insert(sent.progress_token.clone(), observer);
+    let mut guard = CallGuard {
+        service,
+        token: sent.progress_token.clone(),
+        unanswered: Some(sent.id.clone()),
+    };
     let answer = sent.await_response().await;
-    watch.unanswered = None;
+    guard.unanswered = None;
     match answer? {
         ServerResult::CallToolResult(result) => Ok(result),
         ServerResult::EmptyResult(_) => Ok(CallToolResult::success(Vec::new())),
@@ -74,15 +82,15 @@ pub async fn call_tool(
     }
 }
 
-struct Watch<'a> {
+struct CallGuard<'a> {
     service: &'a Service,
     token: ProgressToken,
     unanswered: Option<RequestId>,
 }
 
-impl Drop for Watch<'_> {
+impl Drop for CallGuard<'_> {
     fn drop(&mut self) {
-        self.service.service().watchers.lock().remove(&self.token);
+        self.service.service().observers.lock().remove(&self.token);
         if let (Some(id), Ok(runtime)) =
             (self.unanswered.take(), tokio::runtime::Handle::try_current())
         {

@@ -1,4 +1,4 @@
-//! Reads a server's list of tools one tool at a time, so that a fault costs at most that tool.
+//! Parses a server's tool list one tool at a time, so that a bad entry does not lose the rest.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -34,7 +34,7 @@ pub async fn list_tools(peer: &Peer<RoleClient>) -> Result<ToolList, DownReason>
             Err(why) => failure = Some(ListDefect::Incomplete(why)),
         }
     }
-    // Checking a thousand schemas would hold up the calls on this thread.
+    // Checking up to a thousand schemas would block other calls on this runtime thread.
     let read = tokio::task::spawn_blocking(move || read_list(listed, failure)).await;
     read.map_err(|error| DownReason::NoList(error.to_string()))
 }
@@ -55,7 +55,7 @@ async fn fetch_page(
     let cursor = page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()).map(str::to_owned);
     match page.get_mut("tools").map(Value::take) {
         Some(Value::Array(tools)) => Ok((tools, cursor)),
-        // This is how a server that is written in Go spells an empty list.
+        // Servers written in Go serialize an empty list as `null`.
         Some(Value::Null) => Ok((Vec::new(), cursor)),
         _ => Err("its answer has no list in `tools`".to_owned()),
     }
@@ -109,7 +109,7 @@ impl ToolReader<'_> {
             return None;
         };
         let hints: ToolAnnotations = self.optional("annotations").unwrap_or_default();
-        // Nothing holds a server to a claim that it only reads.
+        // `readOnlyHint` is ignored, because Toolcrib cannot enforce it.
         let is_destructive = hints.destructive_hint == Some(true);
         Some(Definition {
             name: self.name.to_owned(),

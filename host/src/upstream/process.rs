@@ -1,4 +1,4 @@
-//! A server's process, which ends with the host however the host ends.
+//! An MCP server's child process. On Unix it is killed even if the host crashes.
 
 use std::{
     collections::BTreeMap, ffi::OsString, io, path::Path, process::Stdio, sync::Arc, time::Duration,
@@ -12,17 +12,17 @@ use tokio::{
     time::timeout,
 };
 
-const KEPT_BYTES: usize = 1 << 10;
+const STDERR_TAIL_BYTES: usize = 1 << 10;
 /// How long a server has to end by itself once its input is closed.
 const GRACE: Duration = Duration::from_millis(500);
 
 pub struct Process {
     child: Child,
-    /// The end of its standard error, and the task that reads that.
+    /// The tail of its standard error, which `stderr_task` fills.
     stderr: Arc<Mutex<Vec<u8>>>,
-    reading: JoinHandle<()>,
+    stderr_task: JoinHandle<()>,
     #[cfg(unix)]
-    _group: Group,
+    _group: ProcessGroup,
 }
 
 impl Process {
@@ -43,7 +43,7 @@ impl Process {
         let mut command = Command::new(found);
         command.args(arguments).env_clear().envs(env).current_dir(folder).kill_on_drop(true);
         #[cfg(unix)]
-        let group = Group::start(&mut command)?;
+        let group = ProcessGroup::start(&mut command)?;
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let (Some(input), Some(output), Some(mut errors)) =
@@ -54,29 +54,30 @@ impl Process {
 
         let stderr = Arc::<Mutex<Vec<u8>>>::default();
         let kept = stderr.clone();
-        let reading = tokio::spawn(async move {
+        let stderr_task = tokio::spawn(async move {
             let mut buffer = [0; 8 << 10];
             while let Ok(count @ 1..) = errors.read(&mut buffer).await {
                 let mut kept = kept.lock();
                 kept.extend(&buffer[..count]);
-                let excess = kept.len().saturating_sub(KEPT_BYTES);
+                let excess = kept.len().saturating_sub(STDERR_TAIL_BYTES);
                 kept.drain(..excess);
             }
         });
         let process = Self {
             child,
             stderr,
-            reading,
+            stderr_task,
             #[cfg(unix)]
             _group: group,
         };
         Ok((process, output, input))
     }
 
-    /// Gives it a moment to end, and says how it did if it has. Then all that it started is killed.
+    /// Waits up to `GRACE` for the process to exit, and describes the exit if it did. Then kills
+    /// the process and, on Unix, its whole group.
     pub async fn end(mut self) -> Option<String> {
         let status = timeout(GRACE, self.child.wait()).await.ok()?.ok()?;
-        _ = timeout(GRACE, &mut self.reading).await;
+        _ = timeout(GRACE, &mut self.stderr_task).await;
         Some(match String::from_utf8_lossy(&self.stderr.lock()).trim() {
             "" => format!("it ended with {status}"),
             words => format!("it ended with {status}, and last said:\n{words}"),
@@ -84,13 +85,14 @@ impl Process {
     }
 }
 
-/// A process group whose leader kills it once a pipe from the host closes. The system closes that
-/// pipe even if the host is killed, and the group takes in what a launcher such as `npx` starts.
+/// A process group whose leader, a shell, kills the group when its pipe from the host closes. The
+/// OS closes the pipe even if the host is killed. The group includes the children of launchers such
+/// as `npx`.
 #[cfg(unix)]
-struct Group(Child);
+struct ProcessGroup(Child);
 
 #[cfg(unix)]
-impl Group {
+impl ProcessGroup {
     fn start(member: &mut Command) -> io::Result<Self> {
         let mut leader = Command::new("/bin/sh");
         leader
@@ -105,8 +107,8 @@ impl Group {
 }
 
 #[cfg(unix)]
-impl Drop for Group {
-    /// Does at once what the leader would do in a moment.
+impl Drop for ProcessGroup {
+    /// Kills the group now, without waiting for the leader to notice the closed pipe.
     fn drop(&mut self) {
         use rustix::process::{Pid, Signal, kill_process_group};
         if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {

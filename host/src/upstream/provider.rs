@@ -9,7 +9,7 @@ use crate::tool::{Call, Caller, Definition, Failure, Output, Provider, Report, R
 
 struct McpProvider {
     server: Arc<Upstream>,
-    /// What goes before the server's own names for its tools.
+    /// Added to the server's tool names, and stripped again for a call.
     prefix: String,
 }
 

@@ -52,7 +52,7 @@ pub struct ToolList {
     pub defects: Vec<ListDefect>,
 }
 
-/// Something wrong in a list of tools. It reads as the rest of a sentence about the server.
+/// A problem in a tool list. The message has no subject: it follows the server's name.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum ListDefect {
     #[error("lists the tool `{0}` more than once. The first is used")]
@@ -73,7 +73,7 @@ pub enum ListDefect {
 }
 
 impl DownReason {
-    /// The text in it that came from outside, and so may be long or hold a secret.
+    /// The text that came from the server or the OS, which may be long or hold a secret.
     pub(super) fn outside_text(&mut self) -> Option<&mut String> {
         match self {
             Self::Process(text) | Self::Handshake(text) | Self::NoList(text) => Some(text),

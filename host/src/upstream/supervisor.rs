@@ -1,4 +1,4 @@
-//! Keeps each server connected for as long as a plan or a call holds it.
+//! Keeps each MCP server connected, retrying with backoff, for as long as its `Upstream` lives.
 
 use std::{
     sync::{Arc, OnceLock, Weak},
@@ -18,16 +18,16 @@ use crate::{
     web::Clients,
 };
 
-const CONNECT_LIMIT: Duration = Duration::from_secs(10);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const MIN_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 const MAX_REASON: usize = 2 << 10;
 
 /// The MCP servers of one host.
 pub struct Upstreams {
     servers: Mutex<Vec<Weak<Upstream>>>,
     clients: Arc<Clients>,
-    /// Ticks when any server comes up, goes down or changes its tools.
+    /// Notifies when any server comes up, goes down or changes its tools.
     pub changes: watch::Sender<()>,
 }
 
@@ -127,7 +127,7 @@ impl Upstream {
             other => other.is_some(),
         };
         let mut state = self.supervisor.state.subscribe();
-        let settled = timeout(CONNECT_LIMIT, state.wait_for(is_settled)).await;
+        let settled = timeout(CONNECT_TIMEOUT, state.wait_for(is_settled)).await;
         let connection = settled.ok().and_then(|state| state.ok()?.connection.clone());
         connection.unwrap_or(Err(DownReason::KeepsCrashing))
     }
@@ -148,27 +148,30 @@ impl Supervisor {
     }
 
     async fn keep_connecting(&self, target: &Target) {
-        let mut pause = FIRST_PAUSE;
+        let mut backoff = MIN_BACKOFF;
         loop {
             match self.connect(target).await {
                 Ok(connection) => {
                     let since = Instant::now();
                     while connection.tools_changed().await
-                        && in_time(self.fetch_tools(target, &connection)).await.is_ok()
+                        && with_timeout(self.fetch_tools(target, &connection)).await.is_ok()
                     {
-                        sleep(FIRST_PAUSE).await;
+                        sleep(MIN_BACKOFF).await;
                     }
                     self.set_connection(None);
-                    pause = if since.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { pause };
+                    backoff = if since.elapsed() > MAX_BACKOFF { MIN_BACKOFF } else { backoff };
                 }
                 Err(mut reason) => {
-                    reason.outside_text().into_iter().for_each(|text| make_safe(target, text));
+                    reason
+                        .outside_text()
+                        .into_iter()
+                        .for_each(|text| redact_and_shorten(target, text));
                     let was_down = matches!(self.set_connection(Some(Err(reason))), Some(Err(_)));
                     self.changes.send_if_modified(|()| !was_down);
                 }
             }
-            sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            sleep(backoff).await;
+            backoff = (backoff * 2).min(MAX_BACKOFF);
         }
     }
 
@@ -178,7 +181,7 @@ impl Supervisor {
             let connection = Arc::new(Connection::open(target, &self.clients).await?);
             self.fetch_tools(target, &connection).await.map(|()| connection)
         };
-        in_time(connected).await
+        with_timeout(connected).await
     }
 
     async fn fetch_tools(
@@ -188,7 +191,7 @@ impl Supervisor {
     ) -> Result<(), DownReason> {
         let mut list = connection.tools().await?;
         let texts = list.defects.iter_mut().filter_map(ListDefect::outside_text);
-        texts.for_each(|text| make_safe(target, text));
+        texts.for_each(|text| redact_and_shorten(target, text));
         let (connection, tools) = (Some(Ok(connection.clone())), Some(Arc::new(list)));
         self.state.send_replace(ServerState { connection, tools });
         self.changes.send_replace(());
@@ -206,10 +209,12 @@ impl Supervisor {
 }
 
 /// Removes the server's secrets from text that it wrote, and bounds the length.
-fn make_safe(target: &Target, text: &mut String) {
+fn redact_and_shorten(target: &Target, text: &mut String) {
     *text = shorten(target.redact(text), MAX_REASON);
 }
 
-async fn in_time<T>(work: impl Future<Output = Result<T, DownReason>>) -> Result<T, DownReason> {
-    timeout(CONNECT_LIMIT, work).await.unwrap_or(Err(DownReason::NoAnswer(CONNECT_LIMIT)))
+async fn with_timeout<T>(
+    work: impl Future<Output = Result<T, DownReason>>,
+) -> Result<T, DownReason> {
+    timeout(CONNECT_TIMEOUT, work).await.unwrap_or(Err(DownReason::NoAnswer(CONNECT_TIMEOUT)))
 }

@@ -17,9 +17,9 @@ pub struct Target {
     pub table: ConfigTable,
     pub name: String,
     pub endpoint: Endpoint,
-    /// The values of its variables, which no message may show.
+    /// The values of its variables, to be redacted from messages.
     pub hidden: Vec<String>,
-    /// What has to hold each time before it is started.
+    /// A check that must pass before each start of its process.
     pub check: Option<StartCheck>,
     /// The longest message to accept from it.
     pub max_message: usize,
@@ -33,7 +33,7 @@ pub enum Endpoint {
         /// All of its environment.
         env: BTreeMap<String, OsString>,
         folder: PathBuf,
-        /// A folder to make for it first.
+        /// A data folder to create before the process starts.
         data: Option<PathBuf>,
     },
     Http {
@@ -43,7 +43,8 @@ pub enum Endpoint {
     },
 }
 
-/// Decides whether a server's code may still be run. It may block. Two are equal if they accept the same code.
+/// Checks that a server's code is still trusted. It may block. Two checks are equal if they accept
+/// the same code.
 #[derive(Clone)]
 pub struct StartCheck {
     accepts: blake3::Hash,

@@ -19,7 +19,7 @@ use crate::{
     tool::ConfigTable,
 };
 
-/// The code of one plugin or server. Each digest is keyed by the words that name its part to the user.
+/// Digests of the code of one plugin or server, keyed by each part's user-facing description.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint {
     pub table: ConfigTable,
@@ -27,8 +27,8 @@ pub struct Fingerprint {
     location: Option<String>,
     /// A part that is removed needs no new trust.
     parts: BTreeMap<String, String>,
-    /// The project's files that its servers' commands name. Removing one of these does need trust,
-    /// since a folder of that name could run in its place.
+    /// Digests of the project files that its servers' commands name. Removing one does need new
+    /// trust, since a folder of the same name could run in its place.
     programs: Option<BTreeMap<String, String>>,
 }
 
@@ -84,7 +84,7 @@ impl Fingerprint {
         blake3::hash(&serde_json::to_vec(self).unwrap_or_default())
     }
 
-    /// A line that tells the user what this covers, unless that is nothing.
+    /// A line that tells the user what this fingerprint covers. `None` if it is empty.
     pub fn summary(&self) -> Option<String> {
         let programs = self.programs.iter().flatten().map(|(name, _)| name.as_str());
         let own = (!self.parts.is_empty()).then_some("the code that it has now");
@@ -119,8 +119,8 @@ impl Fingerprint {
         self.parts.insert(part, digest.map(|digest| digest.to_string()).unwrap_or_default());
     }
 
-    /// A program can load any file of its plugin. Each entry at the top gets a digest of its own,
-    /// so that the user can be told which one changed.
+    /// Adds the whole folder, since a program can load any file of its plugin. Each top-level entry
+    /// gets its own digest, so that the user can be told which one changed.
     pub fn add_folder(&mut self, folder: &Path, project: Option<&Path>, inputs: &Inputs) {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
         let entries: BTreeSet<_> = entries.map(|entry| entry.path()).collect();
@@ -147,8 +147,8 @@ fn hash_file(path: &Path) -> io::Result<Hash> {
     Ok(Hasher::new().update_reader(File::open(path)?)?.finalize())
 }
 
-/// The digest of the files at and under `top`, if there are any. It follows links to elsewhere in
-/// the project, which a pull can change as easily.
+/// The digest of the files at and under `top`, if there are any. Follows symlinks to other parts of
+/// the project, since a `git pull` can change those too.
 fn hash_tree(top: &Path, plugin: &Path, project: Option<&Path>, inputs: &Inputs) -> Option<Hash> {
     let (mut hasher, mut pending, mut followed) =
         (Hasher::new(), vec![top.to_owned()], BTreeSet::<PathBuf>::new());
@@ -182,8 +182,9 @@ fn is_data(file: &Path) -> bool {
     matches!(kind, Some("db" | "jsonl" | "log" | "pid" | "sqlite" | "sqlite3"))
 }
 
-/// Python writes these as a server runs, and uses one only while it matches its source's date. One
-/// that is marked as hash-based (PEP 552) can run in place of any source, so that one counts.
+/// Whether this is a `.pyc` file that can be ignored: Python writes these at run time and uses one
+/// only if it matches the source's mtime. A hash-based one (PEP 552) can run whatever the source
+/// says, so it is not ignored.
 fn is_python_cache(file: &Path) -> bool {
     let is_hash_based = || {
         let mut header = [0; 8];

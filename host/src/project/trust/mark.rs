@@ -15,7 +15,7 @@ pub struct Mark {
     sources: BTreeSet<String>,
 }
 
-/// A config that has not been trusted as it now is.
+/// A config that was never trusted, or now allows more than was trusted.
 #[derive(Debug, thiserror::Error)]
 #[error("this config was found here, so it may be someone else's, and you have not trusted {}:\n{}\n{}If that is what you want, run `toolcrib trust`",
     if *.has_changed { "it since it changed. What is new" } else { "it. It holds" },
@@ -25,7 +25,7 @@ pub struct Mark {
 pub struct Untrusted {
     /// What the user is asked to trust, a line for each, without any value that may be secret.
     pub privileges: Vec<String>,
-    /// Whether it was trusted with something else.
+    /// Whether an earlier version of the config was trusted.
     pub has_changed: bool,
 }
 
@@ -41,7 +41,7 @@ impl Mark {
         files::replace(&path, &serde_json::to_vec(self)?)
     }
 
-    /// The project's mark, if it has one, unless `terms` allow more than was trusted.
+    /// Reads the project's mark, if it has one. Fails if `terms` allow more than was trusted.
     pub fn covering(project: &Project, terms: &Terms) -> Result<Option<Self>, Untrusted> {
         let (mark, nothing) = (Self::read(project), Terms::default());
         let trusted = mark.as_ref().map_or(&nothing, |mark| &mark.terms);
@@ -52,7 +52,7 @@ impl Mark {
         Err(Untrusted { privileges, has_changed: !trusted.is_empty() })
     }
 
-    /// Which part of this code is not as it was trusted, if any.
+    /// The first part of the code that differs from what was trusted, if any.
     pub fn change_in(&self, now: &Fingerprint) -> Option<Withheld> {
         let trusted = self.code.iter().find(|trusted| trusted.is_of_same_plugin(now));
         now.change_since(trusted)
@@ -74,7 +74,8 @@ impl Mark {
 }
 
 impl Project {
-    /// Whether the user has chosen this source, as against finding it in a stranger's lockfile.
+    /// Whether the user chose this source. One that is only in someone else's lockfile is
+    /// untrusted.
     pub fn trusts_source(&self, source: &str) -> bool {
         !self.config.is_found()
             || Mark::read(self).is_some_and(|mark| mark.sources.contains(&source_digest(source)))

@@ -1,7 +1,7 @@
 //! The record of what the user trusts in a config that was found in the current folder.
 //!
-//! Such a config may be a stranger's. It counts only once the user has trusted what it says
-//! (`terms`) and the code that it gives rights to (`code`).
+//! Someone else may have written such a config. It takes effect only once the user has trusted its
+//! keys (`terms`) and the code that it grants rights to (`code`).
 
 mod code;
 mod limit;

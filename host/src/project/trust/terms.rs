@@ -1,7 +1,7 @@
-//! What a config says, key by key, in a form that shows whether another config allows more.
+//! A config's keys in a comparable form, to tell whether it allows more than the trusted version.
 //!
-//! This reads the config's text and not its types, so that a new key needs trust until it is
-//! given a milder rule here.
+//! This reads the TOML text, not the typed `Config`, so a newly added key needs trust by default
+//! until it gets a more lenient rule here.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,7 +17,7 @@ type Key = Vec<String>;
 #[serde(from = "Vec<(Key, Term)>", into = "Vec<(Key, Term)>")]
 pub struct Terms {
     terms: BTreeMap<Key, Term>,
-    /// How to show each digest, and each key that has none. This is not stored.
+    /// The text to show the user, by key and grant digest (empty for other terms). Not stored.
     lines: BTreeMap<(Key, String), String>,
 }
 
@@ -26,13 +26,13 @@ pub struct Terms {
 enum Term {
     /// Any change needs trust, even taking the key out.
     Exactly(String),
-    /// Each item gives something, so a new one needs trust.
+    /// A list of grants. Adding one needs trust.
     Grants(BTreeSet<String>),
     /// A limit, which needs trust to be raised.
     AtMost(u64),
-    /// What is kept, which needs trust to grow.
+    /// An allowlist. Adding an entry needs trust.
     Only(BTreeSet<String>),
-    /// What is dropped, which needs trust to shrink.
+    /// A denylist. Removing an entry needs trust.
     Except(BTreeSet<String>),
 }
 
@@ -52,7 +52,7 @@ impl Terms {
         let names = |items: &[Value]| items.iter().map(text_of).collect();
         let term = match (key, value) {
             (["plugin", _, "secrets", _], _) => {
-                return self.add_grants(key, [stated(project, key, value)]);
+                return self.add_grants(key, [digest_and_line(project, key, value)]);
             }
             (["plugin", _, "settings", _], _) => None,
             (_, Value::Table(table)) => {
@@ -64,7 +64,8 @@ impl Terms {
                 ["plugin", _, "allow", _] | ["http", "hosts" | "trusted_proxies"],
                 Value::Array(items),
             ) => {
-                let alone = |item: &Value| stated(project, key, &Value::Array(vec![item.clone()]));
+                let alone =
+                    |item: &Value| digest_and_line(project, key, &Value::Array(vec![item.clone()]));
                 return self.add_grants(key, items.iter().map(alone));
             }
             (["plugins"], Value::Array(entries)) => Some(self.add_entries(project, entries)),
@@ -88,12 +89,12 @@ impl Terms {
             }
             _ => Limit::of(key).and_then(|limit| (limit.parse)(&text_of(value))).map(Term::AtMost),
         };
-        let (digest, line) = stated(project, key, value);
+        let (digest, line) = digest_and_line(project, key, value);
         self.lines.insert((owned(key), String::new()), line);
         self.terms.insert(owned(key), term.unwrap_or(Term::Exactly(digest)));
     }
 
-    /// The switches of an entry in `plugins` are those of its plugin's table.
+    /// Switches in a `plugins` entry are treated as if they were set in `[plugin.NAME]`.
     fn add_entries(&mut self, project: &Project, entries: &[Value]) -> Term {
         let names = entries.iter().map(|entry| {
             let name = text_of(entry.get("name").unwrap_or(entry));
@@ -124,7 +125,7 @@ impl Terms {
     pub fn beyond(&self, trusted: &Self) -> Vec<String> {
         let keys: BTreeSet<_> = self.terms.keys().chain(trusted.terms.keys()).collect();
         let (none, mut lines) = (BTreeSet::new(), Vec::new());
-        for key in keys.into_iter().filter(|key| !self.has_dropped_the_table(trusted, key)) {
+        for key in keys.into_iter().filter(|key| !self.is_in_removed_table(trusted, key)) {
             let line = |item: &str| self.lines.get(&(key.clone(), item.to_owned())).cloned();
             let is_within = match (self.terms.get(key), trusted.terms.get(key)) {
                 (Some(Term::Grants(now)), before) => {
@@ -153,12 +154,13 @@ impl Terms {
         lines
     }
 
-    /// Whether `key` was in a table that gave rights and is now gone, with those rights.
-    fn has_dropped_the_table(&self, trusted: &Self, key: &Key) -> bool {
-        let gives = |term: &Term| matches!(term, Term::Exactly(_) | Term::Grants(_));
+    /// Whether `key` was in a table that granted rights and has been removed entirely. Its
+    /// restrictions no longer matter, since its grants are gone too.
+    fn is_in_removed_table(&self, trusted: &Self, key: &Key) -> bool {
+        let grants_rights = |term: &Term| matches!(term, Term::Exactly(_) | Term::Grants(_));
         matches!(borrowed(key)[..], ["plugin" | "mcp" | "model", _, ..])
             && self.under(&key[..2]).next().is_none()
-            && trusted.under(&key[..2]).any(gives)
+            && trusted.under(&key[..2]).any(grants_rights)
     }
 
     fn under(&self, table: &[String]) -> impl Iterator<Item = &Term> {
@@ -172,13 +174,14 @@ impl Terms {
             Term::AtMost(value) => Some(*value),
             _ => None,
         };
-        let of_the_host = || set(key.get(2..)?);
-        set(key).or_else(of_the_host).or_else(|| Some(Limit::of(&borrowed(key))?.default))
+        let host_limit = || set(key.get(2..)?);
+        set(key).or_else(host_limit).or_else(|| Some(Limit::of(&borrowed(key))?.default))
     }
 }
 
-/// The digest of a key's value, and the line that shows it. Both cover where links take a path.
-fn stated(project: &Project, key: &[&str], value: &Value) -> (String, String) {
+/// The digest of a key's value, and the line to show the user. For a path, both include its symlink
+/// target.
+fn digest_and_line(project: &Project, key: &[&str], value: &Value) -> (String, String) {
     let path = match key {
         ["audit"] | ["http", "tokens" | "database"] => value.as_str(),
         ["plugin", _, "allow", "read" | "write"] => value.get(0).and_then(Value::as_str),
@@ -240,7 +243,7 @@ mod tests {
     }
 
     #[test]
-    fn what_only_takes_away_needs_no_trust() {
+    fn restrictions_need_no_trust() {
         for config in [
             "audit = true\nplugins = ['a', { name = 'b', mcp = false }]",
             "limits = { fuel = 1e9, timeout = '30s', memory = '1MiB', concurrency = 2 }",
@@ -253,7 +256,7 @@ mod tests {
     }
 
     #[test]
-    fn all_else_does() {
+    fn anything_else_needs_trust() {
         for (config, line) in [
             ("audit = false", "audit = false"),
             ("limits.fuel = 1e11", "[limits] fuel = 100000000000.0"),

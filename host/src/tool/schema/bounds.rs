@@ -7,24 +7,25 @@ use serde_json::Value;
 
 use super::{BY_NAME, DATA, SchemaError};
 
-/// Levels in the schema and in all that it refers to. Compiling recurses through them.
+/// Limit on the nesting depth of the schema plus that of each `$ref` target. Compiling recurses
+/// through all of them.
 const MAX_LEVELS: usize = 128;
 const MAX_PATTERNS: usize = 64;
 
 pub fn check(root: &Value) -> Result<(), SchemaError> {
-    let mut census = Census::default();
-    census.visit(root, true)?;
-    if census.patterns > MAX_PATTERNS {
+    let mut stats = SchemaStats::default();
+    stats.visit(root, true)?;
+    if stats.patterns > MAX_PATTERNS {
         return Err(SchemaError::TooLarge(MAX_PATTERNS, "patterns"));
     }
-    let mut total = levels(root);
-    for target in census.targets {
+    let mut total = depth(root);
+    for target in stats.targets {
         let pointer =
             target.strip_prefix('#').map(|pointer| percent_decode_str(pointer).decode_utf8_lossy());
         let part = pointer
             .filter(|pointer| leads_to_a_schema(pointer))
             .and_then(|pointer| root.pointer(&pointer));
-        total += levels(part.ok_or_else(|| SchemaError::BadReference(target.to_owned()))?);
+        total += depth(part.ok_or_else(|| SchemaError::BadReference(target.to_owned()))?);
     }
     if total > MAX_LEVELS {
         return Err(SchemaError::TooLarge(
@@ -35,7 +36,7 @@ pub fn check(root: &Value) -> Result<(), SchemaError> {
     Ok(())
 }
 
-/// Data and maps of names have no tolls, so nothing may run them as schemas.
+/// A `$ref` may not point into literal data or at a map of names: neither gets budget checks.
 fn leads_to_a_schema(pointer: &str) -> bool {
     let mut segments = pointer.split('/');
     while let Some(keyword) = segments.next() {
@@ -47,12 +48,12 @@ fn leads_to_a_schema(pointer: &str) -> bool {
 }
 
 #[derive(Default)]
-struct Census<'a> {
+struct SchemaStats<'a> {
     targets: BTreeSet<&'a str>,
     patterns: usize,
 }
 
-impl<'a> Census<'a> {
+impl<'a> SchemaStats<'a> {
     fn visit(&mut self, value: &'a Value, is_root: bool) -> Result<(), SchemaError> {
         // These change where a reference leads.
         for keyword in ["$id", "$dynamicRef", "$recursiveRef"] {
@@ -60,7 +61,7 @@ impl<'a> Census<'a> {
                 return Err(SchemaError::Unsupported(keyword));
             }
         }
-        // Tolls need `if`, which came with draft 7.
+        // Budget checks use `if`, which was added in draft 7.
         if value["$schema"]
             .as_str()
             .is_some_and(|draft| draft.contains("draft-04") || draft.contains("draft-06"))
@@ -82,6 +83,6 @@ fn children(value: &Value) -> impl Iterator<Item = &Value> {
         .chain(value.as_object().into_iter().flat_map(|object| object.values()))
 }
 
-fn levels(value: &Value) -> usize {
-    usize::from(value.is_object()) + children(value).map(levels).max().unwrap_or(0)
+fn depth(value: &Value) -> usize {
+    usize::from(value.is_object()) + children(value).map(depth).max().unwrap_or(0)
 }

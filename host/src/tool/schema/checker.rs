@@ -1,7 +1,8 @@
 //! Checks values against a schema, on a budget.
 //!
 //! A schema can make a validator take exponential time, or recurse until the stack overflows. So
-//! each keyword that multiplies work is put behind a toll, which closes when the budget is spent.
+//! each keyword that multiplies work is wrapped in a budget check, a custom keyword that fails once
+//! the budget is spent.
 
 use std::cell::Cell;
 
@@ -10,15 +11,15 @@ use serde_json::{Map, Value, json};
 
 use super::{BY_NAME, DATA, SchemaError};
 
-const TOLL: &str = "x-toolcrib-toll";
+const BUDGET_KEYWORD: &str = "x-toolcrib-toll";
 const BRANCHING: [&str; 3] = ["allOf", "anyOf", "oneOf"];
-/// Subschemas that any check may try, and those that it may try for each byte of the value.
+/// One validation may try this many subschemas, plus `BUDGET_PER_BYTE` per byte of the value.
 const BASE_BUDGET: usize = 100_000;
 const BUDGET_PER_BYTE: usize = 4;
 const STACK_BYTES: usize = 256 << 10;
 
 thread_local! {
-    /// What is left of the check under way, and where on the stack it began.
+    /// The current validation's remaining budget, and the stack address at which it began.
     static BUDGET: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
 }
 
@@ -27,60 +28,61 @@ pub struct Checker(Validator);
 
 impl Checker {
     pub fn new(mut schema: Value) -> Result<Self, SchemaError> {
-        add_tolls(&mut schema);
-        let toll = |price: &Value| Box::new(Toll(price.as_u64().unwrap_or(0) as usize));
+        add_budget_checks(&mut schema);
+        let check = |cost: &Value| Box::new(BudgetCheck(cost.as_u64().unwrap_or(0) as usize));
         super::compile(
-            super::options().with_keyword(TOLL, move |_, price, _| Ok(toll(price))),
+            super::options().with_keyword(BUDGET_KEYWORD, move |_, cost, _| Ok(check(cost))),
             &schema,
         )
         .map(Self)
     }
 
-    /// Whether `value`, of `size` bytes, fits. `None` if finding out costs too much.
+    /// Whether `value`, of `size` bytes, is valid. `None` if the budget runs out.
     pub fn fits(&self, value: &Value, size: usize) -> Option<bool> {
         BUDGET.set((BASE_BUDGET + size * BUDGET_PER_BYTE, stack_position()));
         let fits = self.0.is_valid(value);
         (BUDGET.get().0 > 0).then_some(fits)
     }
 
-    /// What is wrong with `value`, as far as the budget goes.
+    /// The validation errors found before the budget runs out.
     pub fn errors<'a>(&'a self, value: &'a Value) -> Vec<ValidationError<'a>> {
         BUDGET.set((BASE_BUDGET, stack_position()));
         self.0.iter_errors(value).collect()
     }
 }
 
-/// Turns `{"anyOf": […]}` into `{"allOf": [{"if": TOLL, "then": {"anyOf": […]}}]}`, and so on.
-fn add_tolls(value: &mut Value) {
+/// Turns `{"anyOf": […]}` into `{"allOf": [{"if": BUDGET_KEYWORD, "then": {"anyOf": […]}}]}`, and
+/// likewise for the other costly keywords.
+fn add_budget_checks(value: &mut Value) {
     let schema = match value {
         Value::Object(schema) => schema,
-        Value::Array(schemas) => return schemas.iter_mut().for_each(add_tolls),
+        Value::Array(schemas) => return schemas.iter_mut().for_each(add_budget_checks),
         _ => return,
     };
     for (keyword, value) in schema.iter_mut() {
         match (keyword.as_str(), value) {
             (keyword, _) if DATA.contains(&keyword) => {}
-            ("$ref", Value::String(target)) => *target = behind_tolls(target),
+            ("$ref", Value::String(target)) => *target = relocate_ref(target),
             (keyword, Value::Object(by_name)) if BY_NAME.contains(&keyword) => {
-                by_name.values_mut().for_each(add_tolls)
+                by_name.values_mut().for_each(add_budget_checks)
             }
-            (_, value) => add_tolls(value),
+            (_, value) => add_budget_checks(value),
         }
     }
-    let (mut behind, mut price) = (Map::new(), 0);
+    let (mut guarded, mut cost) = (Map::new(), 0);
     for keyword in ["required", "$ref"].into_iter().chain(BRANCHING) {
         if let Some((keyword, value)) = schema.shift_remove_entry(keyword) {
-            price += value.as_array().map_or(1, Vec::len);
-            behind.insert(keyword, value);
+            cost += value.as_array().map_or(1, Vec::len);
+            guarded.insert(keyword, value);
         }
     }
-    if !behind.is_empty() {
-        schema.insert("allOf".to_owned(), json!([{"if": {TOLL: price}, "then": behind}]));
+    if !guarded.is_empty() {
+        schema.insert("allOf".to_owned(), json!([{"if": {BUDGET_KEYWORD: cost}, "then": guarded}]));
     }
 }
 
-/// Where a reference leads once its target's ancestors are behind tolls.
-fn behind_tolls(target: &str) -> String {
+/// Rewrites a `$ref` to follow its target, which `add_budget_checks` moves.
+fn relocate_ref(target: &str) -> String {
     let mut segments = target.split('/').peekable();
     let mut moved = Vec::new();
     while let Some(segment) = segments.next() {
@@ -99,10 +101,10 @@ fn stack_position() -> usize {
     (&raw const marker).addr()
 }
 
-/// Holds while the budget can pay its price.
-struct Toll(usize);
+/// A keyword that subtracts its cost from the budget. It fails when budget or stack runs out.
+struct BudgetCheck(usize);
 
-impl<'i> Keyword<'i> for Toll {
+impl<'i> Keyword<'i> for BudgetCheck {
     fn is_valid(&self, _: &'i Value) -> bool {
         let (left, start) = BUDGET.get();
         let left = if start.abs_diff(stack_position()) < STACK_BYTES {
@@ -128,7 +130,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn tolls_change_no_verdict() {
+    fn budget_checks_do_not_change_results() {
         let schema = json!({
             "properties": {
                 "enum": {"anyOf": [{"type": "integer"}, {"required": ["x"], "type": "object"}]},
@@ -140,7 +142,7 @@ mod tests {
             "dependentRequired": {"required": ["again"]},
             "unevaluatedProperties": false,
         });
-        let (plain, tolled) =
+        let (plain, budgeted) =
             (jsonschema::validator_for(&schema).unwrap(), Checker::new(schema).unwrap());
         let leaves = [
             json!(1),
@@ -152,7 +154,7 @@ mod tests {
         ];
         for key in ["enum", "again", "fixed", "tree", "extra", "required", "other"] {
             for value in leaves.iter().map(|leaf| json!({key: leaf})) {
-                assert_eq!(tolled.fits(&value, 0), Some(plain.is_valid(&value)), "{value}");
+                assert_eq!(budgeted.fits(&value, 0), Some(plain.is_valid(&value)), "{value}");
             }
         }
     }

@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 
 const MAX_BYTES: usize = 64 << 10;
 const MAX_PATTERN_BYTES: usize = 1 << 20;
-/// Keywords whose value is data, and keywords whose value is a map from names.
+/// Keywords whose value is literal data (`DATA`), or a map keyed by arbitrary names (`BY_NAME`).
 const DATA: [&str; 2] = ["const", "enum"];
 const BY_NAME: [&str; 7] = [
     "properties",
@@ -34,20 +34,20 @@ pub struct Schema {
     portable: Arc<OnceLock<Arc<Map<String, Value>>>>,
 }
 
-/// Why a schema was refused. It reads as the rest of a sentence about the schema.
+/// Why a schema was rejected. The message has no subject: the caller puts the schema's name first.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SchemaError {
     /// It is not a JSON object.
     #[error("is not a JSON object: {0}")]
     NotJson(String),
-    /// It is past a limit.
+    /// It exceeds a size limit.
     #[error("has more than {0} {1}")]
     TooLarge(usize, &'static str),
-    /// It describes arguments, but not as an object.
+    /// It is an input schema, but its `type` is not `object`.
     #[error(r#"does not have "type": "object""#)]
     NotForAnObject,
-    /// It refers to something that it does not hold.
+    /// A `$ref` does not point to a subschema of this schema.
     #[error(
         "refers to `{0}`, but may refer only to its own parts, by a path such as `#/$defs/name`"
     )]
@@ -71,7 +71,7 @@ impl Schema {
         let schema = Self::unchecked(json);
         let value = schema.to_value();
         bounds::check(&value)?;
-        // As it was written first, so that an error points into the author's text.
+        // Compile the unmodified schema first, so that error paths match what the author wrote.
         compile(options(), &value)?;
         Checker::new(value)?;
         Ok(schema)
@@ -82,9 +82,8 @@ impl Schema {
         Some(Self::new(text)?).filter(Self::is_for_an_object).ok_or(SchemaError::NotForAnObject)
     }
 
-    /// The schema of an MCP server's tool. The server checks arguments itself, so where its schema
-    /// is beyond Toolcrib, the tool stays and the checking is left to the server. The error says why.
-
+    /// The schema of an MCP server's tool. If Toolcrib cannot use the schema, the tool is kept and
+    /// validation is left to the server. The returned error gives the reason.
     pub(crate) fn of_server(json: Arc<Map<String, Value>>) -> (Self, Option<SchemaError>) {
         match Self::new(&serde_json::to_string(&json).unwrap_or_default()) {
             Ok(checked) => (checked, None),
@@ -100,8 +99,8 @@ impl Schema {
         &self.json
     }
 
-    /// A schema for an object, in a form that MCP clients and model APIs all take. It accepts
-    /// whatever this one does, and perhaps more.
+    /// This schema, rewritten as an object schema that all MCP clients and model APIs support. It
+    /// accepts every value that the original does, and possibly more.
     pub fn portable(&self) -> &Arc<Map<String, Value>> {
         self.portable.get_or_init(|| Arc::new(portable::of(&self.json)))
     }
@@ -111,7 +110,7 @@ impl Schema {
         self.json.get("type").is_some_and(|ty| ty == "object")
     }
 
-    /// Whether `{}` fits, as far as can be told without compiling the schema.
+    /// Whether `{}` is certain to be valid, judged without compiling the schema.
     pub(crate) fn accepts_empty_object(&self) -> bool {
         let harmless = ["type", "properties", "additionalProperties", "description", "$defs"];
         self.json.keys().all(|keyword| harmless.contains(&keyword.as_str()))

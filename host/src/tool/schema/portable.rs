@@ -1,4 +1,5 @@
-//! Rewrites what clients are known to reject. One bad schema can cost a user all of a server's tools.
+//! Rewrites schema constructs that clients are known to reject. One bad schema can make a client
+//! drop all of a server's tools.
 
 use serde_json::{Map, Value, json};
 
@@ -8,43 +9,48 @@ const TYPES: [&str; 6] = ["string", "number", "boolean", "object", "array", "nul
 const COMBINERS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// Model APIs refuse these at the root too.
 const NOT_AT_THE_ROOT: [&str; 2] = ["enum", "not"];
-/// How many schemas are looked at for one type, since references may form a loop.
-const MAX_LOOKS: usize = 64;
+/// Limits the subschemas visited to infer one type, since references may form a loop.
+const MAX_VISITS: usize = 64;
 
 pub fn of(original: &Object) -> Object {
-    let (whole, mut root) = (Value::Object(original.clone()), original.clone());
-    flatten(&mut root, &whole, &mut MAX_LOOKS.pow(2));
+    let (document, mut root) = (Value::Object(original.clone()), original.clone());
+    flatten(&mut root, &document, &mut MAX_VISITS.pow(2));
     root.retain(|keyword, _| !NOT_AT_THE_ROOT.contains(&keyword.as_str()));
     root.insert("type".to_owned(), "object".into());
     root.entry("properties").or_insert(json!({}));
-    keep_targets(&mut root, original);
-    // A tuple is loosened below, and a value may then fit two branches where it fitted one.
-    let text = whole.to_string();
-    mend(&mut root, &whole, text.contains("\"prefixItems\"") && !text.contains("/oneOf/"));
+    keep_ref_targets(&mut root, original);
+    // Tuples are loosened below, so a value may then match two `oneOf` branches instead of one.
+    let text = document.to_string();
+    fix_for_clients(
+        &mut root,
+        &document,
+        text.contains("\"prefixItems\"") && !text.contains("/oneOf/"),
+    );
     root
 }
 
-/// Puts the properties of the schemas that `schema` combines in their place.
-fn flatten(schema: &mut Object, whole: &Value, looks: &mut usize) {
+/// Replaces `$ref`, `allOf`, `anyOf` and `oneOf` with the merged properties of their subschemas.
+fn flatten(schema: &mut Object, document: &Value, visits_left: &mut usize) {
     let reference =
-        schema.shift_remove("$ref").map(|target| ("allOf", json!([resolve(&target, whole)])));
+        schema.shift_remove("$ref").map(|target| ("allOf", json!([resolve(&target, document)])));
     let combined = COMBINERS.map(|keyword| Some((keyword, schema.shift_remove(keyword)?)));
     for (keyword, branches) in reference.into_iter().chain(combined.into_iter().flatten()) {
         let branches = branches.as_array().into_iter().flatten();
         let mut branches: Vec<Object> =
             branches.map(|branch| branch.as_object().cloned().unwrap_or_default()).collect();
         for branch in &mut branches {
-            match looks.checked_sub(1 + usize::from(branch.contains_key("$ref")) * MAX_LOOKS) {
-                Some(left) => *looks = left,
+            match visits_left.checked_sub(1 + usize::from(branch.contains_key("$ref")) * MAX_VISITS)
+            {
+                Some(left) => *visits_left = left,
                 None => branch.clear(),
             }
-            flatten(branch, whole, looks);
+            flatten(branch, document, visits_left);
         }
         merge(schema, &branches, keyword == "allOf");
     }
 }
 
-fn merge(schema: &mut Object, branches: &[Object], all_hold: bool) {
+fn merge(schema: &mut Object, branches: &[Object], is_all_of: bool) {
     let mut choices = Object::new();
     for (name, property) in branches.iter().flat_map(properties) {
         if let Value::Array(seen) = choices.entry(name).or_insert(json!([]))
@@ -56,12 +62,13 @@ fn merge(schema: &mut Object, branches: &[Object], all_hold: bool) {
     let mut merged =
         schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
     for (name, mut seen) in choices {
-        // A branch that does not speak of a property lets it be anything.
+        // A branch that does not mention a property allows any value for it.
         let is_open = |branch: &Object| {
             !properties(branch).any(|(other, _)| *other == name)
                 && branch.get("additionalProperties") != Some(&Value::Bool(false))
         };
-        if let (Value::Array(seen), true) = (&mut seen, !all_hold && branches.iter().any(is_open)) {
+        if let (Value::Array(seen), true) = (&mut seen, !is_all_of && branches.iter().any(is_open))
+        {
             seen.push(json!({}));
         }
         let property = if seen.get(1).is_some() { json!({"anyOf": seen}) } else { seen[0].take() };
@@ -71,7 +78,7 @@ fn merge(schema: &mut Object, branches: &[Object], all_hold: bool) {
 
     let mut names = required(schema).to_vec();
     for name in branches.iter().flat_map(required) {
-        let is_certain = all_hold || branches.iter().all(|branch| required(branch).contains(name));
+        let is_certain = is_all_of || branches.iter().all(|branch| required(branch).contains(name));
         if is_certain && !names.contains(name) {
             names.push(name.clone());
         }
@@ -89,8 +96,8 @@ fn required(schema: &Object) -> &[Value] {
     schema.get("required").and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }
 
-/// Moves a combiner that was taken from the root to `$defs`, if a reference leads into it.
-fn keep_targets(root: &mut Object, original: &Object) {
+/// Copies a combiner that `flatten` removed from the root to `$defs`, if a `$ref` points into it.
+fn keep_ref_targets(root: &mut Object, original: &Object) {
     let text = json!(original).to_string();
     for keyword in COMBINERS.into_iter().filter(|keyword| text.contains(&format!("\"#/{keyword}/")))
     {
@@ -102,7 +109,7 @@ fn keep_targets(root: &mut Object, original: &Object) {
     }
 }
 
-fn mend(schema: &mut Object, whole: &Value, may_overlap: bool) {
+fn fix_for_clients(schema: &mut Object, document: &Value, may_overlap: bool) {
     if let Some(branches) = may_overlap.then(|| schema.shift_remove("oneOf")).flatten() {
         schema.entry("anyOf").or_insert(branches);
     }
@@ -118,11 +125,11 @@ fn mend(schema: &mut Object, whole: &Value, may_overlap: bool) {
         })
     };
     let (is_array, is_number) = (has_type("array"), has_type("integer") || has_type("number"));
-    // To a client of an older draft, `items` beside `prefixItems` is about every item.
+    // Clients on older drafts apply `items` to every item, even those under `prefixItems`.
     if (is_array && !schema.contains_key("items")) || schema.contains_key("prefixItems") {
         schema.insert("items".to_owned(), json!({}));
     }
-    // Such as `uint32`, which is no format of JSON Schema's.
+    // Numeric formats such as `uint32` are not standard JSON Schema.
     if is_number {
         schema.shift_remove("format");
     }
@@ -143,17 +150,24 @@ fn mend(schema: &mut Object, whole: &Value, may_overlap: bool) {
                 *child = if accepts { json!({}) } else { json!({"not": {}}) };
             }
             if keyword == "properties" && child.is_object() && child.get("type").is_none() {
-                let types = types_of(child, whole, &mut { MAX_LOOKS }).unwrap_or(TYPES.into());
+                let types = types_of(child, document, &mut { MAX_VISITS }).unwrap_or(TYPES.into());
                 child["type"] = if let [only] = types[..] { only.into() } else { types.into() };
             }
-            child.as_object_mut().into_iter().for_each(|child| mend(child, whole, may_overlap));
+            child
+                .as_object_mut()
+                .into_iter()
+                .for_each(|child| fix_for_clients(child, document, may_overlap));
         }
     }
 }
 
-/// The types that fit `schema`, or `None` if any may.
-fn types_of(schema: &Value, whole: &Value, looks: &mut usize) -> Option<Vec<&'static str>> {
-    *looks = looks.checked_sub(1)?;
+/// The types that `schema` allows, or `None` if it may allow any.
+fn types_of(
+    schema: &Value,
+    document: &Value,
+    visits_left: &mut usize,
+) -> Option<Vec<&'static str>> {
+    *visits_left = visits_left.checked_sub(1)?;
     let list = |keyword: &str| {
         schema.get(keyword).map(|value| match value {
             Value::Array(values) if keyword != "const" => values.as_slice(),
@@ -165,12 +179,12 @@ fn types_of(schema: &Value, whole: &Value, looks: &mut usize) -> Option<Vec<&'st
     } else if let Some(values) = list("const").or(list("enum")) {
         values.iter().map(type_of).collect()
     } else if let Some(target) = schema.get("$ref") {
-        return types_of(resolve(target, whole), whole, looks);
+        return types_of(resolve(target, document), document, visits_left);
     } else if let Some(branches) = list("anyOf").or(list("oneOf")) {
-        let each = branches.iter().map(|branch| types_of(branch, whole, looks));
+        let each = branches.iter().map(|branch| types_of(branch, document, visits_left));
         each.collect::<Option<Vec<_>>>()?.concat()
     } else {
-        return list("allOf")?.iter().find_map(|branch| types_of(branch, whole, looks));
+        return list("allOf")?.iter().find_map(|branch| types_of(branch, document, visits_left));
     };
     let is_found =
         |name: &&str| found.contains(name) && !(*name == "integer" && found.contains(&"number"));
@@ -190,9 +204,9 @@ fn type_of(value: &Value) -> &'static str {
     }
 }
 
-fn resolve<'a>(reference: &Value, whole: &'a Value) -> &'a Value {
+fn resolve<'a>(reference: &Value, document: &'a Value) -> &'a Value {
     let pointer = reference.as_str().and_then(|reference| reference.strip_prefix('#'));
-    pointer.and_then(|pointer| whole.pointer(pointer)).unwrap_or(&Value::Null)
+    pointer.and_then(|pointer| document.pointer(pointer)).unwrap_or(&Value::Null)
 }
 
 #[cfg(test)]
