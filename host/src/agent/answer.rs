@@ -4,17 +4,17 @@ use std::fmt;
 
 use super::{Message, ModelError, Usage};
 
-/// How a run went.
+/// The result of a run.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Answer {
-    /// The last thing that the agent said.
+    /// The text of the agent's last reply.
     pub text: String,
-    /// Why it ended.
+    /// Why the run ended.
     pub stop: Stop,
-    /// What was added to the history, starting with the input.
+    /// The messages that the run added to the history, starting with the input.
     pub messages: Vec<Message>,
-    /// What it took.
+    /// The tokens used.
     pub usage: Usage,
 }
 
@@ -24,17 +24,17 @@ pub struct Answer {
 pub enum Stop {
     /// The agent has answered.
     Done,
-    /// Its model has been asked this often.
+    /// The agent reached this limit on model requests.
     MaxSteps(u32),
-    /// It and its sub-agents asked for more calls than this.
+    /// The agent and its sub-agents exceeded this limit on tool calls.
     MaxToolCalls(u32),
     /// A reply was cut at this many tokens.
     MaxTokens(u32),
-    /// Its owner gave up.
+    /// The run was cancelled.
     Cancelled,
-    /// Its model failed.
+    /// A request to the model failed.
     Model(ModelError),
-    /// Its journal failed, with these words.
+    /// The journal failed with this error message.
     Journal(String),
 }
 

@@ -1,4 +1,4 @@
-//! Asks whether a call that changes something may go ahead.
+//! Approval of tool calls that change something.
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -8,10 +8,12 @@ use crate::tool::Entry;
 /// Decides on a run's calls that write, update or destroy, at any depth.
 #[async_trait]
 pub trait Approver: Send + Sync {
-    /// Whether the call may go ahead. This is dropped, as a no, at `approval_timeout`.
+    /// Whether the call may go ahead. After `approval_timeout` the future is dropped and the call
+    /// is denied.
     async fn approves(&self, question: Question<'_>) -> bool;
 
-    /// Whether it can take only one question at a time. A question's time starts when it is asked.
+    /// Whether questions must be asked one at a time. Waiting in line does not count toward a
+    /// question's timeout.
     fn takes_turns(&self) -> bool {
         false
     }
@@ -21,7 +23,7 @@ pub trait Approver: Send + Sync {
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct Question<'a> {
-    /// The full name of the agent that makes it.
+    /// The full name of the calling agent.
     pub agent: &'a str,
     /// The call's id.
     pub id: &'a str,
@@ -31,7 +33,7 @@ pub struct Question<'a> {
     pub arguments: &'a Value,
 }
 
-/// Says yes to everything.
+/// Approves every call.
 #[derive(Debug, Clone, Copy)]
 pub struct ApproveAll;
 

@@ -1,4 +1,4 @@
-//! Makes the calls of one of a model's turns, and puts their results into words.
+//! Runs the tool calls of one model reply, and turns their results into text for the model.
 
 use std::sync::{Arc, atomic::AtomicBool};
 
@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Event, Message, Ready, ToolCall,
     gate::{Gate, has_own_timeout},
-    order::Order,
+    order::CallOrder,
     state::Scope,
 };
 use crate::{
@@ -19,34 +19,33 @@ use crate::{
 };
 
 impl Ready {
-    /// Makes the calls of one turn, and returns their results in order.
+    /// Runs the calls of one reply, and returns their results in the same order.
     pub(super) async fn call_all(&self, scope: &Scope, calls: &mut [ToolCall]) -> Vec<Message> {
-        let (mut order, run) = (Order::default(), &scope.run);
+        let (mut order, run) = (CallOrder::default(), &scope.run);
         let view = self.view(scope.context.caller.clone());
-        // With nobody to approve a change, no sub-agent can make one.
+        // Without an approver every write is denied, so sub-agents cannot conflict.
         let may_conflict = run.approver.is_some() && calls.len() > 1;
-        let changing_agents =
-            if may_conflict { self.subagents_that_change(&view) } else { Vec::new() };
-        let changes = |entry: &Entry| {
+        let writing_agents = if may_conflict { self.writing_subagents(&view) } else { Vec::new() };
+        let writes = |entry: &Entry| {
             entry.definition().effect != Effect::Read
-                || changing_agents.iter().any(|key| key == entry.key())
+                || writing_agents.iter().any(|key| key == entry.key())
         };
         let running = calls.iter_mut().map(|call| {
             let entry = view.find(&call.name);
-            let position = order.next(entry.is_some_and(changes));
-            // A server may refuse a history with a name that it would not take for a tool.
+            let position = order.next(entry.is_some_and(writes));
+            // A model server may reject a history that contains an invalid tool name.
             call.name = entry
                 .map_or_else(|| names::wire_name(&call.name), |entry| entry.wire_name().to_owned());
             let mut gate = Gate {
                 scope: scope.clone(),
                 agent: self.name(),
                 id: call.id.clone(),
-                is_in_budget: run.spend(),
+                is_in_budget: run.count_call(),
                 position: position.clone(),
                 has_admitted: AtomicBool::new(false),
             };
-            gate.scope.clocks.push(Arc::default());
-            run.tell(Event::Call { agent: &gate.agent, depth: scope.context.depth, call });
+            gate.scope.timers.push(Arc::default());
+            run.emit(Event::Call { agent: &gate.agent, depth: scope.context.depth, call });
             let task = tokio::spawn(make_call(view.clone(), gate, call.clone()));
             let (task, tool_call_id) = (AbortOnDropHandle::new(task), call.id.clone());
             async move {
@@ -60,19 +59,19 @@ impl Ready {
     }
 }
 
-/// Returns what the model is told, and whether that is an error.
+/// Returns the result text for the model, and whether it is an error.
 async fn make_call(view: View, gate: Gate, call: ToolCall) -> (String, bool) {
     let (run, agent) = (gate.scope.run.clone(), gate.agent.clone());
     let context = gate.scope.context.clone().with_admission(Arc::new(gate));
     let depth = context.depth;
     let (arguments, malformed) = match arguments(&call) {
         Ok(arguments) => (arguments, None),
-        // As a string they fit no schema, so dispatch refuses the call and records it.
+        // A raw string fits no schema, so dispatch rejects the call and records it.
         Err(why) => (call.arguments.clone(), Some(why)),
     };
     let outcome = view.call(&call.name, arguments, &context).await;
     let has_own_timeout = view.find(&call.name).is_some_and(has_own_timeout);
-    let result = outcome.result.map(|output| in_words(&output)).map_err(|error| {
+    let result = outcome.result.map(|output| output_text(&output)).map_err(|error| {
         match (&error.failure, malformed) {
             (Failure::InvalidArguments(_), Some(why)) => why,
             (Failure::Timeout(_), _) if !has_own_timeout => {
@@ -82,11 +81,11 @@ async fn make_call(view: View, gate: Gate, call: ToolCall) -> (String, bool) {
         }
     });
     let (is_error, Ok(text) | Err(text)) = (result.is_err(), result);
-    let content = cut(
+    let content = truncate(
         if is_error { format!("Error: {text}") } else { text },
         run.limits.tool_output_chars.get(),
     );
-    run.tell(Event::Result { agent: &agent, depth, call: &call, content: &content, is_error });
+    run.emit(Event::Result { agent: &agent, depth, call: &call, content: &content, is_error });
     (content, is_error)
 }
 
@@ -101,29 +100,29 @@ fn arguments(call: &ToolCall) -> Result<Value, String> {
     }
 }
 
-fn in_words(output: &Output) -> String {
-    let unseen = |what: &str, data: &[u8]| {
+fn output_text(output: &Output) -> String {
+    let placeholder = |what: &str, data: &[u8]| {
         format!("[{what}, {}, which you cannot be shown]", ByteSize(data.len() as u64))
     };
     let parts = output.content.iter().map(|content| match content {
         Content::Text { text } | Content::Resource { body: Body::Text(text), .. } => text.clone(),
         Content::ResourceLink { uri, name, .. } => format!("[{name}: {uri}]"),
         Content::Image { mime_type, data } | Content::Audio { mime_type, data } => {
-            unseen(mime_type, data)
+            placeholder(mime_type, data)
         }
-        Content::Resource { uri, body: Body::Blob(data), .. } => unseen(uri, data),
+        Content::Resource { uri, body: Body::Blob(data), .. } => placeholder(uri, data),
     });
-    // Some servers refuse a result with nothing in it.
+    // Some model servers reject an empty result.
     Some(parts.collect::<Vec<_>>().join("\n"))
         .filter(|text| !text.is_empty())
         .unwrap_or("[no output]".to_owned())
 }
 
-fn cut(mut text: String, limit: usize) -> String {
+fn truncate(mut text: String, limit: usize) -> String {
     if let Some((end, _)) = text.char_indices().nth(limit) {
-        let whole = limit + text[end..].chars().count();
+        let total = limit + text[end..].chars().count();
         text.truncate(end);
-        text += &format!("\n[cut: these are the first {limit} of {whole} characters]");
+        text += &format!("\n[cut: these are the first {limit} of {total} characters]");
     }
     text
 }

@@ -1,25 +1,25 @@
-//! A timeout that stands still while a person is being asked.
+//! A timeout that pauses while a call waits for approval.
 
 use std::time::Duration;
 
 use tokio::{sync::watch, time::Instant};
 
 #[derive(Default)]
-pub struct Clock {
-    /// How many questions are open.
+pub struct PausableTimer {
+    /// The number of pending approvals.
     pauses: watch::Sender<usize>,
 }
 
-pub struct Paused<'a>(&'a Clock);
+pub struct PauseGuard<'a>(&'a PausableTimer);
 
-impl Clock {
-    pub fn pause(&self) -> Paused<'_> {
+impl PausableTimer {
+    pub fn pause(&self) -> PauseGuard<'_> {
         self.pauses.send_modify(|pauses| *pauses += 1);
-        Paused(self)
+        PauseGuard(self)
     }
 
-    /// Waits until it has run for `left`.
-    pub async fn runs_for(&self, mut left: Duration) {
+    /// Waits until `left` has elapsed, not counting pauses.
+    pub async fn sleep_unpaused(&self, mut left: Duration) {
         let mut pauses = self.pauses.subscribe();
         loop {
             _ = pauses.wait_for(|pauses| *pauses == 0).await;
@@ -32,7 +32,7 @@ impl Clock {
     }
 }
 
-impl Drop for Paused<'_> {
+impl Drop for PauseGuard<'_> {
     fn drop(&mut self) {
         self.0.pauses.send_modify(|pauses| *pauses -= 1);
     }
@@ -46,13 +46,14 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_pause_does_not_count() {
-        let (clock, start, second) = (Clock::default(), Instant::now(), Duration::from_secs(1));
+        let (timer, start, second) =
+            (PausableTimer::default(), Instant::now(), Duration::from_secs(1));
         let ask = async |after: u32, lasting: u32| {
             sleep(second * after).await;
-            let _paused = clock.pause();
+            let _paused = timer.pause();
             sleep(second * lasting).await;
         };
-        tokio::join!(clock.runs_for(second * 10), ask(4, 20), ask(14, 20));
+        tokio::join!(timer.sleep_unpaused(second * 10), ask(4, 20), ask(14, 20));
         assert_eq!(start.elapsed(), second * 40);
     }
 }

@@ -1,4 +1,4 @@
-//! Agents as tools: a sub-agent for its parent, and any agent for an MCP client.
+//! Wraps agents as tools, so that parent agents and MCP clients can call them.
 
 use std::pin::Pin;
 
@@ -21,7 +21,7 @@ struct Task {
 
 type AnswerFuture = Pin<Box<dyn Future<Output = Result<Answer, Failure>> + Send>>;
 
-/// Each agent of the view's snapshot that has a model, as a tool that starts a run of its own.
+/// One tool for each agent in the snapshot that has a model. Each call starts a separate run.
 pub fn agent_tools(view: &View) -> impl Iterator<Item = Entry> {
     let agents = view.snapshot.agents().filter(|agent| view.snapshot.model_for(agent).is_some());
     agents.map(|agent| {
@@ -43,7 +43,7 @@ pub fn agent_tools(view: &View) -> impl Iterator<Item = Entry> {
     })
 }
 
-/// A tool that runs a sub-agent within the run that calls it. `prepare` sets the sub-agent up.
+/// A tool that runs a sub-agent as part of the calling run. `prepare` runs at each call.
 pub(super) fn subagent_tool(
     agent: &AgentDefinition,
     prepare: impl Fn() -> Result<Ready, Failure> + Send + Sync + 'static,
@@ -52,14 +52,14 @@ pub(super) fn subagent_tool(
         let ready = prepare();
         Box::pin(async move {
             let outside = || Failure::Denied("only an agent can call a sub-agent".to_owned());
-            let scope = Gate::scope_under(&context).ok_or_else(outside)?;
+            let scope = Gate::subagent_scope(&context).ok_or_else(outside)?;
             let limit = scope.run.limits.max_depth;
             if context.depth > limit {
                 return Err(Failure::Denied(format!(
                     "sub-agents may be only {limit} deep, by `max_depth` under [run]. Do the task yourself"
                 )));
             }
-            Ok(ready?.converse(scope, Vec::new(), input, None).await)
+            Ok(ready?.run_loop(scope, Vec::new(), input, None).await)
         })
     })
 }
@@ -81,7 +81,7 @@ fn agent_tool(
             async { output_of(running.await?) }
         },
     );
-    // Handing work over changes nothing. The sub-agent's own calls meet the gate.
+    // Delegating is a read: the sub-agent's own calls each go through the gate.
     Entry::unprefixed(tool.with_effect(Effect::Read), agent.plugin.as_deref())
 }
 

@@ -4,7 +4,8 @@
 //! use toolcrib::{Config, Host, agent::{Agent, Plugins, run_agent}};
 //!
 //! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
-//! let plugins = Plugins::from(Host::builder().config(Config::read("toolcrib.toml")?).default_plugin_dir());
+//! let config = Config::read("toolcrib.toml")?;
+//! let plugins = Plugins::from(Host::builder().config(config).default_plugin_dir());
 //! let counter = Agent::new("You count words.").tools(|plugins| plugins.get("text")?.toolkit());
 //! let answer = run_agent(&counter, "How long is this question?", &plugins).await?;
 //! println!("{}", answer.text);
@@ -42,7 +43,7 @@ pub use usage::Usage;
 
 pub use crate::store::{Message, ToolCall};
 
-/// Conversations that outlive their runs.
+/// Storage for conversations, so that a later run can continue them.
 #[cfg(feature = "http")]
 pub mod threads {
     pub use crate::{
@@ -51,8 +52,8 @@ pub mod threads {
     };
 }
 
-/// Sets an agent up and runs it once, with nobody to approve a call. It is an error unless the agent
-/// ends by itself. [`Agent::prepare`] and [`Ready::run`] give more say.
+/// Prepares an agent and runs it once, denying any call that needs approval. Fails unless the run
+/// ends with [`Stop::Done`]. For more control, use [`Agent::prepare`] and [`Ready::run`].
 pub async fn run_agent(
     agent: &Agent,
     input: impl Into<String>,

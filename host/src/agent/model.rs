@@ -1,4 +1,4 @@
-//! Talks to a model, through genai. No other file names one of its types.
+//! The model client. This is the only file that uses genai's types.
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,55 +25,55 @@ use crate::{
 };
 
 const RETRIES: u32 = 4;
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-/// A server that asks for a longer pause than this is not tried again.
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const FIRST_RETRY_DELAY: Duration = Duration::from_millis(500);
+/// If `Retry-After` is longer than this, the request is not retried.
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
 /// A local server may take minutes to load its model.
-const SILENCE: Duration = Duration::from_secs(5 * 60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 const MAX_TEXT: usize = 8 << 20;
 const MAX_QUOTED: usize = 1000;
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
-/// Why a model gave no whole reply.
+/// Why a model request failed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ModelError {
-    /// Its server is not there, for this reason.
+    /// The model's server cannot be reached, for this reason.
     #[error(
         "the model's server cannot be reached: {0}. Check that it runs, and `url` under [model] in the config"
     )]
     Unreachable(String),
-    /// Its server answered with this status and text, even when it was tried again.
+    /// The server returned this error status and text, after any retries.
     #[error("the model's server answered {0}: {1}")]
     Refused(u16, String),
-    /// The reply began, and did not end as it should.
+    /// The reply was interrupted or malformed.
     #[error("the model's reply broke off: {0}")]
     BrokeOff(String),
 }
 
 #[derive(Clone)]
-pub struct Model(Arc<Connection>);
+pub struct Model(Arc<ModelClient>);
 
-struct Connection {
+struct ModelClient {
     client: Client,
     target: ServiceTarget,
     name: String,
     key: Option<String>,
 }
 
-/// What is sent to a model, which grows by each reply and result.
+/// The request to the model. Each reply and tool result is appended to it.
 pub struct Conversation(ChatRequest);
 
 pub struct Reply {
     pub calls: Vec<ToolCall>,
     pub is_cut_short: bool,
     pub usage: Usage,
-    /// Such as signed thoughts, which the model has to be sent again with its calls.
-    pub hidden: Hidden,
+    /// Parts such as signed reasoning, which must be sent back to the model with its calls.
+    pub opaque: OpaqueParts,
 }
 
 #[derive(Default)]
-pub struct Hidden(Vec<ContentPart>);
+pub struct OpaqueParts(Vec<ContentPart>);
 
 impl Model {
     pub fn new(config: &ModelConfig, variables: &Variables, web: &Clients) -> Result<Self, String> {
@@ -111,17 +111,18 @@ impl Model {
         let target = ServiceTarget {
             endpoint: Endpoint::from_owned(url.as_str()),
             auth: AuthData::RequestOverride { url: url.to_string(), headers: headers.into() },
-            // genai would take an ending such as `-max` for an order to reason, so the real name goes in the body.
+            // genai reads a suffix such as `-max` as a reasoning effort. The dot prevents that, and
+            // the real name goes in the request body.
             model: ModelIden::new(kind, format!("{}.", config.name)),
         };
         let http =
             web.for_model(&url, key.is_some()).map_err(|error| root_cause(&error).to_string())?;
         let client =
             Client::builder().with_reqwest(http).build().map_err(|error| error.to_string())?;
-        Ok(Self(Arc::new(Connection { client, target, name: config.name.clone(), key })))
+        Ok(Self(Arc::new(ModelClient { client, target, name: config.name.clone(), key })))
     }
 
-    /// Asks for one reply, whose text is added to `text` and shown to `on_text` as it comes.
+    /// Requests one reply. Its text is appended to `text` and passed to `on_text` as it streams in.
     pub async fn reply(
         &self,
         conversation: &Conversation,
@@ -137,19 +138,19 @@ impl Model {
             .with_extra_body(json!({"model": self.0.name}));
         let mut retries = 0..RETRIES;
         loop {
-            let (error, asked_pause) =
+            let (error, retry_after) =
                 match self.stream(conversation, &options, text, on_text).await {
-                    Ok(end) => return read_end(end),
+                    Ok(end) => return parse_reply(end),
                     Err(failure) => failure,
                 };
-            let is_passing =
+            let is_transient =
                 matches!(error, ModelError::Refused(408 | 429 | 500.., _)) && text.is_empty();
             let backoff = retries.next().map(|retry| {
-                FIRST_PAUSE.mul_f32(2_f32.powi(retry as i32) * (1.0 - fastrand::f32() / 4.0))
+                FIRST_RETRY_DELAY.mul_f32(2_f32.powi(retry as i32) * (1.0 - fastrand::f32() / 4.0))
             });
-            match backoff.map(|backoff| asked_pause.unwrap_or(backoff)) {
-                Some(pause) if is_passing && pause <= LONGEST_PAUSE => {
-                    tokio::time::sleep(pause).await
+            match backoff.map(|backoff| retry_after.unwrap_or(backoff)) {
+                Some(delay) if is_transient && delay <= MAX_RETRY_DELAY => {
+                    tokio::time::sleep(delay).await
                 }
                 _ => return Err(error),
             }
@@ -163,13 +164,13 @@ impl Model {
         text: &mut String,
         on_text: &(dyn Fn(&str) + Sync),
     ) -> Result<StreamEnd, (ModelError, Option<Duration>)> {
-        let Connection { client, target, .. } = &*self.0;
+        let ModelClient { client, target, .. } = &*self.0;
         let started =
             client.exec_chat_stream(target.clone(), conversation.0.clone(), Some(options)).await;
-        let mut events = started.map_err(|error| self.explain(&error))?.stream;
+        let mut events = started.map_err(|error| self.convert_error(&error))?.stream;
         let broke_off = |why: &str| (ModelError::BrokeOff(why.to_owned()), None);
         loop {
-            let event = tokio::time::timeout(SILENCE, events.next()).await;
+            let event = tokio::time::timeout(IDLE_TIMEOUT, events.next()).await;
             let event = event.map_err(|_| broke_off("its server said nothing for five minutes"))?;
             match event.ok_or_else(|| {
                 broke_off("its server ended the stream early, or does not speak this `api`")
@@ -183,13 +184,13 @@ impl Model {
                 }
                 Ok(ChatStreamEvent::End(end)) => return Ok(end),
                 Ok(_) => {}
-                Err(error) => return Err(self.explain(&error)),
+                Err(error) => return Err(self.convert_error(&error)),
             }
         }
     }
 
-    /// The error in our terms, and the pause that the server asked for.
-    fn explain(&self, error: &genai::Error) -> (ModelError, Option<Duration>) {
+    /// Converts a genai error, and returns any `Retry-After` delay with it.
+    fn convert_error(&self, error: &genai::Error) -> (ModelError, Option<Duration>) {
         let quote = |text: &str| {
             let json = serde_json::from_str::<Value>(text).unwrap_or_default();
             let message = ["/error/message", "/message", "/error"]
@@ -204,7 +205,7 @@ impl Model {
         let error = match error {
             genai::Error::WebStream { error, .. } => {
                 match (error.downcast_ref(), error.downcast_ref::<reqwest::Error>()) {
-                    (Some(inner), _) => return self.explain(inner),
+                    (Some(inner), _) => return self.convert_error(inner),
                     (_, Some(error)) if error.is_connect() => {
                         ModelError::Unreachable(root_cause(error).to_string())
                     }
@@ -214,10 +215,10 @@ impl Model {
             genai::Error::HttpError { status, body, headers, .. } => {
                 let seconds =
                     headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-                let pause = seconds.and_then(|seconds| Duration::try_from_secs_f32(seconds).ok());
-                return (ModelError::Refused(status.as_u16(), quote(body)), pause);
+                let delay = seconds.and_then(|seconds| Duration::try_from_secs_f32(seconds).ok());
+                return (ModelError::Refused(status.as_u16(), quote(body)), delay);
             }
-            // Anthropic says so in the stream, after a status of 200.
+            // Anthropic reports overload inside the stream, after a status of 200.
             genai::Error::ChatResponse { body, .. }
                 if body["error"]["type"] == "overloaded_error" =>
             {
@@ -235,8 +236,8 @@ impl Model {
     }
 }
 
-fn read_end(end: StreamEnd) -> Result<Reply, ModelError> {
-    let (mut calls, mut hidden) = (Vec::<ToolCall>::new(), Vec::new());
+fn parse_reply(end: StreamEnd) -> Result<Reply, ModelError> {
+    let (mut calls, mut opaque) = (Vec::<ToolCall>::new(), Vec::new());
     for part in end.captured_content.into_iter().flatten() {
         match part {
             ContentPart::ToolCall(chat::ToolCall {
@@ -247,14 +248,15 @@ fn read_end(end: StreamEnd) -> Result<Reply, ModelError> {
             }) => {
                 let arguments =
                     if is_too_deep(&arguments) { arguments.to_string().into() } else { arguments };
-                // Where a server counts its calls from one, genai fills the gap with the start of the first.
+                // If a server indexes calls from 1, genai fills index 0 with a partial copy of the
+                // first call. Drop that copy.
                 calls.pop_if(|last| {
                     (&last.id, &last.name) == (&id, &name)
                         && (last.arguments.is_string() || last.arguments == arguments)
                 });
                 calls.push(ToolCall { id, name, arguments });
             }
-            other => hidden.push(other),
+            other => opaque.push(other),
         }
     }
     match &end.captured_stop_reason {
@@ -275,7 +277,7 @@ fn read_end(end: StreamEnd) -> Result<Reply, ModelError> {
                     input_tokens: count(usage.prompt_tokens),
                     output_tokens: count(usage.completion_tokens),
                 },
-                hidden: Hidden(hidden),
+                opaque: OpaqueParts(opaque),
             })
         }
     }
@@ -296,7 +298,7 @@ impl Conversation {
         })
     }
 
-    pub fn push(&mut self, message: &Message, Hidden(mut parts): Hidden) {
+    pub fn push(&mut self, message: &Message, OpaqueParts(mut parts): OpaqueParts) {
         let messages = &mut self.0.messages;
         match message {
             Message::User { content } => messages.push(ChatMessage::user(content)),

@@ -1,4 +1,4 @@
-//! Where an agent's plugins come from: a host that has them all, or one that loads each when it is named.
+//! The source of an agent's plugins: a loaded host, or one that loads them on demand.
 
 use std::sync::Arc;
 
@@ -13,8 +13,8 @@ use crate::{
 
 /// The plugins that agents may name. Clones share everything.
 ///
-/// From a [`Builder`], only the plugins that an agent names are loaded, and no MCP server is started.
-/// From a [`Host`], they are whatever it has.
+/// From a [`Builder`], only the plugins that an agent names are loaded, and no MCP server starts.
+/// From a [`Host`], agents use the plugins of that host.
 #[derive(Clone)]
 pub struct Plugins(Arc<LazyHost>);
 
@@ -36,7 +36,7 @@ impl From<Builder> for Plugins {
 }
 
 impl Plugins {
-    /// The host, once it has loaded the selected plugins, as far as they exist.
+    /// Loads the selected plugins that exist, and returns the host.
     pub(super) async fn host_with(&self, selection: Selection) -> Result<Host, LoadError> {
         let host = match &*self.0 {
             LazyHost::Loaded(host) => host,
@@ -61,7 +61,7 @@ pub struct Plugin {
 }
 
 impl Catalog {
-    /// The plugin of this name, which is loaded now if it has not been.
+    /// Returns the named plugin, loading it if needed.
     pub fn get(&self, name: &str) -> Result<Plugin, AgentError> {
         let selection =
             Selection::Plugins(PluginNames { names: [name.to_owned()].into(), listed: false });
@@ -76,7 +76,7 @@ impl Plugin {
         self.toolkit_with(Options::default())
     }
 
-    /// The tools that `options` choose.
+    /// The tools that `options` selects.
     pub fn toolkit_with(&self, options: Options) -> Result<Toolkit, AgentError> {
         Ok(self.snapshot.toolkit(&self.info, &options)?)
     }

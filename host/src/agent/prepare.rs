@@ -1,4 +1,4 @@
-//! Sets an agent up: all that can be refused is refused here, before any request to a model.
+//! Prepares an agent, so that configuration errors surface before any model request.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -11,19 +11,19 @@ use crate::{
     view::View,
 };
 
-const BUILT_IN: &str = "You are a helpful assistant. Where one of your tools does a job better than you would, use it.";
+const DEFAULT_INSTRUCTIONS: &str = "You are a helpful assistant. Where one of your tools does a job better than you would, use it.";
 
 impl Agent {
-    /// Loads the plugins that it names, chooses its tools, and does the same for its sub-agents.
+    /// Loads the agent's plugins, chooses its tools, and does the same for its sub-agents.
     pub async fn prepare(&self, plugins: &Plugins) -> Result<Ready, AgentError> {
-        let mut own = Vec::new();
+        let mut subagents = Vec::new();
         for agent in &self.agents {
-            own.push(Box::pin(agent.prepare(plugins)).await?);
+            subagents.push(Box::pin(agent.prepare(plugins)).await?);
         }
         let view = self.load(plugins).await?.view(Caller::default());
-        let given = match self.tools.clone() {
+        let chosen_tools = match self.tools.clone() {
             Some(choose) => {
-                // On a thread of its own, where it can wait for each plugin that it names.
+                // `choose` runs on a blocking thread, because `Catalog::get` blocks on loading.
                 let catalog = Catalog {
                     plugins: plugins.clone(),
                     runtime: tokio::runtime::Handle::current(),
@@ -32,18 +32,19 @@ impl Agent {
             }
             None => None,
         };
-        let bound = view.snapshot.bind(&self.definition, self.extras(given))?;
-        Ready::new(&view, Arc::new(bound), own)
+        let bound = view.snapshot.bind(&self.definition, self.extras(chosen_tools))?;
+        Ready::new(&view, Arc::new(bound), subagents)
     }
 
-    /// The plugins whose tools it or its sub-agents use, and so whose servers they need.
+    /// The plugins whose tools the agent or its sub-agents use. Their MCP servers must be started.
     pub(crate) fn uses(&self, snapshot: &Snapshot) -> Result<BTreeSet<String>, AgentError> {
         let bound = snapshot.bind(&self.definition, self.extras(None))?;
         let team = snapshot.team_of(&bound.agents)?;
         Ok(team.values().flat_map(|agent| &agent.uses).chain(&bound.uses).cloned().collect())
     }
 
-    /// The agent of this name that the view's caller may run. With no name, the default one, or else one that is built in.
+    /// Finds the named agent among those that the view's caller may run. With no name, returns the
+    /// default agent, or else a built-in one.
     pub fn find(view: &View, name: Option<&str>) -> Result<Self, LookupError> {
         let mut visible = view.agents();
         Ok(match name {
@@ -52,7 +53,7 @@ impl Agent {
             }
             None => visible
                 .find(|agent| agent.is_default)
-                .map_or_else(|| Self::new(BUILT_IN), |agent| agent.clone().into()),
+                .map_or_else(|| Self::new(DEFAULT_INSTRUCTIONS), |agent| agent.clone().into()),
         })
     }
 
@@ -61,30 +62,32 @@ impl Agent {
         Extras { tools, plugins: self.more_plugins.clone(), agents }
     }
 
-    /// A host with the plugins that it names, and those that their agents name.
+    /// Loads the plugins that the agent names and, transitively, the ones their agents name.
     async fn load(&self, plugins: &Plugins) -> Result<Host, AgentError> {
-        let own = &self.definition;
-        let names = own
+        let definition = &self.definition;
+        let names = definition
             .mentions()
             .map(str::to_owned)
-            .chain(own.plugin.clone())
+            .chain(definition.plugin.clone())
             .chain(self.more_plugins.clone());
-        let listed = own.plugins.is_none() && own.plugin.is_none();
+        let listed = definition.plugins.is_none() && definition.plugin.is_none();
         let mut wanted = PluginNames { names: names.collect(), listed };
         loop {
             let host = plugins.host_with(Selection::Plugins(wanted.clone())).await?;
             let snapshot = host.snapshot();
             let lists_nothing =
-                self.tools.is_none() && own.tools.is_none() && self.agents.is_empty();
-            // Either of these may reach any plugin.
-            if (lists_nothing && own.inherits() && snapshot.config.run.auto_inherit)
-                || !own.agents.is_empty()
+                self.tools.is_none() && definition.tools.is_none() && self.agents.is_empty();
+            // Auto-inheritance and sub-agents from files can both reach any plugin.
+            if (lists_nothing && definition.inherits() && snapshot.config.run.auto_inherit)
+                || !definition.agents.is_empty()
             {
                 return Ok(plugins.host_with(Selection::Everything).await?);
             }
             let known = wanted.names.len();
-            let of_plugins = snapshot.agents().filter(|agent| agent.plugin.is_some());
-            wanted.names.extend(of_plugins.flat_map(AgentDefinition::mentions).map(str::to_owned));
+            let plugin_agents = snapshot.agents().filter(|agent| agent.plugin.is_some());
+            wanted
+                .names
+                .extend(plugin_agents.flat_map(AgentDefinition::mentions).map(str::to_owned));
             if wanted.names.len() == known {
                 return Ok(host);
             }

@@ -1,4 +1,4 @@
-//! An agent that is set up: its tools, its model, and the sub-agents that it can reach.
+//! A prepared agent: its tools, its model, and the sub-agents that it can reach.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -12,34 +12,34 @@ use crate::{
     view::{Toolset, View},
 };
 
-/// An agent that is set up, and can be run any number of times. Clones are cheap.
+/// A prepared agent, which can be run any number of times. Clones are cheap.
 ///
-/// It keeps the tools that it was set up with, and each call has the grants of that moment.
+/// Its set of tools is fixed when it is prepared, but each call uses the current grants.
 #[derive(Clone)]
 pub struct Ready(Arc<PreparedAgent>);
 
 struct PreparedAgent {
-    member: Member,
+    member: AgentWithModel,
     toolset: Arc<Toolset>,
-    team: Arc<Team>,
-    /// Its sub-agents that are Rust values.
-    own: Vec<Ready>,
+    file_agents: Arc<FileAgents>,
+    /// Sub-agents defined in Rust rather than in files.
+    rust_subagents: Vec<Ready>,
 }
 
 /// The agents from files that an agent can reach, at any depth.
-struct Team {
+struct FileAgents {
     host: Host,
-    members: BTreeMap<String, Member>,
+    members: BTreeMap<String, AgentWithModel>,
 }
 
 #[derive(Clone)]
-struct Member {
+struct AgentWithModel {
     bound: Arc<BoundAgent>,
     model: Model,
 }
 
 impl Ready {
-    /// The agent of this full name, if the view's caller may run it.
+    /// Prepares the agent with this full name, if the view's caller may run it.
     pub(super) fn named(view: &View, name: &str) -> Result<Self, AgentError> {
         pick("agent", name, view.agents().map(|agent| (agent.full_name(), ())))?;
         Self::new(view, view.snapshot.bound_agent(name)?, Vec::new())
@@ -48,7 +48,7 @@ impl Ready {
     pub(super) fn new(
         view: &View,
         bound: Arc<BoundAgent>,
-        own: Vec<Self>,
+        rust_subagents: Vec<Self>,
     ) -> Result<Self, AgentError> {
         let (snapshot, mut models) = (&view.snapshot, BTreeMap::<String, Model>::new());
         let mut with_model = |bound: Arc<BoundAgent>| {
@@ -67,51 +67,64 @@ impl Ready {
                 models
                     .insert(key.clone(), model.map_err(|why| AgentError::Model(key.clone(), why))?);
             }
-            Ok(Member { model: models[&key].clone(), bound })
+            Ok(AgentWithModel { model: models[&key].clone(), bound })
         };
         let member = with_model(bound)?;
         let members = snapshot.team_of(&member.bound.agents)?.into_iter();
         let members = members
             .map(|(name, bound)| Ok((name, with_model(bound)?)))
             .collect::<Result<_, AgentError>>()?;
-        Self::in_team(member, Arc::new(Team { host: view.host.clone(), members }), own)
+        Self::with_subagents(
+            member,
+            Arc::new(FileAgents { host: view.host.clone(), members }),
+            rust_subagents,
+        )
     }
 
-    /// A sub-agent from a file is set up only when it is called, since a team can be large.
-    fn in_team(member: Member, team: Arc<Team>, own: Vec<Self>) -> Result<Self, AgentError> {
-        let from_files = team.subagents_of(&member.bound).map(|sub| {
-            let (member, team) = (sub.clone(), team.clone());
+    /// A sub-agent from a file is prepared only when it is called, since there can be many.
+    fn with_subagents(
+        member: AgentWithModel,
+        file_agents: Arc<FileAgents>,
+        rust_subagents: Vec<Self>,
+    ) -> Result<Self, AgentError> {
+        let from_files = file_agents.subagents_of(&member.bound).map(|sub| {
+            let (member, file_agents) = (sub.clone(), file_agents.clone());
             subagent_tool(&sub.bound.definition, move || {
-                let ready = Self::in_team(member.clone(), team.clone(), Vec::new());
+                let ready = Self::with_subagents(member.clone(), file_agents.clone(), Vec::new());
                 ready.map_err(|error| Failure::Failed(error.to_string()))
             })
         });
-        let from_code = own.iter().map(|sub| {
+        let from_code = rust_subagents.iter().map(|sub| {
             let ready = sub.clone();
             subagent_tool(&sub.bound().definition, move || Ok(ready.clone()))
         });
-        let view = team.host.view(Caller::default());
+        let view = file_agents.host.view(Caller::default());
         let toolset = view.make_toolset(Some(member.bound.clone()), from_files.chain(from_code))?;
-        Ok(Self(Arc::new(PreparedAgent { member, toolset: Arc::new(toolset), team, own })))
+        Ok(Self(Arc::new(PreparedAgent {
+            member,
+            toolset: Arc::new(toolset),
+            file_agents,
+            rust_subagents,
+        })))
     }
 
-    /// Its full name.
+    /// The agent's full name.
     pub fn name(&self) -> String {
         self.bound().definition.full_name()
     }
 
-    /// The keys of the tools that its model is offered, with those for skills and sub-agents.
+    /// The keys of the tools offered to the model, including the skill and sub-agent tools.
     pub fn tools(&self) -> Vec<String> {
         self.view(Caller::default()).tools().map(|entry| entry.key().to_owned()).collect()
     }
 
-    /// Its tools as `caller` sees them, on the current snapshot.
+    /// The agent's tools as `caller` sees them, on the current snapshot.
     pub(super) fn view(&self, caller: Caller) -> View {
         self.host().view(caller).with_toolset(self.0.toolset.clone())
     }
 
     pub(super) fn host(&self) -> &Host {
-        &self.0.team.host
+        &self.0.file_agents.host
     }
 
     pub(super) fn bound(&self) -> &BoundAgent {
@@ -123,43 +136,50 @@ impl Ready {
     }
 
     /// The tool keys of the sub-agents that can reach a tool which is not `read`, at any depth.
-    pub(super) fn subagents_that_change(&self, view: &View) -> Vec<String> {
-        let changing = self.node().children(view).filter(|node| node.can_change(view));
-        changing.map(|node| names::agent_key(&node.bound.definition.full_name())).collect()
+    pub(super) fn writing_subagents(&self, view: &View) -> Vec<String> {
+        let writing = self.node().children(view).filter(|node| node.can_write(view));
+        writing.map(|node| names::agent_key(&node.bound.definition.full_name())).collect()
     }
 
     fn node(&self) -> Node<'_> {
-        Node { bound: self.bound(), team: &self.0.team, own: &self.0.own }
+        Node {
+            bound: self.bound(),
+            file_agents: &self.0.file_agents,
+            rust_subagents: &self.0.rust_subagents,
+        }
     }
 }
 
-impl Team {
-    fn subagents_of<'a>(&'a self, agent: &'a BoundAgent) -> impl Iterator<Item = &'a Member> {
+impl FileAgents {
+    fn subagents_of<'a>(
+        &'a self,
+        agent: &'a BoundAgent,
+    ) -> impl Iterator<Item = &'a AgentWithModel> {
         agent.agents.iter().filter_map(|name| self.members.get(name))
     }
 }
 
-/// An agent in the graph of who hands work to whom.
+/// An agent in the delegation graph.
 #[derive(Clone, Copy)]
 struct Node<'a> {
     bound: &'a BoundAgent,
-    team: &'a Team,
-    own: &'a [Ready],
+    file_agents: &'a FileAgents,
+    rust_subagents: &'a [Ready],
 }
 
 impl<'a> Node<'a> {
     fn children(self, view: &View) -> impl Iterator<Item = Node<'a>> {
-        let team = self.team;
-        let from_files = team.subagents_of(self.bound).map(move |sub| Node {
+        let file_agents = self.file_agents;
+        let from_files = file_agents.subagents_of(self.bound).map(move |sub| Node {
             bound: &sub.bound,
-            team,
-            own: &[],
+            file_agents,
+            rust_subagents: &[],
         });
-        let all = from_files.chain(self.own.iter().map(Ready::node));
+        let all = from_files.chain(self.rust_subagents.iter().map(Ready::node));
         all.filter(|node| view.sees(node.bound.definition.plugin.as_deref()))
     }
 
-    fn can_change(self, view: &View) -> bool {
+    fn can_write(self, view: &View) -> bool {
         let (mut pending, mut seen) = (vec![self], HashSet::new());
         while let Some(node) = pending.pop() {
             if node

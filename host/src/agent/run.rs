@@ -1,4 +1,4 @@
-//! The loop of one agent: ask the model, make its calls, and ask again.
+//! The agent loop: request a reply, run its tool calls, and repeat.
 
 use std::sync::{Arc, atomic::AtomicU64};
 
@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::{
     Answer, Event, Journal, Message, Ready, Run, Stop,
-    model::{Conversation, Hidden},
+    model::{Conversation, OpaqueParts},
     state::{RunState, Scope},
 };
 use crate::tool::{CallContext, CancellationToken, Entry};
@@ -15,10 +15,10 @@ const SKILLS_PREAMBLE: &str = "\n\nYou have these skills. Before you start on a 
 
 impl Ready {
     /// Runs the agent on `input`, until it answers or is stopped.
-    pub async fn run(&self, input: impl Into<String>, terms: Run) -> Answer {
-        let Run { caller, history, cancellation, approver, observer, journal } = terms;
+    pub async fn run(&self, input: impl Into<String>, options: Run) -> Answer {
+        let Run { caller, history, cancellation, approver, observer, journal } = options;
         let ended = CancellationToken::new();
-        let _ends_with_this = ended.drop_guard_ref();
+        let _end_on_drop = ended.drop_guard_ref();
         let earlier_calls = history.iter().filter_map(|message| match message {
             Message::Tool { tool_call_id, .. } => Some(tool_call_id.clone()),
             _ => None,
@@ -29,17 +29,17 @@ impl Ready {
             limits: self.host().snapshot().config.run,
             cancellation,
             approver,
-            asking: Default::default(),
+            approver_lock: Default::default(),
             observer,
-            calls_asked: AtomicU64::new(0),
+            call_count: AtomicU64::new(0),
             call_ids: Mutex::new(earlier_calls.collect()),
             usage: Mutex::default(),
         });
-        let scope = Scope { run, context, clocks: Vec::new() };
-        self.converse(scope, history, input.into(), journal.as_deref()).await
+        let scope = Scope { run, context, timers: Vec::new() };
+        self.run_loop(scope, history, input.into(), journal.as_deref()).await
     }
 
-    pub(super) async fn converse(
+    pub(super) async fn run_loop(
         &self,
         scope: Scope,
         history: Vec<Message>,
@@ -52,17 +52,17 @@ impl Ready {
         history
             .into_iter()
             .chain(messages.clone())
-            .for_each(|message| conversation.push(&message, Hidden::default()));
+            .for_each(|message| conversation.push(&message, OpaqueParts::default()));
         let on_text = |text: &str| {
             if scope.context.depth == 0 {
-                run.tell(Event::Text(text));
+                run.emit(Event::Text(text));
             }
         };
 
         let (mut text, mut steps) = (String::new(), 0..definition.max_steps);
         let stop = loop {
             if let Some(stop) = run
-                .halt()
+                .stop_reason()
                 .or_else(|| steps.next().is_none().then_some(Stop::MaxSteps(definition.max_steps)))
             {
                 break stop;
@@ -70,21 +70,21 @@ impl Ready {
             text.clear();
             let reply =
                 self.model().reply(&conversation, definition.max_tokens, &mut text, &on_text);
-            let (mut tool_calls, hidden, stop) = match run
+            let (mut tool_calls, opaque, stop) = match run
                 .cancellation
                 .run_until_cancelled(reply)
                 .await
             {
-                None => (Vec::new(), Hidden::default(), Some(Stop::Cancelled)),
-                Some(Err(error)) => (Vec::new(), Hidden::default(), Some(Stop::Model(error))),
+                None => (Vec::new(), OpaqueParts::default(), Some(Stop::Cancelled)),
+                Some(Err(error)) => (Vec::new(), OpaqueParts::default(), Some(Stop::Model(error))),
                 Some(Ok(reply)) => {
                     *run.usage.lock() += reply.usage;
-                    // The calls of a reply that was cut are not all that the model meant.
+                    // A truncated reply may have incomplete calls, so none of them run.
                     match (reply.is_cut_short, reply.calls.is_empty()) {
                         (true, _) => {
-                            (Vec::new(), reply.hidden, Some(Stop::MaxTokens(definition.max_tokens)))
+                            (Vec::new(), reply.opaque, Some(Stop::MaxTokens(definition.max_tokens)))
                         }
-                        (_, is_done) => (reply.calls, reply.hidden, is_done.then_some(Stop::Done)),
+                        (_, is_done) => (reply.calls, reply.opaque, is_done.then_some(Stop::Done)),
                     }
                 }
             };
@@ -94,9 +94,9 @@ impl Ready {
             let start = messages.len();
             if !(text.is_empty() && tool_calls.is_empty()) {
                 messages.push(Message::Assistant { content: text.clone(), tool_calls });
-                conversation.push(&messages[start], hidden);
+                conversation.push(&messages[start], opaque);
             }
-            results.iter().for_each(|result| conversation.push(result, Hidden::default()));
+            results.iter().for_each(|result| conversation.push(result, OpaqueParts::default()));
             messages.extend(results);
             if let Some(journal) = journal.filter(|_| messages.len() > start)
                 && let Err(error) = journal.keep(&messages[start..]).await

@@ -10,20 +10,20 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Approver, Event, Stop, Usage, clock::Clock, terms::Observer};
+use super::{Approver, Event, Stop, Usage, clock::PausableTimer, terms::RunObserver};
 use crate::{
     config::RunConfig,
     tool::{CallContext, CancellationToken},
 };
 
-/// Where in a run an agent is.
+/// The context of one agent within a run.
 #[derive(Clone)]
 pub struct Scope {
     pub run: Arc<RunState>,
-    /// What its calls inherit: the caller, the cancellation and the depth.
+    /// Inherited by the agent's calls: the caller, the cancellation token and the depth.
     pub context: CallContext,
-    /// The timeouts of the calls that it is under.
-    pub clocks: Vec<Arc<Clock>>,
+    /// The timeouts of the enclosing calls, outermost first.
+    pub timers: Vec<Arc<PausableTimer>>,
 }
 
 /// What a run shares with all of its sub-agents.
@@ -32,32 +32,32 @@ pub struct RunState {
     pub cancellation: CancellationToken,
     pub approver: Option<Arc<dyn Approver>>,
     /// Held while an approver that takes one question at a time is being asked.
-    pub asking: tokio::sync::Mutex<()>,
-    pub observer: Option<Observer>,
-    pub calls_asked: AtomicU64,
+    pub approver_lock: tokio::sync::Mutex<()>,
+    pub observer: Option<RunObserver>,
+    pub call_count: AtomicU64,
     pub call_ids: Mutex<HashSet<String>>,
     pub usage: Mutex<Usage>,
 }
 
 impl RunState {
-    pub fn tell(&self, event: Event<'_>) {
+    pub fn emit(&self, event: Event<'_>) {
         self.observer.iter().for_each(|observer| observer(event));
     }
 
     /// Counts a call, and says whether the budget had room for it.
-    pub fn spend(&self) -> bool {
-        self.calls_asked.fetch_add(1, Ordering::Relaxed) < self.limits.max_tool_calls.into()
+    pub fn count_call(&self) -> bool {
+        self.call_count.fetch_add(1, Ordering::Relaxed) < self.limits.max_tool_calls.into()
     }
 
-    /// Why no agent of this run may go on, if none may.
-    pub fn halt(&self) -> Option<Stop> {
+    /// The reason to stop every agent in the run, if there is one.
+    pub fn stop_reason(&self) -> Option<Stop> {
         let is_overspent =
-            self.calls_asked.load(Ordering::Relaxed) > self.limits.max_tool_calls.into();
+            self.call_count.load(Ordering::Relaxed) > self.limits.max_tool_calls.into();
         (self.cancellation.is_cancelled().then_some(Stop::Cancelled))
             .or(is_overspent.then_some(Stop::MaxToolCalls(self.limits.max_tool_calls)))
     }
 
-    /// Some servers give no ids, or the same ones in each reply.
+    /// Some model servers send no call ids, or reuse them across replies.
     pub fn make_unique(&self, id: &mut String) {
         let mut taken = self.call_ids.lock();
         while id.is_empty() || !taken.insert(id.clone()) {

@@ -1,4 +1,4 @@
-//! What the caller of a run supplies.
+//! The options of a run, and the events that it reports.
 
 use std::{error::Error, sync::Arc};
 
@@ -7,25 +7,25 @@ use async_trait::async_trait;
 use super::{Approver, Message, ToolCall};
 use crate::tool::{Caller, CancellationToken};
 
-/// The terms of a run. The default is the local caller, with no history and nobody to approve a call.
+/// The options of a run. The default is the local caller, with no history and no approver.
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Run {
-    /// Whose run it is.
+    /// The user that the run acts for.
     pub caller: Caller,
-    /// What was said before.
+    /// The earlier messages of the conversation.
     pub history: Vec<Message>,
-    /// Stops it at any depth. Dropping its future does too.
+    /// Cancels the run and its sub-agents. Dropping the run's future does too.
     pub cancellation: CancellationToken,
-    /// Decides on calls that would change something. Without one, the answer is no.
+    /// Decides on calls that would change something. Without an approver, they are denied.
     pub approver: Option<Arc<dyn Approver>>,
-    /// Is told of what happens. It must not block.
-    pub observer: Option<Observer>,
-    /// Keeps each step as it ends.
+    /// Receives the run's events. It must not block.
+    pub observer: Option<RunObserver>,
+    /// Saves each step as it ends.
     pub journal: Option<Arc<dyn Journal>>,
 }
 
-pub(super) type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
+pub(super) type RunObserver = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 
 impl Run {
     /// Sets [`caller`](Self::caller).
@@ -49,37 +49,38 @@ impl Run {
     }
 }
 
-/// Keeps a run's messages as they come, so that a crash loses no tool's result that a model has seen.
+/// Saves a run's messages step by step, so that a crash loses no tool result that the model has
+/// seen.
 #[async_trait]
 pub trait Journal: Send + Sync {
-    /// Keeps a reply together with the results of its calls. An error ends the run.
+    /// Saves a reply together with the results of its calls. An error ends the run.
     async fn keep(&self, step: &[Message]) -> Result<(), Box<dyn Error + Send + Sync>>;
 }
 
-/// News from a run. Its text is a model's or a tool's, and not to be trusted.
+/// An event from a run. Its text comes from a model or a tool, and is untrusted.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub enum Event<'a> {
-    /// More of what the first agent says.
+    /// The next chunk of the top-level agent's reply.
     Text(&'a str),
     /// An agent calls a tool.
     Call {
         /// The agent's full name.
         agent: &'a str,
-        /// How many agents are above it.
+        /// The agent's nesting depth: 0 for the top-level agent.
         depth: u32,
-        /// What it asks for.
+        /// The tool call.
         call: &'a ToolCall,
     },
-    /// That call has ended.
+    /// A tool call has ended.
     Result {
         /// The agent's full name.
         agent: &'a str,
-        /// How many agents are above it.
+        /// The agent's nesting depth: 0 for the top-level agent.
         depth: u32,
-        /// What it asked for.
+        /// The tool call.
         call: &'a ToolCall,
-        /// What its model is told.
+        /// The result text that the model gets.
         content: &'a str,
         /// Whether the call failed or was refused.
         is_error: bool,

@@ -1,14 +1,14 @@
-//! The count of tokens.
+//! Token usage.
 
 use std::ops::AddAssign;
 
-/// The tokens that a run and its sub-agents took, as far as their servers said.
+/// The tokens used by a run and its sub-agents, as reported by the model servers.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
-    /// In requests.
+    /// Tokens in requests.
     pub input_tokens: u64,
-    /// In replies.
+    /// Tokens in replies.
     pub output_tokens: u64,
 }
 

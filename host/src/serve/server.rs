@@ -1,4 +1,4 @@
-//! What every transport shares: a host that may still be loading, and the way to stop.
+//! The state that all transports share: a host that may still be loading, and the stop signal.
 
 use std::{
     io,
@@ -19,23 +19,23 @@ use crate::{
     view::{Toolset, View},
 };
 
-/// How long the calls under way have to end, once the server is told to stop.
-pub(super) const DRAIN: Duration = Duration::from_secs(30);
+/// How long running calls get to finish once the server is stopping.
+pub(super) const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Why the server stopped, other than by being told to or by its client leaving.
+/// Why the server failed. A requested stop or a client disconnect is not an error.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ServeError {
     /// The plugins did not load.
     #[error(transparent)]
     Load(#[from] Arc<LoadError>),
-    /// The client did not start as MCP requires.
+    /// The client did not complete the MCP handshake.
     #[error("the MCP handshake failed: {0}. `serve` is meant to be started by an MCP client")]
     Handshake(String),
     /// Standard input and output, or the listener, cannot be used.
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// Anyone on the network could call the tools.
+    /// Authentication is off and the address is not loopback, so anyone could call the tools.
     #[error(
         "a server without tokens may listen only on loopback, and {0} is not. Use 127.0.0.1, or keep the tokens"
     )]
@@ -46,13 +46,13 @@ pub enum ServeError {
     Tokens(#[from] super::http::TokenError),
 }
 
-/// An MCP server. It answers handshakes while its plugins load, and requests for them wait.
+/// An MCP server. It answers handshakes while its plugins load; requests that need them wait.
 /// Clones share everything.
 #[derive(Clone)]
 pub struct Server(Arc<ServerState>);
 
 struct ServerState {
-    /// As it was at the start. `Server::project` has the config that is in force.
+    /// The project at startup. `Server::project` has the current config.
     project: Project,
     loaded: SetOnce<Result<Host, Arc<LoadError>>>,
     /// Set once the host's MCP servers have answered or have timed out.
@@ -85,7 +85,7 @@ impl Server {
         server
     }
 
-    /// A server that has only a load error to offer, which its first client is told.
+    /// A server whose load has already failed. It reports `error` to its first client.
     pub(crate) fn failed(error: LoadError) -> Self {
         let (server, error) = (Self::new(Project::default()), Arc::new(error));
         _ = server.0.loaded.set(Err(error.clone()));
@@ -125,7 +125,7 @@ impl Server {
         self.host().await
     }
 
-    /// Takes no more calls, and ends once those under way have, or after 30 s.
+    /// Stops accepting calls. The server exits once running calls have finished, or after 30 s.
     pub fn stop(&self) {
         self.0.stopping.cancel();
     }
@@ -148,7 +148,7 @@ impl Server {
         self.0.project.with_config(self.config())
     }
 
-    /// What `caller` sees of the plugins, perhaps without their servers' tools.
+    /// The view for `caller`. It lacks the tools of MCP servers that have not connected yet.
     pub(super) async fn view(&self, caller: &Caller) -> Result<View, &Arc<LoadError>> {
         Ok(self.host().await?.view(caller.clone()).with_quota())
     }
@@ -176,27 +176,27 @@ impl Server {
         Ok(view.with_toolset(toolset))
     }
 
-    /// The error of the load, if it has failed by now.
+    /// Returns the load error, if loading has already failed.
     pub(super) fn check_load(&self) -> Result<(), Arc<LoadError>> {
         let loaded = self.0.loaded.get().and_then(|host| host.as_ref().err());
         let connected = self.0.connected.get().and_then(|done| done.as_ref().err());
         loaded.or(connected).map_or(Ok(()), |error| Err(error.clone()))
     }
 
-    /// What tells of each snapshot after the first whole one.
-    pub(super) async fn changes(&self) -> Changes {
+    /// Subscribes to new snapshots, once the initial load and MCP connections are done.
+    pub(super) async fn changes(&self) -> SnapshotChanges {
         let snapshots = self.stopping().run_until_cancelled(self.connected_host()).await;
         let snapshots = snapshots.and_then(Result::ok).map(Host::snapshots);
-        Changes { snapshots, stopping: self.stopping().clone() }
+        SnapshotChanges { snapshots, stopping: self.stopping().clone() }
     }
 }
 
-pub(super) struct Changes {
+pub(super) struct SnapshotChanges {
     snapshots: Option<watch::Receiver<Arc<Snapshot>>>,
     stopping: CancellationToken,
 }
 
-impl Changes {
+impl SnapshotChanges {
     /// Waits for the next snapshot. `None` when the server stops.
     pub async fn next(&mut self) -> Option<()> {
         self.stopping.run_until_cancelled(self.snapshots.as_mut()?.changed()).await?.ok()

@@ -1,4 +1,4 @@
-//! Keeps the servers that share an SQLite file from running one thread at once.
+//! Stops two servers that share an SQLite file from running the same thread at once.
 //!
 //! Each running thread has a locked file beside the database. The operating system releases the
 //! lock when its process ends, so a crash leaves nothing that has to time out.
@@ -19,7 +19,7 @@ pub struct LockFile {
 impl LockFile {
     /// `None` if the thread is locked already.
     pub fn try_lock(database: &Path, owner: &str, id: &str) -> io::Result<Option<Self>> {
-        // Two servers may reach one database by different links.
+        // Two servers may reach the same database through different symlinks.
         let folder = fs::canonicalize(database)?.with_added_extension("locks");
         files::create_private_folder(&folder)?;
         // The owner is part of the name, so that nobody can block or detect another user's run.
@@ -40,7 +40,7 @@ impl LockFile {
 
 impl Drop for LockFile {
     fn drop(&mut self) {
-        // Elsewhere the next holder could not tell that its file is gone, so the file stays.
+        // Only on Unix can the next holder detect a removed file, so elsewhere it stays.
         if cfg!(unix) {
             _ = fs::remove_file(&self.path);
         }

@@ -1,4 +1,4 @@
-//! A conversation, in no provider's form. Threads store this JSON, so it may only be added to.
+//! Provider-neutral messages. Threads store this JSON, so changes must be backward compatible.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -20,11 +20,11 @@ pub enum Message {
     Assistant {
         /// The text.
         content: String,
-        /// The tools that it asked for. Each has its result among the next messages.
+        /// The model's tool calls. Their results are in the following messages.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         tool_calls: Vec<ToolCall>,
     },
-    /// What a tool gave the model.
+    /// The result of a tool call.
     Tool {
         /// The call that this answers.
         tool_call_id: String,
@@ -43,11 +43,12 @@ pub struct ToolCall {
     pub id: String,
     /// The tool's wire name.
     pub name: String,
-    /// An object, or else whatever the model wrote. Past 100 levels of nesting, it is the JSON text.
+    /// Normally an object, but may be whatever the model wrote. Arguments nested more than 100
+    /// levels deep are kept as JSON text.
     pub arguments: Value,
 }
 
-/// Whether `arguments` could make the JSON that holds them too deep to be read.
+/// Whether `arguments` is nested so deeply that a message containing it might not parse.
 pub fn is_too_deep(arguments: &Value) -> bool {
     fn exceeds(value: &Value, levels: usize) -> bool {
         let inside = |child| exceeds(child, levels - 1);

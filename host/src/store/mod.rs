@@ -1,4 +1,4 @@
-//! What outlives a run: conversations, and the list of the runs under way on all replicas.
+//! Persistence: conversations, and the table of active runs on all replicas.
 
 #[cfg(feature = "http")]
 mod lock_file;

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{files, project::Database};
 
-/// The version of each is its position, from one. None may ever change: add another.
+/// A migration's version is its position, from 1. Never edit a migration: append a new one.
 const MIGRATIONS: [&str; 1] = ["
 CREATE TABLE toolcrib_threads (
     id TEXT PRIMARY KEY,
@@ -40,7 +40,7 @@ const POSTGRES_CONNECTIONS: u32 = 10;
 
 type Row = (String, Option<String>, String, i64, i64);
 
-/// A [`Store`] that connects and migrates at first use, and tries again until that has worked.
+/// A [`Store`] that connects and migrates on first use. If that fails, the next use tries again.
 pub struct SqlStore {
     database: Database,
     pool: OnceCell<AnyPool>,
@@ -53,7 +53,7 @@ impl SqlStore {
     }
 
     async fn pool(&self) -> Result<&AnyPool, StoreError> {
-        // On a task of its own, so that a request which gives up leaves no migration half-way with its lock held.
+        // Spawned, so that a cancelled request cannot leave a migration half done and locked.
         let open = async || {
             tokio::spawn(open(self.database.clone()))
                 .await
@@ -74,7 +74,8 @@ async fn open(database: Database) -> Result<AnyPool, StoreError> {
                 StoreError(format!("cannot open {}: {error}", file.display()).into())
             })?;
             let file = utf8_percent_encode(&file.to_string_lossy(), NON_ALPHANUMERIC).to_string();
-            // SQLite has one writer, and a queue for one connection is fairer than its own retries.
+            // SQLite allows one writer. Queueing for one connection is fairer than its busy
+            // retries.
             let pool = AnyPoolOptions::new().max_connections(1).test_before_acquire(false);
             let pool = pool.after_connect(|connection, _| {
                 Box::pin(async { connection.execute(SQLITE_SETTINGS).await.map(drop) })
@@ -82,7 +83,7 @@ async fn open(database: Database) -> Result<AnyPool, StoreError> {
             (format!("sqlite:{file}"), SQLITE_SETTINGS, pool)
         }
     };
-    // Not from the pool, which would keep trying and then report a timeout instead of the cause.
+    // Connect directly: the pool would retry, and then report a timeout instead of the cause.
     let mut connection = AnyConnection::connect(&url).await?;
     connection.execute(settings).await?;
     connection.close().await?;
@@ -104,7 +105,7 @@ fn create_privately(file: &Path) -> io::Result<()> {
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    // Closing a file that SQLite has open would take its locks away.
+    // Never open an existing file: closing it would drop the POSIX locks that SQLite holds on it.
     match options.write(true).create_new(true).open(file) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),
@@ -135,7 +136,7 @@ impl Store for SqlStore {
         now: i64,
     ) -> Result<bool, StoreError> {
         let mut transaction = self.pool().await?.begin().await?;
-        // This locks the thread's row, so that two writers get positions apart.
+        // This locks the thread's row, so that concurrent writers get distinct positions.
         let start = sqlx::query_scalar("UPDATE toolcrib_threads SET length = length + $1, updated_at = $2 WHERE id = $3 AND owner = $4 RETURNING length - $1")
             .bind(messages.len() as i64).bind(now).bind(id).bind(owner)
             .fetch_all(&mut *transaction).await?;
@@ -151,7 +152,7 @@ impl Store for SqlStore {
         id: &str,
     ) -> Result<Option<(Thread, Vec<Message>)>, StoreError> {
         let mut connection = self.pool().await?.acquire().await?;
-        // The messages come first, so that a thread which is removed meanwhile is not there, and not empty.
+        // Read the messages first, so that a thread deleted meanwhile is missing rather than empty.
         let texts: Vec<String> = sqlx::query_scalar("SELECT message FROM toolcrib_messages JOIN toolcrib_threads ON id = thread_id WHERE id = $1 AND owner = $2 ORDER BY position")
             .bind(id).bind(owner).fetch_all(&mut *connection).await?;
         let row = sqlx::query_as("SELECT id, agent, title, created_at, updated_at FROM toolcrib_threads WHERE id = $1 AND owner = $2")
@@ -177,7 +178,7 @@ impl Store for SqlStore {
     }
 
     async fn try_lock(&self, owner: &str, id: &str) -> Result<Option<ThreadLock>, StoreError> {
-        // With PostgreSQL, the server's table of runs keeps replicas apart.
+        // With PostgreSQL, the `toolcrib_runs` table already allows only one run per thread.
         let Database::Sqlite(file) = &self.database else { return Ok(Some(ThreadLock::new(()))) };
         // The first use creates the file.
         self.pool().await?;

@@ -7,27 +7,28 @@ use super::{Message, ToolCall};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Reply<'a> {
+struct RawAssistantMessage<'a> {
     content: String,
     #[serde(borrow)]
-    tool_calls: Vec<Call<'a>>,
+    tool_calls: Vec<RawToolCall<'a>>,
 }
 
 #[derive(Deserialize)]
-struct Call<'a> {
+struct RawToolCall<'a> {
     id: String,
     name: String,
     #[serde(borrow)]
     arguments: &'a RawValue,
 }
 
-/// serde_json writes any depth and reads only 127 levels, of which a message takes three. So if
-/// the message cannot be read in one piece, its arguments are read separately. Those that are too
-/// deep even then come back as their JSON text.
+/// serde_json writes any depth but reads only 127 levels, of which a message takes three. If a
+/// message does not parse, its arguments are parsed separately. Arguments that are still too deep
+/// are returned as JSON text.
 pub fn read_message(text: &str) -> serde_json::Result<Message> {
     serde_json::from_str(text).or_else(|error| {
-        let Reply { content, tool_calls } = serde_json::from_str(text).map_err(|_| error)?;
-        let calls = tool_calls.into_iter().map(|Call { id, name, arguments }| {
+        let RawAssistantMessage { content, tool_calls } =
+            serde_json::from_str(text).map_err(|_| error)?;
+        let calls = tool_calls.into_iter().map(|RawToolCall { id, name, arguments }| {
             let json = arguments.get();
             let arguments = serde_json::from_str(json).unwrap_or_else(|_| Value::from(json));
             ToolCall { id, name, arguments }

@@ -1,4 +1,4 @@
-//! Conversations that outlive their runs.
+//! The storage interface for threads, which are saved conversations.
 
 use std::any::Any;
 
@@ -7,28 +7,28 @@ use serde::Serialize;
 
 use super::Message;
 
-/// What is known of a conversation, without its messages.
+/// A conversation's metadata, without its messages.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Thread {
     /// Unique among all owners' threads.
     pub id: String,
-    /// The agent that it began with, unless that was the default one.
+    /// The agent that the thread was started with. `None` if no agent was named.
     pub agent: Option<String>,
     /// The start of its first message.
     pub title: String,
     /// When it began, in milliseconds since 1970.
     pub created_at: i64,
-    /// When it was last added to.
+    /// When a message was last appended.
     pub updated_at: i64,
 }
 
-/// Why a store could not do as it was asked.
+/// An error from a [`Store`].
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct StoreError(#[from] pub Box<dyn std::error::Error + Send + Sync>);
 
-/// The sole right to run or delete one thread. Dropping it gives the right up.
+/// An exclusive lock for running or deleting one thread. It is released on drop.
 pub struct ThreadLock {
     _guard: Box<dyn Any + Send + Sync>,
 }
@@ -40,11 +40,11 @@ impl ThreadLock {
     }
 }
 
-/// Keeps threads. Each belongs to an owner, and to any other it does not exist. What a method
-/// writes is written whole or not at all, and outlasts a crash once the method has returned.
+/// Stores threads. A thread is visible only to its owner. Each write must be atomic, and durable
+/// once the method returns.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Begins a thread with these messages.
+    /// Creates a thread with these messages.
     async fn create(
         &self,
         owner: &str,
@@ -52,7 +52,7 @@ pub trait Store: Send + Sync {
         messages: &[Message],
     ) -> Result<(), StoreError>;
 
-    /// Adds messages at the time `now`, and says whether there is such a thread.
+    /// Appends messages and sets `updated_at` to `now`. Returns whether the thread exists.
     async fn append(
         &self,
         owner: &str,
@@ -68,10 +68,10 @@ pub trait Store: Send + Sync {
         id: &str,
     ) -> Result<Option<(Thread, Vec<Message>)>, StoreError>;
 
-    /// Some of an owner's threads, starting with the one that was added to last.
+    /// A page of an owner's threads, most recently updated first.
     async fn list(&self, owner: &str, offset: u32, limit: u32) -> Result<Vec<Thread>, StoreError>;
 
-    /// Removes a thread, and says whether there was one.
+    /// Deletes a thread, and returns whether it existed.
     async fn delete(&self, owner: &str, id: &str) -> Result<bool, StoreError>;
 
     /// Locks a thread against the other processes that use this store, or returns `None` if one

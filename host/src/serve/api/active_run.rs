@@ -8,9 +8,9 @@ use tokio::{sync::oneshot, task::JoinHandle};
 use super::{
     Api, Runs, request::new_id, runs::RunControls, state::thread_is_busy, storage::with_timeout,
 };
-use crate::{serve::http::refusal::Refusal, store::replicas::Replica, tool::CancellationToken};
+use crate::{serve::http::error::HttpError, store::replicas::Replica, tool::CancellationToken};
 
-/// However the run ends, dropping this takes it off the lists.
+/// Dropping this unregisters the run, both on this replica and in the database.
 pub struct ActiveRun {
     pub owner: String,
     pub id: String,
@@ -23,14 +23,14 @@ pub struct ActiveRun {
 struct OpenQuestion<'a>(&'a ActiveRun, &'a str);
 
 impl ActiveRun {
-    pub async fn begin(api: &Api, owner: &str, thread: Option<&str>) -> Result<Self, Refusal> {
+    pub async fn begin(api: &Api, owner: &str, thread: Option<&str>) -> Result<Self, HttpError> {
         let (id, limit) = (new_id("resp")?, api.server.config().http.max_streams_per_user);
         let admit = |others: &[Option<String>]| {
             if others.len() >= limit.get() as usize {
                 let message = format!(
                     "you have {limit} runs under way, which is `max_streams_per_user` under [http]. Wait for one to end"
                 );
-                return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, message));
+                return Err(HttpError::new(StatusCode::TOO_MANY_REQUESTS, message));
             }
             let is_in_use = others.iter().flatten().any(|other| Some(other.as_str()) == thread);
             if is_in_use { Err(thread_is_busy()) } else { Ok(()) }
@@ -44,12 +44,12 @@ impl ActiveRun {
             questions: HashMap::new(),
             thread_lock: None,
         };
-        // This replica's own count comes first, so that a flood does not reach the database.
+        // Check the local count first, so that a flood of requests does not reach the database.
         api.runs.add(owner, &id, controls, admit)?;
         let run =
             Self { owner: owner.to_owned(), id, cancellation, runs: api.runs.clone(), replica };
         if let Some(replica) = &run.replica {
-            with_timeout(replica.enter(owner, &run.id, thread, admit)).await??;
+            with_timeout(replica.add_run(owner, &run.id, thread, admit)).await??;
         }
         if let Some(thread) = thread {
             let lock = api.lock_thread(owner, thread).await?;
@@ -58,7 +58,7 @@ impl ActiveRun {
         Ok(run)
     }
 
-    /// Opens a question, has `show` put it to the user, and waits for the answer.
+    /// Registers a question, calls `show` to send it to the user, and waits for the answer.
     pub async fn ask(&self, question: &str, show: impl FnOnce()) -> bool {
         let ((sender, answer), _open) = (oneshot::channel(), OpenQuestion(self, question));
         self.update(|controls| controls.questions.insert(question.to_owned(), sender));
@@ -73,10 +73,10 @@ impl ActiveRun {
         answer.await.unwrap_or(false)
     }
 
-    /// Takes the run off the lists now, so that a client who is then told of its end may start another.
+    /// Unregisters the run now, so that the client can start another as soon as it sees the end.
     pub async fn end(&self) {
-        if let Some(leaving) = self.remove() {
-            _ = with_timeout(async { Ok(leaving.await) }).await;
+        if let Some(removal) = self.remove() {
+            _ = with_timeout(async { Ok(removal.await) }).await;
         }
     }
 
@@ -86,7 +86,7 @@ impl ActiveRun {
 
     fn remove(&self) -> Option<JoinHandle<()>> {
         self.runs.remove(&self.owner, &self.id)?;
-        Some(tokio::spawn(self.replica.clone()?.leave(self.id.clone())))
+        Some(tokio::spawn(self.replica.clone()?.remove_run(self.id.clone())))
     }
 }
 

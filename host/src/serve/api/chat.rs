@@ -22,15 +22,15 @@ use tokio::sync::mpsc;
 use super::{
     Api,
     active_run::ActiveRun,
-    request::{MAX_MESSAGE_CHARS, Posted, new_id},
-    response::Writer,
+    request::{MAX_MESSAGE_CHARS, UserJson, new_id},
+    response::ResponseWriter,
     storage::with_timeout,
     threads,
 };
 use crate::{
     agent::{Agent, Approver, Journal, Message, Plugins, Question, Ready, Run, Stop},
     serve::http::{
-        refusal::Refusal,
+        error::HttpError,
         users::{User, keep_until_sent},
     },
     store::{Store, Thread},
@@ -56,42 +56,42 @@ pub struct Invocation {
     agent: Option<String>,
 }
 
-/// A run that has a thread to write to, and a client to ask.
+/// A `/chat` run. It saves its steps to a thread, and asks its client for approvals.
 struct ChatRun {
     run: ActiveRun,
     store: Arc<dyn Store>,
     thread: String,
-    writer: Arc<Mutex<Writer>>,
+    writer: Arc<Mutex<ResponseWriter>>,
 }
 
 pub async fn chat(
     State(api): State<Arc<Api>>,
-    Posted(user, chat): Posted<Chat>,
-) -> Result<Response, Refusal> {
+    UserJson(user, chat): UserJson<Chat>,
+) -> Result<Response, HttpError> {
     check_message("message", &chat.message)?;
     let thread = chat.thread_id.clone().map_or_else(|| new_id("thread"), Ok)?;
-    let run = ActiveRun::begin(&api, user.caller.name(), Some(threads::checked(&thread)?)).await?;
+    let run = ActiveRun::begin(&api, user.caller.name(), Some(threads::check_id(&thread)?)).await?;
     let store = api.storage.store()?;
     let view = api.view(&user).await?;
     let (ready, history) = open_thread(&view, &user, &*store, &thread, &chat).await?;
 
     let (sender, mut events) = mpsc::unbounded_channel();
-    let writer = Arc::new(Mutex::new(Writer::new(
+    let writer = Arc::new(Mutex::new(ResponseWriter::new(
         &run.id,
         Some(&thread),
         ready.name(),
         now(),
         Some(sender),
     )));
-    let mut terms = terms(&view, &run, &writer);
+    let mut options = run_options(&view, &run, &writer);
     let cancels_when_dropped = run.cancellation.clone().drop_guard();
     let chat_run = Arc::new(ChatRun { run, store, thread, writer });
-    terms.history = history;
-    terms.approver = Some(chat_run.clone());
-    terms.journal = Some(chat_run.clone());
-    // On a task of its own, so that what was done is kept even when the client has gone.
+    options.history = history;
+    options.approver = Some(chat_run.clone());
+    options.journal = Some(chat_run.clone());
+    // Spawned, so that finished steps are saved even if the client disconnects.
     tokio::spawn(async move {
-        let answer = ready.run(chat.message, terms).await;
+        let answer = ready.run(chat.message, options).await;
         chat_run.run.end().await;
         chat_run.writer.lock().finish(answer);
     });
@@ -103,14 +103,15 @@ pub async fn chat(
 
 pub async fn invoke(
     State(api): State<Arc<Api>>,
-    Posted(user, Invocation { input, agent }): Posted<Invocation>,
-) -> Result<Response, Refusal> {
+    UserJson(user, Invocation { input, agent }): UserJson<Invocation>,
+) -> Result<Response, HttpError> {
     check_message("input", &input)?;
     let run = ActiveRun::begin(&api, user.caller.name(), None).await?;
     let view = api.view(&user).await?;
     let ready = prepare(&view, agent.as_deref()).await?;
-    let writer = Arc::new(Mutex::new(Writer::new(&run.id, None, ready.name(), now(), None)));
-    let answer = ready.run(input, terms(&view, &run, &writer)).await;
+    let writer =
+        Arc::new(Mutex::new(ResponseWriter::new(&run.id, None, ready.name(), now(), None)));
+    let answer = ready.run(input, run_options(&view, &run, &writer)).await;
     run.end().await;
     let status = if matches!(answer.stop, Stop::Model(_)) {
         StatusCode::BAD_GATEWAY
@@ -120,15 +121,17 @@ pub async fn invoke(
     Ok((status, Json(writer.lock().finish(answer))).into_response())
 }
 
-/// Sets the agent up, and then stores the message. Returns what was said before it.
+/// Prepares the agent, and then stores the user's message. Returns the agent and the earlier
+/// history.
 async fn open_thread(
     view: &View,
     user: &User,
     store: &dyn Store,
     id: &str,
     chat: &Chat,
-) -> Result<(Ready, Vec<Message>), Refusal> {
-    let (owner, said) = (user.caller.name(), [Message::User { content: chat.message.clone() }]);
+) -> Result<(Ready, Vec<Message>), HttpError> {
+    let (owner, user_message) =
+        (user.caller.name(), [Message::User { content: chat.message.clone() }]);
     if chat.thread_id.is_none() {
         let ready = prepare(view, chat.agent.as_deref()).await?;
         let title = chat
@@ -142,40 +145,40 @@ async fn open_thread(
         with_timeout(store.create(
             owner,
             &Thread { id: id.to_owned(), agent, title, created_at: now, updated_at: now },
-            &said,
+            &user_message,
         ))
         .await?;
         return Ok((ready, Vec::new()));
     }
     let (thread, history) = threads::load(store, user, id).await?;
     if history.len() >= MAX_THREAD_MESSAGES {
-        return Err(Refusal::new(
+        return Err(HttpError::new(
             StatusCode::CONFLICT,
             format!("this thread has {MAX_THREAD_MESSAGES} messages. Begin another"),
         ));
     }
     let ready = prepare(view, chat.agent.as_deref().or(thread.agent.as_deref())).await?;
-    let is_there = with_timeout(store.append(owner, id, &said, now())).await?;
-    is_there.then_some((ready, history)).ok_or_else(threads::no_such_thread)
+    let exists = with_timeout(store.append(owner, id, &user_message, now())).await?;
+    exists.then_some((ready, history)).ok_or_else(threads::no_such_thread)
 }
 
-async fn prepare(view: &View, name: Option<&str>) -> Result<Ready, Refusal> {
+async fn prepare(view: &View, name: Option<&str>) -> Result<Ready, HttpError> {
     let agent = Agent::find(view, name);
-    let agent = agent.map_err(|error| Refusal::new(StatusCode::NOT_FOUND, error.to_string()))?;
+    let agent = agent.map_err(|error| HttpError::new(StatusCode::NOT_FOUND, error.to_string()))?;
     let ready = agent.prepare(&Plugins::from(view.host.clone())).await;
-    ready.map_err(|error| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()))
+    ready.map_err(|error| HttpError::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()))
 }
 
 /// The view's caller has its user's quota, so the run's calls count toward that.
-fn terms(view: &View, run: &ActiveRun, writer: &Arc<Mutex<Writer>>) -> Run {
+fn run_options(view: &View, run: &ActiveRun, writer: &Arc<Mutex<ResponseWriter>>) -> Run {
     let (writer, cancellation) = (writer.clone(), run.cancellation.clone());
     Run { caller: view.caller.clone(), cancellation, ..Run::default() }
         .with_observer(move |event| writer.lock().observe(event))
 }
 
-fn check_message(key: &str, text: &str) -> Result<(), Refusal> {
+fn check_message(key: &str, text: &str) -> Result<(), HttpError> {
     if text.trim().is_empty() || text.chars().count() > MAX_MESSAGE_CHARS {
-        return Err(Refusal::new(
+        return Err(HttpError::new(
             StatusCode::BAD_REQUEST,
             format!("`{key}` has to say something, in at most {MAX_MESSAGE_CHARS} characters"),
         ));

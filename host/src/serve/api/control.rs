@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::{
     Api,
-    request::{Posted, is_an_id},
+    request::{UserJson, is_valid_id},
     storage::with_timeout,
 };
 use crate::{
-    serve::http::{refusal::Refusal, users::User},
+    serve::http::{error::HttpError, users::User},
     store::replicas::RunCommand,
 };
 
@@ -39,13 +39,13 @@ pub struct Cancellation {
 
 pub async fn approve(
     State(api): State<Arc<Api>>,
-    Posted(user, Approval { stream_id, approval_id, decision }): Posted<Approval>,
-) -> Result<Json<Value>, Refusal> {
+    UserJson(user, Approval { stream_id, approval_id, decision }): UserJson<Approval>,
+) -> Result<Json<Value>, HttpError> {
     let command = RunCommand {
         stream: stream_id,
         answer: Some((approval_id, decision == Decision::Approve)),
     };
-    give(
+    send_command(
         &api,
         &user,
         &command,
@@ -56,26 +56,28 @@ pub async fn approve(
 
 pub async fn cancel(
     State(api): State<Arc<Api>>,
-    Posted(user, Cancellation { stream_id }): Posted<Cancellation>,
-) -> Result<Json<Value>, Refusal> {
+    UserJson(user, Cancellation { stream_id }): UserJson<Cancellation>,
+) -> Result<Json<Value>, HttpError> {
     let command = RunCommand { stream: stream_id, answer: None };
-    give(&api, &user, &command, "you have no such stream. It may have ended").await
+    send_command(&api, &user, &command, "you have no such stream. It may have ended").await
 }
 
-async fn give(
+async fn send_command(
     api: &Api,
     user: &User,
     command: &RunCommand,
-    otherwise: &str,
-) -> Result<Json<Value>, Refusal> {
-    let has_ids = is_an_id(&command.stream)
-        && command.answer.as_ref().is_none_or(|(question, _)| is_an_id(question));
-    let is_given = has_ids
+    not_found_message: &str,
+) -> Result<Json<Value>, HttpError> {
+    let has_valid_ids = is_valid_id(&command.stream)
+        && command.answer.as_ref().is_none_or(|(question, _)| is_valid_id(question));
+    let is_delivered = has_valid_ids
         && match api.storage.replica().await? {
-            Some(replica) => with_timeout(replica.pass(user.caller.name(), command)).await?,
-            None => api.runs.carry_out(user.caller.name(), command),
+            Some(replica) => {
+                with_timeout(replica.send_command(user.caller.name(), command)).await?
+            }
+            None => api.runs.apply_command(user.caller.name(), command),
         };
-    is_given
+    is_delivered
         .then(|| Json(json!({"ok": true})))
-        .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, otherwise.to_owned()))
+        .ok_or_else(|| HttpError::new(StatusCode::NOT_FOUND, not_found_message.to_owned()))
 }

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use super::{Api, request::MAX_MESSAGE_CHARS};
 use crate::{
-    serve::http::{refusal::Refusal, users::User},
+    serve::http::{error::HttpError, users::User},
     tool::Entry,
 };
 
 pub async fn info(
     State(api): State<Arc<Api>>,
     Extension(user): Extension<Arc<User>>,
-) -> Result<Json<Value>, Refusal> {
+) -> Result<Json<Value>, HttpError> {
     let (streams, view) =
         (api.threads_in_use(user.caller.name()).await?.len(), api.view(&user).await?);
     let agents =

@@ -8,30 +8,30 @@ use axum::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::serve::http::{refusal::Refusal, tokens::random_hex, users::User};
+use crate::serve::http::{error::HttpError, tokens::random_hex, users::User};
 
 pub const MAX_MESSAGE_CHARS: usize = 64_000;
-/// JSON may spell one character in twelve bytes.
+/// Fits the longest message even if every character is a 12-byte JSON escape.
 const MAX_BODY: usize = 1 << 20;
 
-/// A request's JSON, and whose it is.
-pub struct Posted<T>(pub Arc<User>, pub T);
+/// Extracts the authenticated user and the JSON body.
+pub struct UserJson<T>(pub Arc<User>, pub T);
 
-impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Posted<T> {
-    type Rejection = Refusal;
+impl<S: Sync, T: DeserializeOwned> FromRequest<S> for UserJson<T> {
+    type Rejection = HttpError;
 
-    async fn from_request(mut request: Request, _: &S) -> Result<Self, Refusal> {
+    async fn from_request(mut request: Request, _: &S) -> Result<Self, HttpError> {
         let user = request.extensions_mut().remove::<Arc<User>>();
-        let user =
-            user.ok_or_else(|| Refusal::new(StatusCode::UNAUTHORIZED, "this route needs a user"))?;
+        let user = user
+            .ok_or_else(|| HttpError::new(StatusCode::UNAUTHORIZED, "this route needs a user"))?;
         let too_long =
             |_| format!("the body is too long. A message may have {MAX_MESSAGE_CHARS} characters");
-        let (bytes, _room) = user.read(request.into_body(), MAX_BODY, too_long).await?;
-        // As a map first, since serde would take a list for a struct too.
+        let (bytes, _body_permit) = user.read(request.into_body(), MAX_BODY, too_long).await?;
+        // Parse as a map first, since serde would also accept an array for a struct.
         let object =
             serde_json::from_slice::<serde_json::Map<_, _>>(&bytes).and_then(T::deserialize);
         let refuse = |error| {
-            Refusal::new(
+            HttpError::new(
                 StatusCode::BAD_REQUEST,
                 format!("the body does not fit /openapi.json: {error}"),
             )
@@ -41,13 +41,13 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Posted<T> {
 }
 
 /// An id that nobody can guess.
-pub fn new_id(kind: &str) -> Result<String, Refusal> {
+pub fn new_id(kind: &str) -> Result<String, HttpError> {
     let random = random_hex::<16>()
-        .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+        .map_err(|error| HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     Ok(format!("{kind}_{random}"))
 }
 
 /// Rejects malformed ids before they reach the database.
-pub fn is_an_id(text: &str) -> bool {
+pub fn is_valid_id(text: &str) -> bool {
     text.len() <= 64 && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

@@ -1,4 +1,4 @@
-//! A run, as the object and the events of OpenAI's Responses API.
+//! Formats a run as the response object and events of OpenAI's Responses API.
 
 use axum::response::sse;
 use serde_json::{Value, json};
@@ -6,17 +6,17 @@ use tokio::sync::mpsc;
 
 use crate::agent::{Answer, Event, Question, Stop};
 
-/// Builds the response, and sends an event for each change to it, if anyone listens.
-pub struct Writer {
+/// Builds the response object. When streaming, it also sends an event for each change.
+pub struct ResponseWriter {
     response: Value,
     output: Vec<Value>,
     /// The position and the text of the message that is being written.
-    open: Option<(usize, String)>,
+    open_message: Option<(usize, String)>,
     events: Option<mpsc::UnboundedSender<sse::Event>>,
-    sent: u64,
+    sequence_number: u64,
 }
 
-impl Writer {
+impl ResponseWriter {
     pub fn new(
         id: &str,
         thread: Option<&str>,
@@ -31,7 +31,8 @@ impl Writer {
             "output": [], "error": null, "incomplete_details": null, "metadata": ids,
             "parallel_tool_calls": true, "tool_choice": "auto", "tools": [],
         });
-        let mut writer = Self { response, output: Vec::new(), open: None, events, sent: 0 };
+        let mut writer =
+            Self { response, output: Vec::new(), open_message: None, events, sequence_number: 0 };
         ids["response"] = writer.response.clone();
         writer.send("response.created", ids);
         writer
@@ -39,16 +40,16 @@ impl Writer {
 
     pub fn observe(&mut self, event: Event<'_>) {
         match event {
-            Event::Text(delta) => self.say(delta),
+            Event::Text(delta) => self.append_text(delta),
             Event::Call { agent, call, .. } => {
                 let arguments = call
                     .arguments
                     .as_str()
                     .map_or_else(|| call.arguments.to_string(), str::to_owned);
-                self.add_whole(json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments, "agent": agent}));
+                self.add_completed(json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments, "agent": agent}));
             }
             Event::Result { agent, call, content, is_error, .. } => {
-                self.add_whole(json!({"type": "function_call_output", "call_id": call.id, "output": content, "is_error": is_error, "agent": agent}));
+                self.add_completed(json!({"type": "function_call_output", "call_id": call.id, "output": content, "is_error": is_error, "agent": agent}));
             }
         }
     }
@@ -58,7 +59,7 @@ impl Writer {
         id: &str,
         Question { agent, id: call, tool, arguments, .. }: Question<'_>,
     ) {
-        self.add_whole(json!({
+        self.add_completed(json!({
             "type": "mcp_approval_request", "id": id, "call_id": call, "name": tool.wire_name(),
             "arguments": arguments.to_string(), "server_label": tool.plugin(), "effect": tool.definition().effect, "agent": agent,
         }));
@@ -113,57 +114,57 @@ impl Writer {
         response
     }
 
-    fn say(&mut self, delta: &str) {
-        let (at, mut text) = self.open.take().unwrap_or_else(|| {
-            let at = self.add(json!({"type": "message", "role": "assistant", "status": "in_progress", "content": []}));
-            self.send_of_text("response.content_part.added", at, "part", text_part(""));
-            (at, String::new())
+    fn append_text(&mut self, delta: &str) {
+        let (index, mut text) = self.open_message.take().unwrap_or_else(|| {
+            let index = self.add(json!({"type": "message", "role": "assistant", "status": "in_progress", "content": []}));
+            self.send_text_event("response.content_part.added", index, "part", text_part(""));
+            (index, String::new())
         });
-        self.send_of_text("response.output_text.delta", at, "delta", delta.into());
+        self.send_text_event("response.output_text.delta", index, "delta", delta.into());
         text += delta;
-        self.open = Some((at, text));
+        self.open_message = Some((index, text));
     }
 
     fn close_message(&mut self, status: &str) {
-        let Some((at, text)) = self.open.take() else { return };
-        self.send_of_text("response.output_text.done", at, "text", text.as_str().into());
-        self.send_of_text("response.content_part.done", at, "part", text_part(&text));
-        (self.output[at]["status"], self.output[at]["content"]) =
+        let Some((index, text)) = self.open_message.take() else { return };
+        self.send_text_event("response.output_text.done", index, "text", text.as_str().into());
+        self.send_text_event("response.content_part.done", index, "part", text_part(&text));
+        (self.output[index]["status"], self.output[index]["content"]) =
             (status.into(), json!([text_part(&text)]));
-        self.send_item("response.output_item.done", at);
+        self.send_item("response.output_item.done", index);
     }
 
-    fn add_whole(&mut self, mut item: Value) {
+    fn add_completed(&mut self, mut item: Value) {
         self.close_message("completed");
         item["status"] = "completed".into();
-        let at = self.add(item);
-        self.send_item("response.output_item.done", at);
+        let index = self.add(item);
+        self.send_item("response.output_item.done", index);
     }
 
     fn add(&mut self, mut item: Value) -> usize {
-        let at = self.output.len();
+        let index = self.output.len();
         if item["id"].is_null() {
             item["id"] =
-                format!("{}_{at}", self.response["id"].as_str().unwrap_or_default()).into();
+                format!("{}_{index}", self.response["id"].as_str().unwrap_or_default()).into();
         }
         self.output.push(item);
-        self.send_item("response.output_item.added", at);
-        at
+        self.send_item("response.output_item.added", index);
+        index
     }
 
-    fn send_item(&mut self, event: &str, at: usize) {
-        self.send(event, json!({"output_index": at, "item": self.output[at]}));
+    fn send_item(&mut self, event: &str, index: usize) {
+        self.send(event, json!({"output_index": index, "item": self.output[index]}));
     }
 
-    fn send_of_text(&mut self, event: &str, at: usize, key: &str, value: Value) {
-        self.send(event, json!({"item_id": self.output[at]["id"], "output_index": at, "content_index": 0, key: value}));
+    fn send_text_event(&mut self, event: &str, index: usize, key: &str, value: Value) {
+        self.send(event, json!({"item_id": self.output[index]["id"], "output_index": index, "content_index": 0, key: value}));
     }
 
     fn send(&mut self, event: &str, mut data: Value) {
         let Some(events) = &self.events else { return };
-        (data["type"], data["sequence_number"]) = (event.into(), self.sent.into());
-        self.sent += 1;
-        // A client that has gone has cancelled the run.
+        (data["type"], data["sequence_number"]) = (event.into(), self.sequence_number.into());
+        self.sequence_number += 1;
+        // A send fails only if the client disconnected, which also cancels the run.
         _ = events.send(sse::Event::default().event(event).data(data.to_string()));
     }
 }

@@ -24,7 +24,7 @@ impl Api {
     }
 }
 
-/// The description of the routes, which needs no sign-in.
+/// Serves the OpenAPI document, which needs no authentication.
 pub fn openapi<S: Clone + Send + Sync + 'static>() -> Router<S> {
     let document = ([(header::CONTENT_TYPE, "application/json")], include_str!("openapi.json"));
     Router::new().route("/openapi.json", get(document))

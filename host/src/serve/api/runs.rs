@@ -1,4 +1,4 @@
-//! The runs under way on this replica: on which threads, and what they wait to have approved.
+//! The active runs on this replica, with their threads and pending approvals.
 
 use std::collections::HashMap;
 
@@ -10,7 +10,7 @@ use crate::{
     tool::CancellationToken,
 };
 
-/// By owner and then by id, so that no user can reach another's run, even with its id.
+/// Keyed by owner and then by id, so that no user can reach another's run, even with its id.
 #[derive(Default)]
 pub struct Runs(Mutex<HashMap<String, HashMap<String, RunControls>>>);
 
@@ -18,7 +18,7 @@ pub(super) struct RunControls {
     pub thread: Option<String>,
     pub cancellation: CancellationToken,
     pub questions: HashMap<String, oneshot::Sender<bool>>,
-    /// Keeps other processes off the run's thread.
+    /// Stops other processes from running or deleting the thread.
     pub thread_lock: Option<ThreadLock>,
 }
 
@@ -65,22 +65,24 @@ impl Runs {
         self.0.lock().get_mut(owner)?.get_mut(id).map(change)
     }
 
-    /// Returns whether there is such a run here, with the question that the command answers.
-    pub(super) fn carry_out(
+    /// Applies a command. Returns `false` if the run, or the question that the command answers,
+    /// does not exist on this replica.
+    pub(super) fn apply_command(
         &self,
         owner: &str,
         RunCommand { stream, answer }: &RunCommand,
     ) -> bool {
-        let carry_out = |run: &mut RunControls| match answer {
-            Some((question, yes)) => {
-                run.questions.remove(question).is_some_and(|asker| asker.send(*yes).is_ok())
-            }
+        let apply_command = |run: &mut RunControls| match answer {
+            Some((question, is_approved)) => run
+                .questions
+                .remove(question)
+                .is_some_and(|sender| sender.send(*is_approved).is_ok()),
             None => {
                 run.cancellation.cancel();
                 true
             }
         };
-        self.update(owner, stream, carry_out).unwrap_or(false)
+        self.update(owner, stream, apply_command).unwrap_or(false)
     }
 }
 

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     serve::{
         Server,
-        http::{refusal::Refusal, users::User},
+        http::{error::HttpError, users::User},
     },
     store::ThreadLock,
     view::View,
@@ -30,7 +30,7 @@ impl Api {
         Ok(Self { storage: Storage::new(server.clone(), runs.clone())?, server, runs })
     }
 
-    /// Logs at once if a database that the config names cannot be used.
+    /// Probes the configured database, so that a failure is logged at startup.
     pub fn check_database(&self) -> Option<AbortOnDropHandle<()>> {
         self.server.config().http.database.as_ref()?;
         let store = self.storage.store().ok()?;
@@ -38,31 +38,39 @@ impl Api {
         Some(AbortOnDropHandle::new(tokio::spawn(check)))
     }
 
-    pub(super) async fn view(&self, user: &User) -> Result<View, Refusal> {
+    pub(super) async fn view(&self, user: &User) -> Result<View, HttpError> {
         let view = self.server.connected_view(&user.caller).await;
-        view.map_err(|_| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the plugins did not load"))
+        view.map_err(|_| {
+            HttpError::new(StatusCode::SERVICE_UNAVAILABLE, "the plugins did not load")
+        })
     }
 
     /// For each of the user's runs, on all replicas, its thread if it has one.
-    pub(super) async fn threads_in_use(&self, owner: &str) -> Result<Vec<Option<String>>, Refusal> {
+    pub(super) async fn threads_in_use(
+        &self,
+        owner: &str,
+    ) -> Result<Vec<Option<String>>, HttpError> {
         match self.storage.replica().await? {
             Some(replica) => with_timeout(replica.threads(owner)).await,
             None => Ok(self.runs.threads(owner)),
         }
     }
 
-    /// Keeps other processes off a thread.
+    /// Stops other processes from running or deleting the thread.
     pub(super) async fn lock_thread(
         &self,
         owner: &str,
         thread: &str,
-    ) -> Result<ThreadLock, Refusal> {
+    ) -> Result<ThreadLock, HttpError> {
         with_timeout(self.storage.store()?.try_lock(owner, thread))
             .await?
             .ok_or_else(thread_is_busy)
     }
 }
 
-pub fn thread_is_busy() -> Refusal {
-    Refusal::new(StatusCode::CONFLICT, "this thread has a run under way. Wait for it, or cancel it")
+pub fn thread_is_busy() -> HttpError {
+    HttpError::new(
+        StatusCode::CONFLICT,
+        "this thread has a run under way. Wait for it, or cancel it",
+    )
 }

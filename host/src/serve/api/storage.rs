@@ -9,7 +9,7 @@ use super::Runs;
 use crate::{
     config::Sensitive,
     project::{Database, Project},
-    serve::{Server, http::refusal::Refusal},
+    serve::{Server, http::error::HttpError},
     store::{
         SqlStore, Store, StoreError,
         replicas::{Replica, Replicas},
@@ -22,26 +22,26 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Storage {
     server: Server,
     runs: Arc<Runs>,
-    /// The program's own store, in place of the config's.
-    given: Option<Arc<dyn Store>>,
-    configured: Mutex<Configured>,
+    /// A store set by the embedding program, which overrides the configured one.
+    custom_store: Option<Arc<dyn Store>>,
+    backend: Mutex<Backend>,
 }
 
 #[derive(Clone)]
-struct Configured {
-    /// What the config said when this was made.
+struct Backend {
+    /// The `http.database` setting that this was opened with.
     database: Option<Sensitive<String>>,
     store: Arc<dyn Store>,
     replicas: Option<Arc<Replicas>>,
 }
 
-impl Configured {
+impl Backend {
     fn new(project: &Project, runs: Arc<Runs>) -> io::Result<Self> {
         let database = project.database()?;
         let replicas = match &database {
             Database::Postgres(url) => Some(Replicas::new(
                 url.clone(),
-                Arc::new(move |owner, command| _ = runs.carry_out(owner, command)),
+                Arc::new(move |owner, command| _ = runs.apply_command(owner, command)),
             )),
             Database::Sqlite(_) => None,
         };
@@ -52,29 +52,29 @@ impl Configured {
 
 impl Storage {
     pub fn new(server: Server, runs: Arc<Runs>) -> io::Result<Self> {
-        let configured = Mutex::new(Configured::new(&server.project(), runs.clone())?);
-        Ok(Self { server, runs, given: None, configured })
+        let backend = Mutex::new(Backend::new(&server.project(), runs.clone())?);
+        Ok(Self { server, runs, custom_store: None, backend })
     }
 
-    pub fn keep_in(&mut self, store: Arc<dyn Store>) {
-        self.given = Some(store);
+    pub fn set_store(&mut self, store: Arc<dyn Store>) {
+        self.custom_store = Some(store);
     }
 
-    pub(super) fn store(&self) -> Result<Arc<dyn Store>, Refusal> {
-        self.given.clone().map_or_else(|| Ok(self.configured()?.store), Ok)
+    pub(super) fn store(&self) -> Result<Arc<dyn Store>, HttpError> {
+        self.custom_store.clone().map_or_else(|| Ok(self.backend()?.store), Ok)
     }
 
-    /// This replica's connection to the others, if the database is one that replicas can share.
-    pub(super) async fn replica(&self) -> Result<Option<Arc<Replica>>, Refusal> {
-        let Some(replicas) = self.configured()?.replicas else { return Ok(None) };
-        with_timeout(replicas.link()).await.map(Some)
+    /// This replica's registration in the shared database. `None` with SQLite.
+    pub(super) async fn replica(&self) -> Result<Option<Arc<Replica>>, HttpError> {
+        let Some(replicas) = self.backend()?.replicas else { return Ok(None) };
+        with_timeout(replicas.connect()).await.map(Some)
     }
 
-    fn configured(&self) -> Result<Configured, Refusal> {
-        let mut current = self.configured.lock();
+    fn backend(&self) -> Result<Backend, HttpError> {
+        let mut current = self.backend.lock();
         if self.server.config().http.database != current.database {
             *current =
-                Configured::new(&self.server.project(), self.runs.clone()).map_err(failed)?;
+                Backend::new(&self.server.project(), self.runs.clone()).map_err(store_error)?;
         }
         Ok(current.clone())
     }
@@ -82,15 +82,15 @@ impl Storage {
 
 pub async fn with_timeout<T>(
     operation: impl Future<Output = Result<T, StoreError>>,
-) -> Result<T, Refusal> {
+) -> Result<T, HttpError> {
     let result = tokio::time::timeout(TIMEOUT, operation).await;
-    result.map_err(|_| failed("the database did not answer in time"))?.map_err(failed)
+    result.map_err(|_| store_error("the database did not answer in time"))?.map_err(store_error)
 }
 
-/// The cause may name the database, so only the log has it.
-fn failed(cause: impl ToString) -> Refusal {
+/// The cause may reveal details of the database, so it is logged and not sent to the client.
+fn store_error(cause: impl ToString) -> HttpError {
     tracing::error!(cause = ?cause.to_string(), "the store of threads failed");
-    Refusal::new(
+    HttpError::new(
         StatusCode::INTERNAL_SERVER_ERROR,
         "the store of threads failed. The server's log says why",
     )

@@ -14,29 +14,29 @@ use axum::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Api, request::is_an_id, state::thread_is_busy, storage::with_timeout};
+use super::{Api, request::is_valid_id, state::thread_is_busy, storage::with_timeout};
 use crate::{
-    serve::http::{refusal::Refusal, users::User},
+    serve::http::{error::HttpError, users::User},
     store::{Message, Store, Thread},
 };
 
-const PAGE: u32 = 100;
+const DEFAULT_PAGE: u32 = 100;
 const MAX_PAGE: u32 = 1000;
 
-pub fn no_such_thread() -> Refusal {
-    Refusal::new(StatusCode::NOT_FOUND, "you have no such thread")
+pub fn no_such_thread() -> HttpError {
+    HttpError::new(StatusCode::NOT_FOUND, "you have no such thread")
 }
 
-pub fn checked(id: &str) -> Result<&str, Refusal> {
-    is_an_id(id).then_some(id).ok_or_else(no_such_thread)
+pub fn check_id(id: &str) -> Result<&str, HttpError> {
+    is_valid_id(id).then_some(id).ok_or_else(no_such_thread)
 }
 
 pub async fn load(
     store: &dyn Store,
     user: &User,
     id: &str,
-) -> Result<(Thread, Vec<Message>), Refusal> {
-    with_timeout(store.get(user.caller.name(), checked(id)?)).await?.ok_or_else(no_such_thread)
+) -> Result<(Thread, Vec<Message>), HttpError> {
+    with_timeout(store.get(user.caller.name(), check_id(id)?)).await?.ok_or_else(no_such_thread)
 }
 
 #[derive(Deserialize)]
@@ -45,17 +45,18 @@ pub struct Page {
     offset: Option<u32>,
 }
 
-type Asker = Extension<Arc<User>>;
-type Id = Result<Path<String>, PathRejection>;
+type CurrentUser = Extension<Arc<User>>;
+type ThreadIdPath = Result<Path<String>, PathRejection>;
 
 pub async fn list(
     State(api): State<Arc<Api>>,
-    Extension(user): Asker,
+    Extension(user): CurrentUser,
     page: Result<Query<Page>, QueryRejection>,
-) -> Result<Json<Value>, Refusal> {
-    let page = page.ok().map(|Query(page)| (page.offset.unwrap_or(0), page.limit.unwrap_or(PAGE)));
+) -> Result<Json<Value>, HttpError> {
+    let page =
+        page.ok().map(|Query(page)| (page.offset.unwrap_or(0), page.limit.unwrap_or(DEFAULT_PAGE)));
     let bad_page = || {
-        Refusal::new(
+        HttpError::new(
             StatusCode::BAD_REQUEST,
             format!("`limit` is a number from 1 to {MAX_PAGE}, and `offset` one from 0"),
         )
@@ -71,9 +72,9 @@ pub async fn list(
 
 pub async fn read(
     State(api): State<Arc<Api>>,
-    Extension(user): Asker,
-    id: Id,
-) -> Result<Json<Value>, Refusal> {
+    Extension(user): CurrentUser,
+    id: ThreadIdPath,
+) -> Result<Json<Value>, HttpError> {
     let (thread, messages) =
         load(&*api.storage.store()?, &user, &id.map_err(|_| no_such_thread())?).await?;
     let mut thread = json!(thread);
@@ -83,11 +84,11 @@ pub async fn read(
 
 pub async fn delete(
     State(api): State<Arc<Api>>,
-    Extension(user): Asker,
-    id: Id,
-) -> Result<StatusCode, Refusal> {
+    Extension(user): CurrentUser,
+    id: ThreadIdPath,
+) -> Result<StatusCode, HttpError> {
     let id = id.map_err(|_| no_such_thread())?;
-    let (owner, id) = (user.caller.name(), checked(&id)?);
+    let (owner, id) = (user.caller.name(), check_id(&id)?);
     if api.threads_in_use(owner).await?.iter().flatten().any(|in_use| in_use == id) {
         return Err(thread_is_busy());
     }

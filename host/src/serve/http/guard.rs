@@ -1,4 +1,5 @@
-//! Decides whether a request is let in, and whose it is.
+//! Middleware that checks a request's host and origin, authenticates it, and counts it for its
+//! user.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -12,7 +13,7 @@ use url::Url;
 
 use super::{
     connections::Peer,
-    refusal::Refusal,
+    error::HttpError,
     tokens::{TokenCache, is_valid_user},
     users::Users,
 };
@@ -25,24 +26,24 @@ use crate::{
 const FORWARDED_USER: &str = "x-forwarded-user";
 const ANONYMOUS: &str = "anonymous";
 
-/// Whether requests have to say who they are from.
+/// Whether requests must be authenticated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Auth {
-    /// By a bearer token, or through a trusted proxy.
+    /// Requests need a bearer token, or a user name from a trusted proxy.
     Required,
-    /// No. Every request is from the user `anonymous`, and the address has to be loopback.
+    /// Every request is from the user `anonymous`. The server must listen on loopback.
     Off,
 }
 
 pub struct Guard {
     pub server: Server,
     pub users: Arc<Users>,
-    pub sign_in: SignIn,
+    pub authenticator: Authenticator,
 }
 
-/// Who finds out which user a request is from.
-pub enum SignIn {
+/// Who authenticates requests.
+pub enum Authenticator {
     ByToolcrib(Auth, TokenCache),
     /// The app that the routes are mounted in, which adds a `Caller` to the request.
     ByApp,
@@ -52,23 +53,23 @@ pub async fn admit(
     State(guard): State<Arc<Guard>>,
     mut request: Request,
     next: Next,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpError> {
     let config = guard.server.config();
     check_host_and_origin(&request, &config.http)?;
     let name = identify(&guard, &request, &config)?;
-    let visit = guard.users.enter(&name, &config)?;
-    request.extensions_mut().insert(visit.user());
-    Ok(visit.until_sent(next.run(request).await))
+    let active = guard.users.begin_request(&name, &config)?;
+    request.extensions_mut().insert(active.user());
+    Ok(active.until_sent(next.run(request).await))
 }
 
-/// A web page can have its own name resolve to this machine, and can send requests to any address.
-fn check_host_and_origin(request: &Request, config: &HttpConfig) -> Result<(), Refusal> {
+/// Blocks DNS rebinding and cross-origin requests from web pages.
+fn check_host_and_origin(request: &Request, config: &HttpConfig) -> Result<(), HttpError> {
     let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let is_listed = |name: &str| config.hosts.iter().any(|host| host.eq_ignore_ascii_case(name));
     let host = text(header::HOST).and_then(|host| host.parse::<Authority>().ok());
     // HTTP/2 has the host in the URI.
     let host = host.or_else(|| request.uri().authority().cloned()).ok_or_else(|| {
-        Refusal::new(StatusCode::BAD_REQUEST, "the request needs a valid Host header")
+        HttpError::new(StatusCode::BAD_REQUEST, "the request needs a valid Host header")
     })?;
     let name = host.host();
     let is_address = name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
@@ -76,14 +77,14 @@ fn check_host_and_origin(request: &Request, config: &HttpConfig) -> Result<(), R
         let message = format!(
             "this server does not go by `{name}`. If it should, add that to `hosts` under [http] in its config"
         );
-        return Err(Refusal::new(StatusCode::FORBIDDEN, message));
+        return Err(HttpError::new(StatusCode::FORBIDDEN, message));
     }
-    let is_ours = |origin: &str| {
+    let is_allowed_origin = |origin: &str| {
         origin.split_once("://").is_some_and(|(_, authority)| authority == host)
             || Url::parse(origin).is_ok_and(|origin| origin.host_str().is_some_and(is_listed))
     };
-    if !text(header::ORIGIN).is_none_or(is_ours) {
-        return Err(Refusal::new(
+    if !text(header::ORIGIN).is_none_or(is_allowed_origin) {
+        return Err(HttpError::new(
             StatusCode::FORBIDDEN,
             "a page of another origin may not call this server",
         ));
@@ -91,11 +92,11 @@ fn check_host_and_origin(request: &Request, config: &HttpConfig) -> Result<(), R
     Ok(())
 }
 
-fn identify(guard: &Guard, request: &Request, config: &Config) -> Result<Arc<str>, Refusal> {
-    let SignIn::ByToolcrib(auth, tokens) = &guard.sign_in else {
+fn identify(guard: &Guard, request: &Request, config: &Config) -> Result<Arc<str>, HttpError> {
+    let Authenticator::ByToolcrib(auth, tokens) = &guard.authenticator else {
         let name = request.extensions().get::<Caller>().map(|caller| caller.name().into());
         return name.ok_or_else(|| {
-            Refusal::new(StatusCode::UNAUTHORIZED, "this request is not signed in")
+            HttpError::new(StatusCode::UNAUTHORIZED, "this request is not signed in")
         });
     };
     let is_trusted =
@@ -103,12 +104,12 @@ fn identify(guard: &Guard, request: &Request, config: &Config) -> Result<Arc<str
     if request.extensions().get().is_some_and(is_trusted) {
         let mut claims = request.headers().get_all(FORWARDED_USER).iter();
         if let Some(claim) = claims.next() {
-            // A second one may be the client's own, which the proxy added to and did not replace.
+            // With two headers, one may be forged: the proxy may have appended to the client's.
             let name =
                 claim.to_str().ok().filter(|name| is_valid_user(name) && claims.next().is_none());
-            let unclear =
-                || Refusal::new(StatusCode::BAD_REQUEST, "X-Forwarded-User has to name one user");
-            return name.map(Arc::from).ok_or_else(unclear);
+            let bad_header =
+                || HttpError::new(StatusCode::BAD_REQUEST, "X-Forwarded-User has to name one user");
+            return name.map(Arc::from).ok_or_else(bad_header);
         }
     }
     if *auth == Auth::Off {
@@ -121,15 +122,15 @@ fn identify(guard: &Guard, request: &Request, config: &Config) -> Result<Arc<str
     let Some((_, token)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
     else {
         let message = "this server needs the header `Authorization: Bearer TOKEN`. `toolcrib token add USER` makes a token";
-        return Err(Refusal::new(StatusCode::UNAUTHORIZED, message));
+        return Err(HttpError::new(StatusCode::UNAUTHORIZED, message));
     };
     match tokens.user_of(token.trim(), &guard.server, config) {
         Ok(Some(user)) => Ok(user),
-        Ok(None) => Err(Refusal::new(
+        Ok(None) => Err(HttpError::new(
             StatusCode::UNAUTHORIZED,
             "this token is not known, or has been removed",
         )),
-        Err(()) => Err(Refusal::new(
+        Err(()) => Err(HttpError::new(
             StatusCode::SERVICE_UNAVAILABLE,
             "the server cannot read its tokens. Its log says why",
         )),

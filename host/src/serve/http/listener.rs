@@ -1,4 +1,4 @@
-//! A whole HTTP server: a listener, tokens, and the routes for an operator.
+//! The standalone HTTP server: listener, token authentication, health checks and metrics.
 
 use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
 
@@ -7,9 +7,9 @@ use tokio::net::{TcpListener, TcpSocket};
 
 use super::{
     Auth, Routes, Tokens, connections,
-    guard::SignIn,
+    error::HttpError,
+    guard::Authenticator,
     metrics::{Metrics, MetricsPage},
-    refusal::Refusal,
 };
 use crate::{
     host::Builder,
@@ -30,12 +30,13 @@ pub struct Http {
 }
 
 impl Http {
-    /// Listens at `address`, and starts to load the plugins. If there is no file of tokens, it makes one.
+    /// Listens at `address` and starts loading the plugins. Creates the tokens file if
+    /// authentication needs one.
     pub fn bind(builder: Builder, address: SocketAddr, auth: Auth) -> Result<Self, ServeError> {
         if auth == Auth::Off && !address.ip().to_canonical().is_loopback() {
             return Err(ServeError::OpenToAll(address));
         }
-        // The config says who is let in, so it has to be trusted before anyone is.
+        // The config controls access, so it must be trusted before any request is accepted.
         trust::require(&builder.request).map_err(Arc::new)?;
         let listener = listen(address).map_err(|error| {
             io::Error::new(
@@ -45,7 +46,7 @@ impl Http {
         })?;
         let first_token = match auth {
             Auth::Required => {
-                Tokens::of(&builder)?.ensure_first(&builder.request.project.dirs()?.data)?
+                Tokens::of(&builder)?.ensure_first_token(&builder.request.project.dirs()?.data)?
             }
             Auth::Off => None,
         };
@@ -57,24 +58,24 @@ impl Http {
         Ok(Self { listener, routes, auth, metrics, first_token })
     }
 
-    /// Keeps threads in `store`, whatever the config says.
+    /// Stores threads in `store` instead of the configured database.
     #[cfg(feature = "http")]
     #[must_use]
     pub fn with_store(self, store: Arc<dyn crate::store::Store>) -> Self {
         Self { routes: self.routes.with_store(store), ..self }
     }
 
-    /// Where it listens.
+    /// The address that the server listens on.
     pub fn address(&self) -> io::Result<SocketAddr> {
         self.listener.local_addr()
     }
 
-    /// The file that holds the token which was made at the first start, if it is still there.
+    /// The file with the token generated at first start, if that token is still valid.
     pub fn first_token(&self) -> Option<&PathBuf> {
         self.first_token.as_ref()
     }
 
-    /// Its plugins, and the way to stop it.
+    /// The underlying server, for reaching its host or stopping it.
     pub fn server(&self) -> &Server {
         &self.routes.server
     }
@@ -90,19 +91,20 @@ impl Http {
             #[cfg(feature = "http")]
             runs: routes.api.runs.clone(),
         };
-        let open = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready));
+        let public = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready));
         #[cfg(feature = "http")]
-        let (open, _checking) =
-            (open.merge(crate::serve::api::openapi()), routes.api.check_database());
+        let (public, _database_check) =
+            (public.merge(crate::serve::api::openapi()), routes.api.check_database());
         let not_found = async || {
-            Refusal::new(
+            HttpError::new(
                 StatusCode::NOT_FOUND,
                 "nothing is here. MCP is at /mcp, and /openapi.json lists the rest",
             )
         };
-        let routes = routes.guarded(SignIn::ByToolcrib(auth, Default::default()), page.routes());
-        let routes = routes.merge(open.with_state(server.clone())).fallback(not_found);
-        let stop_if_unloaded = async {
+        let routes =
+            routes.guarded(Authenticator::ByToolcrib(auth, Default::default()), page.routes());
+        let routes = routes.merge(public.with_state(server.clone())).fallback(not_found);
+        let stop_if_load_fails = async {
             if server.connected_host().await.is_err() {
                 server.stop();
             }
@@ -110,7 +112,7 @@ impl Http {
         };
         tokio::select! {
             () = connections::serve(listener, routes, &server) => {}
-            () = stop_if_unloaded => {}
+            () = stop_if_load_fails => {}
         }
         Ok(server.check_load()?)
     }
@@ -124,11 +126,11 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-async fn ready(State(server): State<Server>) -> Result<&'static str, Refusal> {
+async fn ready(State(server): State<Server>) -> Result<&'static str, HttpError> {
     let why_not = match (server.stopping().is_cancelled(), server.is_connected()) {
         (true, _) => "the server is stopping",
         (_, false) => "the plugins are loading",
         _ => return Ok("ok\n"),
     };
-    Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, why_not))
+    Err(HttpError::new(StatusCode::SERVICE_UNAVAILABLE, why_not))
 }

@@ -23,7 +23,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    refusal::Refusal,
+    error::HttpError,
     sessions::{SESSION_ID, SESSION_ID_BYTES},
     tokens::random_hex,
     users::{User, keep_until_sent},
@@ -33,10 +33,10 @@ use crate::serve::{
     mcp::{handler::Handler, wire},
 };
 
-/// As much of a message as this route has to know.
+/// The fields of a JSON-RPC message that this route needs before rmcp parses it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Glance {
+struct MessageSummary {
     id: Option<RequestId>,
     method: String,
     params: Params,
@@ -56,10 +56,10 @@ async fn post(
     State(server): State<Server>,
     Extension(user): Extension<Arc<User>>,
     request: Request,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpError> {
     let (config, (head, body)) = (server.config(), request.into_parts());
-    let (bytes, room) = user.read(body, config.longest_message(), wire::too_long).await?;
-    let Glance { id, method, params } = serde_json::from_slice(&bytes).unwrap_or_default();
+    let (bytes, body_permit) = user.read(body, config.longest_message(), wire::too_long).await?;
+    let MessageSummary { id, method, params } = serde_json::from_slice(&bytes).unwrap_or_default();
     let client = user.sessions.client(&head.headers);
 
     let mut handler = Handler::new(server.clone(), user.caller.clone(), client.session.clone());
@@ -91,15 +91,17 @@ async fn post(
     {
         response.headers_mut().insert(SESSION_ID, id);
     }
-    Ok(keep_until_sent(response, (room, cancellable)))
+    Ok(keep_until_sent(response, (body_permit, cancellable)))
 }
 
-/// The stream on which a client of the 2025 revisions hears of reloads.
+/// The SSE stream that notifies clients of the 2025 MCP revisions of reloads.
 async fn changes(State(server): State<Server>, headers: HeaderMap) -> Response {
     if !headers.contains_key(SESSION_ID) {
-        let refusal =
-            Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "without a session, MCP takes only POST");
-        return ([("allow", "POST")], refusal).into_response();
+        let error = HttpError::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "without a session, MCP takes only POST",
+        );
+        return ([("allow", "POST")], error).into_response();
     }
     let notices = || {
         let notice = |list| json!({"jsonrpc": "2.0", "method": format!("notifications/{list}/list_changed")});

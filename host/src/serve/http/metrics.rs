@@ -23,7 +23,7 @@ use crate::{
     tool::{ErrorKind, Record, Recorder, names::wire_name},
 };
 
-/// Stands for every name that is no tool's, since a client can make up any number of those.
+/// The one label for all unknown tool names, so that clients cannot create unlimited series.
 const UNKNOWN: &str = "";
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 

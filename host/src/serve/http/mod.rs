@@ -1,13 +1,14 @@
-//! The server on HTTP: MCP at `/mcp`, the agents' routes, and what an operator needs around them.
+//! The HTTP server: MCP at `/mcp`, the agents' routes, health checks and metrics.
 //!
-//! [`Http`] is a whole server, with tokens. [`Routes`] is for an axum app with a sign-in of its own.
+//! [`Http`] is a standalone server with token authentication. [`Routes`] mounts in an axum app that
+//! does its own authentication.
 
 mod connections;
+pub(super) mod error;
 mod guard;
 mod listener;
 mod mcp;
 mod metrics;
-pub(super) mod refusal;
 mod routes;
 mod sessions;
 pub(super) mod tokens;

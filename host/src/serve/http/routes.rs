@@ -1,11 +1,11 @@
-//! The routes that users call, apart from any listener and any sign-in.
+//! The user-facing routes, independent of the listener and of how users authenticate.
 
 use std::sync::Arc;
 
 use axum::{Router, middleware};
 
 use super::{
-    guard::{self, Guard, SignIn},
+    guard::{self, Authenticator, Guard},
     mcp,
     users::Users,
 };
@@ -15,9 +15,9 @@ use crate::{serve::api::Api, store::Store};
 
 /// `/mcp` and, with the `http` feature, the agents' routes, to mount in an axum app.
 ///
-/// The app signs each request in, and adds a [`Caller`](crate::tool::Caller) to its extensions.
-/// A request without one is refused. The config's `users` lists and limits for each user apply,
-/// and so does `hosts` under `[http]`, which has to list the app's own host name.
+/// The app authenticates each request and adds a [`Caller`](crate::tool::Caller) to its extensions.
+/// A request without one is rejected. The config's `users` lists and per-user limits apply. So does
+/// `hosts` under `[http]`, which must list the app's own host name.
 ///
 /// ```no_run
 /// # use axum::{Extension, Router};
@@ -36,7 +36,7 @@ pub struct Routes {
 }
 
 impl Routes {
-    /// Fails if the config's `database` is not one that threads can be kept in.
+    /// Fails if the config's `database` setting is invalid.
     pub fn new(server: Server) -> Result<Self, ServeError> {
         Ok(Self {
             #[cfg(feature = "http")]
@@ -46,25 +46,25 @@ impl Routes {
         })
     }
 
-    /// Keeps threads in `store`, whatever the config says.
+    /// Stores threads in `store` instead of the configured database.
     #[cfg(feature = "http")]
     #[must_use]
     pub fn with_store(mut self, store: Arc<dyn Store>) -> Self {
-        self.api.storage.keep_in(store);
+        self.api.storage.set_store(store);
         self
     }
 
     /// The routes, for an app with any state.
     pub fn into_router<S: Clone + Send + Sync + 'static>(self) -> Router<S> {
-        self.guarded(SignIn::ByApp, Router::new()).with_state(())
+        self.guarded(Authenticator::ByApp, Router::new()).with_state(())
     }
 
-    /// These routes and `more`, behind the check of who is calling.
-    pub(super) fn guarded(self, sign_in: SignIn, more: Router) -> Router {
+    /// These routes and `more`, behind the authentication middleware.
+    pub(super) fn guarded(self, authenticator: Authenticator, more: Router) -> Router {
         let routes = more.merge(mcp::routes(self.server.clone()));
         #[cfg(feature = "http")]
         let routes = routes.merge(self.api.routes());
-        let guard = Arc::new(Guard { server: self.server, users: self.users, sign_in });
+        let guard = Arc::new(Guard { server: self.server, users: self.users, authenticator });
         routes.route_layer(middleware::from_fn_with_state(guard, guard::admit))
     }
 }

@@ -1,7 +1,7 @@
 //! One user's MCP clients, told apart by their session ids.
 //!
-//! Only clients of the 2025 revisions have one. It is never checked against anything: it lets each
-//! client cancel its own requests and keep its own log level.
+//! Only clients of the 2025 MCP revisions send a session id. It is not a credential: it only lets
+//! each client cancel its own requests and keep its own log level.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -13,26 +13,26 @@ use crate::{serve::mcp::handler::Session, tool::CancellationToken};
 
 pub const SESSION_ID: &str = "mcp-session-id";
 pub const SESSION_ID_BYTES: usize = 16;
-/// Past this many of one user's sessions, those with nothing under way are forgotten.
+/// When a user has this many sessions, the idle ones are evicted.
 const MAX_SESSIONS: usize = 256;
 
 #[derive(Default)]
-pub struct Sessions(Mutex<HashMap<HeaderValue, Arc<Client>>>);
+pub struct Sessions(Mutex<HashMap<HeaderValue, Arc<McpClient>>>);
 
 #[derive(Default)]
-pub struct Client {
+pub struct McpClient {
     pub session: Arc<Session>,
     calls: Mutex<HashMap<RequestId, CancellationToken>>,
 }
 
-/// A call that its client can cancel. It is also cancelled when this is dropped with its connection.
+/// A call that its client can cancel. A disconnect drops this, which also cancels the call.
 pub struct CancellableCall {
-    client: Arc<Client>,
+    client: Arc<McpClient>,
     id: RequestId,
     pub token: CancellationToken,
 }
 
-impl Client {
+impl McpClient {
     pub fn begin_call(self: Arc<Self>, id: RequestId) -> CancellableCall {
         let token = CancellationToken::new();
         self.calls.lock().insert(id.clone(), token.clone());
@@ -52,7 +52,7 @@ impl Drop for CancellableCall {
 }
 
 impl Sessions {
-    pub fn client(&self, headers: &HeaderMap) -> Arc<Client> {
+    pub fn client(&self, headers: &HeaderMap) -> Arc<McpClient> {
         let Some(id) = headers.get(SESSION_ID).filter(|id| id.len() == SESSION_ID_BYTES * 2) else {
             return Arc::default();
         };
@@ -63,7 +63,7 @@ impl Sessions {
         if clients.len() >= MAX_SESSIONS {
             clients.retain(|_, client| Arc::strong_count(client) > 1);
         }
-        // A copy, since the header's own bytes are part of the connection's whole buffer.
+        // Copy the id, or the key would keep the connection's whole read buffer alive.
         let id = HeaderValue::from_bytes(id.as_bytes()).unwrap_or_else(|_| id.clone());
         clients.entry(id).or_default().clone()
     }

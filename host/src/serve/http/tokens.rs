@@ -30,16 +30,16 @@ const HASH_PREFIX: &str = "blake3:";
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum TokenError {
-    /// There is no place for the file.
+    /// The path of the tokens file cannot be determined.
     #[error("cannot find the file of tokens: {0}. Set `tokens` under [http] in the config")]
     Nowhere(io::Error),
     /// A file cannot be read or written.
     #[error("cannot use {}: {}. Check that it is yours, and saved as UTF-8", .0.display(), .1)]
     File(PathBuf, io::Error),
-    /// The file does not hold what it should.
+    /// The tokens file is malformed.
     #[error("{} is not a file of tokens: {}. Mend it, or remove it and add the users again", .0.display(), .1)]
     Invalid(PathBuf, String),
-    /// A name that a header or a log could not carry.
+    /// The user name is empty, too long, or unsafe in a header or a log.
     #[error(
         "{0:?} cannot be a user's name. Use up to {MAX_USER} letters, digits and any of `@.+_-|`"
     )]
@@ -52,21 +52,22 @@ pub enum TokenError {
     Unknown(String, String),
 }
 
-/// The users who may call a server on HTTP. A running server sees each change at its next request.
+/// The tokens file, which lists the users of the HTTP server. A running server sees changes at its
+/// next request.
 #[derive(Debug, Clone)]
 pub struct Tokens(PathBuf);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Stored {
+struct TokensFile {
     #[serde(default)]
     users: BTreeMap<String, String>,
 }
 
-type ByHash = HashMap<Hash, Arc<str>>;
+type UsersByHash = HashMap<Hash, Arc<str>>;
 
 impl Tokens {
-    /// The file that the builder's config names, or else the user's own.
+    /// The tokens file that the builder's config names, or else the current user's default one.
     pub fn of(builder: &Builder) -> Result<Self, TokenError> {
         Self::of_project(&builder.request.project)
     }
@@ -80,9 +81,9 @@ impl Tokens {
         &self.0
     }
 
-    /// Adds a user, and returns the token, which is not kept.
+    /// Adds a user and returns the new token. Only its hash is stored.
     pub fn add(&self, user: &str) -> Result<String, TokenError> {
-        self.add_and(user, |_| Ok(()))
+        self.add_and_save(user, |_| Ok(()))
     }
 
     /// Removes a user.
@@ -103,41 +104,42 @@ impl Tokens {
         Ok(names)
     }
 
-    /// If there is no file, makes one with a user whose token is kept under `data`. Returns where
-    /// that token is, as long as it is good.
-    pub(super) fn ensure_first(&self, data: &Path) -> Result<Option<PathBuf>, TokenError> {
-        let kept = match self.0.parent() {
+    /// If the tokens file is missing, creates it with one user and saves that user's token under
+    /// `data`. Returns the path of the saved token, if it is still valid.
+    pub(super) fn ensure_first_token(&self, data: &Path) -> Result<Option<PathBuf>, TokenError> {
+        let token_path = match self.0.parent() {
             Some(folder) if folder == data => data.join("token"),
             _ => data.join(format!("token-{}", short_hash(&self.0.to_string_lossy()))),
         };
         if !self.0.exists() {
-            let keep = |token: &str| {
+            let save_token = |token: &str| {
                 let written = files::create_private_folder(data)
-                    .and_then(|()| files::replace_privately(&kept, token.as_bytes()));
-                written.map_err(|error| TokenError::File(kept.clone(), error))
+                    .and_then(|()| files::replace_privately(&token_path, token.as_bytes()));
+                written.map_err(|error| TokenError::File(token_path.clone(), error))
             };
-            match self.add_and(FIRST_USER, keep) {
-                // Another server has just done it.
+            match self.add_and_save(FIRST_USER, save_token) {
+                // Another server has just created the user.
                 Ok(_) | Err(TokenError::Exists(_)) => {}
                 Err(error) => return Err(error),
             }
         }
         let users = self.read()?;
-        Ok(fs::read(&kept)
+        Ok(fs::read(&token_path)
             .is_ok_and(|token| users.contains_key(&blake3::hash(&token)))
-            .then_some(kept))
+            .then_some(token_path))
     }
 
-    fn add_and(
+    fn add_and_save(
         &self,
         user: &str,
-        keep: impl FnOnce(&str) -> Result<(), TokenError>,
+        save_token: impl FnOnce(&str) -> Result<(), TokenError>,
     ) -> Result<String, TokenError> {
         if !is_valid_user(user) {
             return Err(TokenError::BadName(user.to_owned()));
         }
         // With this many random bits, a fast hash is as good as a slow one.
-        let token = format!("tcrib_{}", random_hex::<32>().map_err(|error| self.unusable(error))?);
+        let token =
+            format!("tcrib_{}", random_hex::<32>().map_err(|error| self.file_error(error))?);
         self.edit(|users| {
             if users.contains_key(user) {
                 return Err(TokenError::Exists(user.to_owned()));
@@ -146,7 +148,7 @@ impl Tokens {
                 user,
                 toml_edit::value(format!("{HASH_PREFIX}{}", blake3::hash(token.as_bytes()))),
             );
-            keep(&token)
+            save_token(&token)
         })?;
         Ok(token)
     }
@@ -155,7 +157,7 @@ impl Tokens {
         &self,
         change: impl FnOnce(&mut dyn toml_edit::TableLike) -> Result<(), TokenError>,
     ) -> Result<(), TokenError> {
-        // Through any link, which replacing the file would otherwise break.
+        // Resolve symlinks, so that replacing the file does not replace a link.
         let path = dunce::canonicalize(&self.0).unwrap_or_else(|_| self.0.clone());
         let folder = path.with_file_name("");
         let lock = || {
@@ -165,22 +167,22 @@ impl Tokens {
             let lock = File::create(path.with_added_extension("lock"))?;
             lock.lock().map(|()| lock)
         };
-        let _alone = lock().map_err(|error| self.unusable(error))?;
+        let _lock = lock().map_err(|error| self.file_error(error))?;
         self.read()?;
         let mut document: DocumentMut =
             self.text()?.parse().map_err(|error| self.invalid(error))?;
         let users = document.entry("users").or_insert(toml_edit::table()).as_table_like_mut();
         change(users.ok_or_else(|| self.invalid("`users` is not a table"))?)?;
-        // A file that is there may be shared with the server's own account on purpose.
+        // Keep an existing file's permissions: it may be shared with the server's account.
         let replace = if path.exists() { files::replace } else { files::replace_privately };
-        replace(&path, document.to_string().as_bytes()).map_err(|error| self.unusable(error))
+        replace(&path, document.to_string().as_bytes()).map_err(|error| self.file_error(error))
     }
 
-    fn read(&self) -> Result<ByHash, TokenError> {
-        // Only the message, since the line might hold a token that was pasted in.
-        let stored: Stored =
+    fn read(&self) -> Result<UsersByHash, TokenError> {
+        // Omit the source line from the error, since it might hold a pasted token.
+        let stored: TokensFile =
             toml::from_str(&self.text()?).map_err(|error| self.invalid(error.message()))?;
-        let mut users = ByHash::new();
+        let mut users = UsersByHash::new();
         for (user, hash) in stored.users {
             let hash = hash.strip_prefix(HASH_PREFIX).and_then(|hex| Hash::from_hex(hex).ok());
             let hash = hash.ok_or_else(|| {
@@ -196,11 +198,11 @@ impl Tokens {
     fn text(&self) -> Result<String, TokenError> {
         match fs::read_to_string(&self.0) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-            other => other.map_err(|error| self.unusable(error)),
+            other => other.map_err(|error| self.file_error(error)),
         }
     }
 
-    fn unusable(&self, error: io::Error) -> TokenError {
+    fn file_error(&self, error: io::Error) -> TokenError {
         TokenError::File(self.0.clone(), error)
     }
 
@@ -220,20 +222,20 @@ pub fn random_hex<const BYTES: usize>() -> io::Result<String> {
     Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
-/// The file as it was last read.
+/// Caches the tokens file until the file or its configured path changes.
 #[derive(Default)]
-pub struct TokenCache(Mutex<Option<Cached>>);
+pub struct TokenCache(Mutex<Option<CachedTokens>>);
 
-struct Cached {
-    /// What the config said, and where that leads.
-    named: Option<PathBuf>,
+struct CachedTokens {
+    /// The `http.tokens` setting that `tokens` was resolved from.
+    configured_path: Option<PathBuf>,
     tokens: Tokens,
     stamp: Option<Stamp>,
-    users: Option<ByHash>,
+    users: Option<UsersByHash>,
 }
 
 impl TokenCache {
-    /// Whose token this is. While the file cannot be read it is nobody's, and the log says why.
+    /// Looks up the token's user. Fails if the file cannot be read, and logs the cause.
     pub fn user_of(
         &self,
         token: &str,
@@ -241,15 +243,21 @@ impl TokenCache {
         config: &Config,
     ) -> Result<Option<Arc<str>>, ()> {
         let mut cache = self.0.lock();
-        let is_current = |cached: &Cached| {
-            cached.named == config.http.tokens && cached.stamp == files::stamp(&cached.tokens.0)
+        let is_current = |cached: &CachedTokens| {
+            cached.configured_path == config.http.tokens
+                && cached.stamp == files::stamp(&cached.tokens.0)
         };
         if !cache.as_ref().is_some_and(is_current) {
             let log =
                 |error: TokenError| tracing::error!(error = ?error.to_string(), "nobody is let in");
             let tokens = Tokens::of_project(&server.project()).map_err(log)?;
             let (stamp, users) = (files::stamp(&tokens.0), tokens.read().map_err(log).ok());
-            *cache = Some(Cached { named: config.http.tokens.clone(), tokens, stamp, users });
+            *cache = Some(CachedTokens {
+                configured_path: config.http.tokens.clone(),
+                tokens,
+                stamp,
+                users,
+            });
         }
         let users = cache.as_ref().and_then(|cached| cached.users.as_ref()).ok_or(())?;
         Ok(users.get(&blake3::hash(token.as_bytes())).cloned())

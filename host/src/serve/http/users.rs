@@ -1,4 +1,4 @@
-//! Each user's room in the server, so that one user's flood leaves room for the rest.
+//! Per-user limits on requests and buffered bodies, so that one user cannot starve the others.
 
 use std::{
     collections::HashMap,
@@ -21,16 +21,16 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{refusal::Refusal, sessions::Sessions};
+use super::{error::HttpError, sessions::Sessions};
 use crate::{config::Config, tool::Caller};
 
-/// A body up to this size is read at once, and a larger one waits for its user's room.
+/// A body up to this size is read at once. A larger one waits for its user's body budget.
 const SMALL_BODY: usize = 16 << 10;
-/// The room for a user's larger bodies, in KiB. One that is larger still takes all of it.
-const BODY_ROOM: u32 = 64 << 10;
-const BODY_PATIENCE: Duration = Duration::from_secs(60);
-/// Past this many users, those with nothing under way are forgotten.
-const MAX_REMEMBERED: usize = 1024;
+/// How many KiB of large bodies a user may have in memory. A body above this takes all of it.
+const BODY_BUDGET_KIB: u32 = 64 << 10;
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+/// At this many users, the idle ones are evicted.
+const MAX_CACHED_USERS: usize = 1024;
 
 #[derive(Default)]
 pub struct Users(Mutex<HashMap<Arc<str>, Arc<User>>>);
@@ -40,27 +40,32 @@ pub struct User {
     pub sessions: Sessions,
     requests: AtomicU32,
 
-    bodies: Arc<Semaphore>,
+    body_budget: Arc<Semaphore>,
 }
 
-/// A request under way, which counts until this is dropped.
-pub struct Visit(Arc<User>);
+/// Counts a request against its user's limit until it is dropped.
+pub struct ActiveRequest(Arc<User>);
 
 impl Users {
-    pub fn enter(&self, name: &Arc<str>, config: &Config) -> Result<Visit, Refusal> {
+    pub fn begin_request(
+        &self,
+        name: &Arc<str>,
+        config: &Config,
+    ) -> Result<ActiveRequest, HttpError> {
         let mut users = self.0.lock();
-        if users.len() >= MAX_REMEMBERED && !users.contains_key(name) {
+        if users.len() >= MAX_CACHED_USERS && !users.contains_key(name) {
             users.retain(|_, user| Arc::strong_count(user) > 1);
         }
-        let visit = Visit(users.entry(name.clone()).or_insert_with(|| User::new(name)).clone());
+        let active =
+            ActiveRequest(users.entry(name.clone()).or_insert_with(|| User::new(name)).clone());
         let limit = config.http.max_requests_per_user;
-        if visit.0.requests.fetch_add(1, Ordering::Relaxed) >= limit.get() {
+        if active.0.requests.fetch_add(1, Ordering::Relaxed) >= limit.get() {
             let message = format!(
                 "you have {limit} requests under way, which is `max_requests_per_user` under [http]. Wait for some to end"
             );
-            return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, message));
+            return Err(HttpError::new(StatusCode::TOO_MANY_REQUESTS, message));
         }
-        Ok(visit)
+        Ok(active)
     }
 
     pub fn requests_under_way(&self) -> u32 {
@@ -75,43 +80,47 @@ impl User {
             sessions: Sessions::default(),
             requests: AtomicU32::new(0),
 
-            bodies: Arc::new(Semaphore::new(BODY_ROOM as usize)),
+            body_budget: Arc::new(Semaphore::new(BODY_BUDGET_KIB as usize)),
         })
     }
 
-    /// All of a body, and the room that it takes for as long as its request is worked on.
+    /// Reads a whole body. Hold the returned permit while the request is handled: it is the body's
+    /// share of the user's budget.
     pub async fn read(
         &self,
         body: Body,
         limit: usize,
         too_long: fn(usize) -> String,
-    ) -> Result<(Bytes, Option<OwnedSemaphorePermit>), Refusal> {
-        let too_large = || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, too_long(limit));
+    ) -> Result<(Bytes, Option<OwnedSemaphorePermit>), HttpError> {
+        let too_large = || HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, too_long(limit));
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large());
         }
         let at_most = body.size_hint().upper().map_or(limit, |size| size as usize);
-        let share = |bytes: usize| (bytes >> 10).min(BODY_ROOM as usize);
-        let mut room = match at_most {
+        let permits_for = |bytes: usize| (bytes >> 10).min(BODY_BUDGET_KIB as usize);
+        let mut permit = match at_most {
             ..=SMALL_BODY => None,
-            _ => self.bodies.clone().acquire_many_owned(share(at_most) as u32).await.ok(),
+            _ => {
+                self.body_budget.clone().acquire_many_owned(permits_for(at_most) as u32).await.ok()
+            }
         };
-        match tokio::time::timeout(BODY_PATIENCE, Limited::new(body, limit).collect()).await {
+        match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, limit).collect()).await {
             Ok(Ok(whole)) => {
                 let bytes = whole.to_bytes();
-                let room = room.as_mut().and_then(|room| room.split(share(bytes.len())));
-                Ok((bytes, room))
+                let permit =
+                    permit.as_mut().and_then(|permit| permit.split(permits_for(bytes.len())));
+                Ok((bytes, permit))
             }
             Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-            Ok(Err(_)) => Err(Refusal::new(StatusCode::BAD_REQUEST, "the body broke off")),
+            Ok(Err(_)) => Err(HttpError::new(StatusCode::BAD_REQUEST, "the body broke off")),
             Err(_) => {
-                Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body took more than a minute"))
+                Err(HttpError::new(StatusCode::REQUEST_TIMEOUT, "the body took more than a minute"))
             }
         }
     }
 }
 
-impl Visit {
+impl ActiveRequest {
     pub fn user(&self) -> Arc<User> {
         self.0.clone()
     }
@@ -121,23 +130,23 @@ impl Visit {
     }
 }
 
-impl Drop for Visit {
+impl Drop for ActiveRequest {
     fn drop(&mut self) {
         self.0.requests.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
-/// Drops `kept` when the response has been sent or its client has gone.
-pub fn keep_until_sent<T: Send + Unpin + 'static>(response: Response, kept: T) -> Response {
-    response.map(|body| Body::new(Keeping { body, _kept: kept }))
+/// Drops `guard` when the response has been sent or the client has disconnected.
+pub fn keep_until_sent<T: Send + Unpin + 'static>(response: Response, guard: T) -> Response {
+    response.map(|body| Body::new(GuardedBody { body, _guard: guard }))
 }
 
-struct Keeping<T> {
+struct GuardedBody<T> {
     body: Body,
-    _kept: T,
+    _guard: T,
 }
 
-impl<T: Unpin> HttpBody for Keeping<T> {
+impl<T: Unpin> HttpBody for GuardedBody<T> {
     type Data = Bytes;
     type Error = axum::Error;
 

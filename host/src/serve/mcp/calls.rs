@@ -1,7 +1,7 @@
-//! Starts a tool call on the task that read it.
+//! A fast path that starts a tool call on the task that read it.
 //!
-//! rmcp's loop tries a request as each kind in turn, and hands it between three tasks, which costs
-//! more than a short call does. Its checks and its shaping of the result still apply here.
+//! rmcp's loop tries to parse a request as each type in turn and passes it through three tasks,
+//! which costs more than a short call. rmcp's checks and result formatting still apply here.
 
 use std::{
     collections::HashMap,
@@ -26,7 +26,7 @@ use tokio_util::task::TaskTracker;
 
 use super::{handler::Handler, outbox::Outbox};
 
-/// How long calls have to end once their client has closed its end.
+/// How long calls get to finish after the client closes standard input.
 const GRACE: Duration = Duration::from_secs(5);
 
 pub struct Calls {
@@ -34,15 +34,15 @@ pub struct Calls {
     outbox: Arc<Outbox>,
     /// Set after the handshake. Until then, rmcp gets every message.
     pub peer: OnceLock<Peer<RoleServer>>,
-    /// Those that did not end at once.
-    slow: Mutex<HashMap<RequestId, AbortHandle>>,
+    /// The calls that did not finish on their first poll and were spawned as tasks.
+    spawned: Mutex<HashMap<RequestId, AbortHandle>>,
     tasks: TaskTracker,
-    last_moment: OnceLock<Instant>,
+    deadline: OnceLock<Instant>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Call {
+struct CallRequest {
     #[serde(rename = "jsonrpc")]
     _version: JsonRpcVersion2_0,
     #[serde(rename = "method")]
@@ -53,30 +53,34 @@ struct Call {
 
 impl Calls {
     pub fn new(handler: Handler, outbox: Arc<Outbox>) -> Arc<Self> {
-        let (peer, last_moment, tasks) = (OnceLock::new(), OnceLock::new(), TaskTracker::new());
-        Arc::new(Self { handler, outbox, peer, slow: Mutex::default(), tasks, last_moment })
+        let (peer, deadline, tasks) = (OnceLock::new(), OnceLock::new(), TaskTracker::new());
+        Arc::new(Self { handler, outbox, peer, spawned: Mutex::default(), tasks, deadline })
     }
 
-    /// Whether the line is a well-formed call, which is then under way, or has its answer queued.
-    pub fn take(self: &Arc<Self>, line: &[u8]) -> bool {
-        let read = |peer| Some((peer, serde_json::from_slice::<Call>(line).ok()?));
+    /// Starts the call on this line. Returns `false` if rmcp has to handle the line instead.
+    pub fn try_start(self: &Arc<Self>, line: &[u8]) -> bool {
+        let read = |peer| Some((peer, serde_json::from_slice::<CallRequest>(line).ok()?));
         let Some((peer, call)) = self.peer.get().and_then(read) else { return false };
         let id = call.id.clone();
         let mut answer = Box::pin(self.clone().answer(call, peer.clone()));
         // A guest yields within a fraction of a millisecond, so this holds up no other message.
         if answer.as_mut().now_or_never().is_none() {
-            let (calls, key, mut slow) = (self.clone(), id.clone(), self.slow.lock());
+            let (calls, key, mut spawned) = (self.clone(), id.clone(), self.spawned.lock());
             let task = self.tasks.spawn(async move {
                 answer.await;
                 calls.outbox.flush();
-                calls.slow.lock().remove(&key);
+                calls.spawned.lock().remove(&key);
             });
-            slow.insert(id, task.abort_handle());
+            spawned.insert(id, task.abort_handle());
         }
         true
     }
 
-    async fn answer(self: Arc<Self>, Call { id, mut params, .. }: Call, peer: Peer<RoleServer>) {
+    async fn answer(
+        self: Arc<Self>,
+        CallRequest { id, mut params, .. }: CallRequest,
+        peer: Peer<RoleServer>,
+    ) {
         let mut context = RequestContext::new(id.clone(), peer);
         context.meta = params.meta.take().unwrap_or_default();
         let handled = self.handler.handle_request(CallToolRequest::new(params).into(), context);
@@ -95,16 +99,16 @@ impl Calls {
 
     /// Stops a call, which then gets no answer.
     pub fn cancel(&self, id: &RequestId) {
-        self.slow.lock().remove(id).inspect(|task| task.abort());
+        self.spawned.lock().remove(id).inspect(|task| task.abort());
     }
 
-    /// Lets the calls end, and then stops the rest. It may be dropped and begun again.
+    /// Waits up to `GRACE` for running calls, and then aborts the rest. Cancel-safe.
     pub async fn finish(&self) {
-        let last_moment = *self.last_moment.get_or_init(|| Instant::now() + GRACE);
+        let deadline = *self.deadline.get_or_init(|| Instant::now() + GRACE);
         self.tasks.close();
-        _ = tokio::time::timeout_at(last_moment, self.tasks.wait()).await;
-        self.slow.lock().drain().for_each(|(_, task)| task.abort());
-        // So that the audit log has them.
-        _ = tokio::time::timeout_at(last_moment + GRACE, self.tasks.wait()).await;
+        _ = tokio::time::timeout_at(deadline, self.tasks.wait()).await;
+        self.spawned.lock().drain().for_each(|(_, task)| task.abort());
+        // Wait for the aborted calls to be dropped, so that they reach the audit log.
+        _ = tokio::time::timeout_at(deadline + GRACE, self.tasks.wait()).await;
     }
 }

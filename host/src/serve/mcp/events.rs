@@ -14,29 +14,29 @@ use tokio::sync::Notify;
 use crate::tool::{Event, Level, Observer};
 
 /// A guest can log faster than a client reads.
-const MAX_WAITING: usize = 256;
+const MAX_QUEUED: usize = 256;
 
-/// What a client wants to hear of one request.
-pub struct Listener<'a> {
+/// Sends a client the progress and log notifications that it wants for one request.
+pub struct Notifier<'a> {
     pub peer: &'a Peer<RoleServer>,
     pub token: Option<ProgressToken>,
     pub level: Option<LoggingLevel>,
 }
 
 #[derive(Default)]
-struct Inbox {
-    waiting: Mutex<Waiting>,
-    news: Notify,
+struct EventQueue {
+    state: Mutex<QueueState>,
+    changed: Notify,
 }
 
 #[derive(Default)]
-struct Waiting {
+struct QueueState {
     events: VecDeque<Event>,
     dropped: usize,
     is_closed: bool,
 }
 
-impl Listener<'_> {
+impl Notifier<'_> {
     /// Runs `call`, which is given an observer, and sends its events before it returns.
     pub async fn watch<F: Future>(
         &self,
@@ -46,48 +46,49 @@ impl Listener<'_> {
         if self.token.is_none() && self.level.is_none() {
             return call(None).await;
         }
-        let inbox = Arc::<Inbox>::default();
-        let (writer, wants_progress, level) = (inbox.clone(), self.token.is_some(), self.level);
+        let queue = Arc::<EventQueue>::default();
+        let (writer, wants_progress, level) = (queue.clone(), self.token.is_some(), self.level);
         let observer = Arc::new(move |event| match &event {
             Event::Progress { .. } if wants_progress => writer.push(event),
-            Event::Log { level: own, .. } if is_wanted(on_the_wire(*own), level) => {
+            Event::Log { level: event_level, .. } if is_wanted(mcp_level(*event_level), level) => {
                 writer.push(event)
             }
             _ => {}
         });
-        // Side by side, so that a slow client never keeps a call from its deadline.
+        // Forward concurrently, so that a slow client cannot delay the call's timeout.
         let call = pin!(call(Some(observer)));
         let run = async {
             let outcome = call.await;
-            inbox.waiting.lock().is_closed = true;
-            inbox.news.notify_one();
+            queue.state.lock().is_closed = true;
+            queue.changed.notify_one();
             outcome
         };
-        // Boxed late, since most calls have nothing to tell and the future for that is large.
+        // Boxed only when needed: the future is large, and most calls send no events.
         let forward = async {
-            inbox.news.notified().await;
-            if !inbox.waiting.lock().is_closed_and_empty() {
-                Box::pin(self.forward(tool, &inbox)).await;
+            queue.changed.notified().await;
+            if !queue.state.lock().is_closed_and_empty() {
+                Box::pin(self.forward(tool, &queue)).await;
             }
         };
         tokio::join!(biased; run, forward).0
     }
 
-    async fn forward(&self, tool: &str, inbox: &Inbox) {
-        let mut reached = f64::NEG_INFINITY;
+    async fn forward(&self, tool: &str, queue: &EventQueue) {
+        let mut last_progress = f64::NEG_INFINITY;
         loop {
-            let Waiting { events, dropped, is_closed } = std::mem::take(&mut *inbox.waiting.lock());
+            let QueueState { events, dropped, is_closed } =
+                std::mem::take(&mut *queue.state.lock());
             for event in events {
                 match (event, &self.token) {
                     (Event::Log { level, message }, _) => {
-                        self.log(on_the_wire(level), tool, message).await
+                        self.log(mcp_level(level), tool, message).await
                     }
-                    // MCP has progress rise with each notice.
+                    // MCP requires progress to increase with each notification.
                     (Event::Progress { done, total, message }, Some(token))
-                        if done.is_finite() && done > reached =>
+                        if done.is_finite() && done > last_progress =>
                     {
                         let mut progress = ProgressNotificationParam::new(token.clone(), done);
-                        (reached, progress.total, progress.message) =
+                        (last_progress, progress.total, progress.message) =
                             (done, total.filter(|total| total.is_finite()), message);
                         _ = self.peer.notify_progress(progress).await;
                     }
@@ -101,14 +102,14 @@ impl Listener<'_> {
             if is_closed {
                 return;
             }
-            inbox.news.notified().await;
+            queue.changed.notified().await;
         }
     }
 
     pub async fn log(&self, level: LoggingLevel, logger: &str, message: String) {
         if is_wanted(level, self.level) {
             let message = LoggingMessageNotificationParam::new(level, message.into());
-            // A client that has gone is noticed elsewhere.
+            // A disconnect is detected by the transport.
             _ = self.peer.notify_logging_message(message.with_logger(logger)).await;
         }
     }
@@ -118,26 +119,26 @@ impl Listener<'_> {
     }
 }
 
-impl Waiting {
+impl QueueState {
     fn is_closed_and_empty(&self) -> bool {
         self.is_closed && self.events.is_empty()
     }
 }
 
-impl Inbox {
+impl EventQueue {
     fn push(&self, event: Event) {
-        let mut waiting = self.waiting.lock();
-        if waiting.events.len() >= MAX_WAITING
-            && let Some(Event::Log { .. }) = waiting.events.pop_front()
+        let mut state = self.state.lock();
+        if state.events.len() >= MAX_QUEUED
+            && let Some(Event::Log { .. }) = state.events.pop_front()
         {
-            waiting.dropped += 1;
+            state.dropped += 1;
         }
-        waiting.events.push_back(event);
-        self.news.notify_one();
+        state.events.push_back(event);
+        self.changed.notify_one();
     }
 }
 
-fn on_the_wire(level: Level) -> LoggingLevel {
+fn mcp_level(level: Level) -> LoggingLevel {
     match level {
         Level::Debug => LoggingLevel::Debug,
         Level::Info => LoggingLevel::Info,
@@ -146,6 +147,6 @@ fn on_the_wire(level: Level) -> LoggingLevel {
     }
 }
 
-fn is_wanted(level: LoggingLevel, least: Option<LoggingLevel>) -> bool {
-    least.is_some_and(|least| level as u8 >= least as u8)
+fn is_wanted(level: LoggingLevel, minimum: Option<LoggingLevel>) -> bool {
+    minimum.is_some_and(|minimum| level as u8 >= minimum as u8)
 }

@@ -20,7 +20,7 @@ use serde_json::Value;
 use tokio_util::task::TaskTracker;
 
 use super::{
-    events::{Listener, LoggingLevel},
+    events::{LoggingLevel, Notifier},
     prompts, resources, wire,
 };
 use crate::{
@@ -30,11 +30,11 @@ use crate::{
     view::View,
 };
 
-/// Each skill in a list has all of its files read.
+/// Listing a skill reads all of its files, so the list is paged.
 const SKILLS_PER_PAGE: usize = 100;
 
 type Context = RequestContext<RoleServer>;
-type Answer<T> = Result<T, ErrorData>;
+type McpResult<T> = Result<T, ErrorData>;
 
 #[derive(Clone)]
 pub struct Handler {
@@ -43,16 +43,16 @@ pub struct Handler {
     session: Arc<Session>,
     pub calls: TaskTracker,
 
-    /// Cancels a call in place of rmcp's token, where the transport has a way of its own.
+    /// Replaces rmcp's cancellation token, for a transport that handles cancellation itself.
     pub cancellation: Option<CancellationToken>,
 }
 
-/// What a client of the 2025 revisions expects to be remembered.
+/// Per-session state, which clients of the 2025 MCP revisions expect.
 #[derive(Default)]
 pub struct Session {
     level: Mutex<Option<LoggingLevel>>,
-    /// The warnings that it has been sent.
-    told: Mutex<HashSet<String>>,
+    /// The warnings already sent to the client.
+    sent_warnings: Mutex<HashSet<String>>,
 }
 
 impl Handler {
@@ -61,17 +61,20 @@ impl Handler {
     }
 
     /// The caller's view, once the MCP servers have answered or have timed out.
-    async fn connected_view(&self) -> Answer<View> {
-        self.server.connected_view(&self.caller).await.map_err(|error| self.give_up(error))
+    async fn connected_view(&self) -> McpResult<View> {
+        self.server
+            .connected_view(&self.caller)
+            .await
+            .map_err(|error| self.stop_on_load_error(error))
     }
 
-    /// The caller's view, perhaps without the servers' tools.
-    async fn view(&self) -> Answer<View> {
-        self.server.view(&self.caller).await.map_err(|error| self.give_up(error))
+    /// The caller's view. It lacks the tools of MCP servers that have not connected yet.
+    async fn view(&self) -> McpResult<View> {
+        self.server.view(&self.caller).await.map_err(|error| self.stop_on_load_error(error))
     }
 
-    /// A view in which to call the tool `name`. A slow server holds up only the calls that may be for it.
-    async fn view_for(&self, name: &str) -> Answer<View> {
+    /// A view for calling `name`. Waits for the MCP servers only if the tool is not known yet.
+    async fn view_for(&self, name: &str) -> McpResult<View> {
         match self.view().await? {
             view if view.find(name).is_some() => Ok(view),
             view if SKILL_TOOLS.contains(&name) && view.snapshot.has_skills() => {
@@ -81,31 +84,33 @@ impl Handler {
         }
     }
 
-    fn with_builtins(&self, view: View) -> Answer<View> {
+    fn with_builtins(&self, view: View) -> McpResult<View> {
         let view = self.server.with_builtins(view);
         view.map_err(|collision| ErrorData::internal_error(collision.to_string(), None))
     }
 
-    fn give_up(&self, error: &LoadError) -> ErrorData {
+    fn stop_on_load_error(&self, error: &LoadError) -> ErrorData {
         self.server.stop();
         ErrorData::internal_error(format!("Toolcrib could not load its plugins:\n{error}"), None)
     }
 
-    fn listener<'a>(&self, context: &'a Context) -> Listener<'a> {
-        // Since 2026-07-28 each request says what it wants, and the default is nothing.
+    fn notifier<'a>(&self, context: &'a Context) -> Notifier<'a> {
+        // Since MCP 2026-07-28 each request sets its own log level, and the default is no logs.
         let level = match context.meta.protocol_version() {
             Some(_) => context.meta.log_level(),
             None => self.session.level.lock().or(Some(LoggingLevel::Info)),
         };
-        Listener { peer: &context.peer, token: context.meta.get_progress_token(), level }
+        Notifier { peer: &context.peer, token: context.meta.get_progress_token(), level }
     }
 
     async fn send_new_warnings(&self, view: &View, context: &Context) {
         let warnings: Vec<_> = view.warnings().map(ToString::to_string).collect();
-        let told =
-            std::mem::replace(&mut *self.session.told.lock(), warnings.iter().cloned().collect());
-        for warning in warnings.into_iter().filter(|warning| !told.contains(warning)) {
-            self.listener(context).warn(warning).await;
+        let sent_warnings = std::mem::replace(
+            &mut *self.session.sent_warnings.lock(),
+            warnings.iter().cloned().collect(),
+        );
+        for warning in warnings.into_iter().filter(|warning| !sent_warnings.contains(warning)) {
+            self.notifier(context).warn(warning).await;
         }
     }
 }
@@ -146,7 +151,7 @@ impl ServerHandler for Handler {
         Some(accepted)
     }
 
-    async fn listen(&self, context: SubscriptionContext) -> Answer<()> {
+    async fn listen(&self, context: SubscriptionContext) -> McpResult<()> {
         let (sink, mut changes) = (context.sink(), self.server.changes().await);
         let forward = async {
             while changes.next().await.is_some() {
@@ -164,7 +169,7 @@ impl ServerHandler for Handler {
         Ok(())
     }
 
-    async fn set_level(&self, request: SetLevelRequestParams, _: Context) -> Answer<()> {
+    async fn set_level(&self, request: SetLevelRequestParams, _: Context) -> McpResult<()> {
         *self.session.level.lock() = Some(request.level);
         Ok(())
     }
@@ -173,14 +178,14 @@ impl ServerHandler for Handler {
         &self,
         _: Option<PaginatedRequestParams>,
         context: Context,
-    ) -> Answer<ListToolsResult> {
+    ) -> McpResult<ListToolsResult> {
         let view = self.with_builtins(self.connected_view().await?)?;
         Box::pin(self.send_new_warnings(&view, &context)).await;
         let tool = |entry: &Entry| wire::tool(entry, view.description_with_skills(entry));
         Ok(ListToolsResult::with_all_items(view.tools().map(tool).collect()))
     }
 
-    /// rmcp reads only the schema of this.
+    /// rmcp uses only the schema, so the description is left empty.
     fn get_tool(&self, name: &str) -> Option<Tool> {
         let view = self.server.host_now()?.view(self.caller.clone());
         view.find(name).map(|entry| wire::tool(entry, String::new()))
@@ -190,20 +195,22 @@ impl ServerHandler for Handler {
         &self,
         request: CallToolRequestParams,
         context: Context,
-    ) -> Answer<CallToolResponse> {
-        let (_under_way, name) = (self.calls.token(), &*request.name);
+    ) -> McpResult<CallToolResponse> {
+        let (_in_flight, name) = (self.calls.token(), &*request.name);
         let view = &self.view_for(name).await?;
         if self.calls.is_closed() {
             return Err(ErrorData::internal_error("Toolcrib is stopping", None));
         }
         let cancellation = self.cancellation.as_ref().unwrap_or(&context.ct);
         let call = |observer| async move {
-            let mut terms = view.context().with_cancellation(cancellation.clone());
-            terms.observer = observer;
-            view.call(name, Value::Object(request.arguments.unwrap_or_default()), &terms).await
+            let mut call_context = view.context().with_cancellation(cancellation.clone());
+            call_context.observer = observer;
+            view.call(name, Value::Object(request.arguments.unwrap_or_default()), &call_context)
+                .await
         };
-        match self.listener(&context).watch(name, call).await.result {
-            // MCP makes this one a protocol error. A model can act on the rest.
+        match self.notifier(&context).watch(name, call).await.result {
+            // MCP makes an unknown tool a protocol error. Other errors are results, which the model
+            // can act on.
             Err(error) if error.kind() == ErrorKind::UnknownTool => {
                 Err(ErrorData::invalid_params(error.to_string(), None))
             }
@@ -218,7 +225,7 @@ impl ServerHandler for Handler {
         &self,
         _: Option<PaginatedRequestParams>,
         _: Context,
-    ) -> Answer<ListPromptsResult> {
+    ) -> McpResult<ListPromptsResult> {
         Ok(ListPromptsResult::with_all_items(prompts::list(&self.view().await?)))
     }
 
@@ -226,7 +233,7 @@ impl ServerHandler for Handler {
         &self,
         request: GetPromptRequestParams,
         _: Context,
-    ) -> Answer<GetPromptResponse> {
+    ) -> McpResult<GetPromptResponse> {
         prompts::get(&self.view().await?, request).map(Into::into)
     }
 
@@ -234,7 +241,7 @@ impl ServerHandler for Handler {
         &self,
         _: Option<PaginatedRequestParams>,
         _: Context,
-    ) -> Answer<ListResourcesResult> {
+    ) -> McpResult<ListResourcesResult> {
         Ok(ListResourcesResult::with_all_items(resources::list(&self.connected_view().await?)))
     }
 
@@ -242,7 +249,7 @@ impl ServerHandler for Handler {
         &self,
         request: ReadResourceRequestParams,
         _: Context,
-    ) -> Answer<ReadResourceResponse> {
+    ) -> McpResult<ReadResourceResponse> {
         let read = self.view().await?.run_blocking(move |view| resources::read(view, &request.uri));
         Ok(ReadResourceResult::new(vec![read.await?]).into())
     }
@@ -251,7 +258,7 @@ impl ServerHandler for Handler {
         &self,
         request: Option<PaginatedRequestParams>,
         _: Context,
-    ) -> Answer<ListSkillsResult> {
+    ) -> McpResult<ListSkillsResult> {
         let start = request
             .and_then(|request| request.cursor)
             .map_or(Ok(0), |cursor| cursor.parse::<usize>());
@@ -273,7 +280,7 @@ impl ServerHandler for Handler {
         &self,
         request: GetSkillRequestParams,
         _: Context,
-    ) -> Answer<GetSkillResult> {
+    ) -> McpResult<GetSkillResult> {
         self.view()
             .await?
             .run_blocking(move |view| {

@@ -1,5 +1,5 @@
-//! JSON-RPC, a message to a line. Unlike rmcp's transport, it answers a line that it cannot read, so
-//! that no client waits for ever, and it stops reading from a client that does not read.
+//! Newline-delimited JSON-RPC. Unlike rmcp's transport, it answers an unparsable line with an
+//! error, so that no client hangs, and it stops reading from a client that is not reading.
 
 use std::{
     fmt, io,
@@ -27,22 +27,22 @@ use crate::serve::Server;
 const BUFFER: usize = 64 << 10;
 /// No more is read while this many bytes wait to be written.
 const MAX_BACKLOG: usize = 16 << 20;
-/// How long an answer waits for those of the next lines.
+/// How long a response may be held back to be batched with later ones.
 const MAX_HOLD: Duration = Duration::from_millis(1);
 /// How much of each end of an overlong line is kept, to find its id in.
 const KEPT_END: usize = 4 << 10;
 
-pub struct Lines {
+pub struct LineTransport {
     input: BufReader<Input>,
     outbox: Arc<Outbox>,
     calls: Arc<Calls>,
     line: Vec<u8>,
-    is_cut: bool,
+    is_truncated: bool,
     flushed: Instant,
     server: Server,
 }
 
-impl Lines {
+impl LineTransport {
     pub fn new(input: Input, outbox: Arc<Outbox>, calls: Arc<Calls>, server: Server) -> Self {
         let input = BufReader::with_capacity(BUFFER, input);
         Self {
@@ -50,21 +50,21 @@ impl Lines {
             outbox,
             calls,
             line: Vec::new(),
-            is_cut: false,
+            is_truncated: false,
             flushed: Instant::now(),
             server,
         }
     }
 
-    /// Reads up to the end of a line or of the input. It may be dropped and begun again.
+    /// Reads up to the end of a line or of the input. Cancel-safe.
     async fn fill_line(&mut self) -> Option<()> {
         while !self.line.ends_with(b"\n") {
-            if self.line.len() > BUFFER && (self.is_cut || self.line.len() > self.limit()) {
+            if self.line.len() > BUFFER && (self.is_truncated || self.line.len() > self.limit()) {
                 self.line.drain(KEPT_END..self.line.len() - KEPT_END);
-                self.is_cut = true;
+                self.is_truncated = true;
             }
-            let mut some = (&mut self.input).take(BUFFER as u64);
-            if some.read_until(b'\n', &mut self.line).await.ok()? == 0 {
+            let mut chunk = (&mut self.input).take(BUFFER as u64);
+            if chunk.read_until(b'\n', &mut self.line).await.ok()? == 0 {
                 return (!self.line.is_empty()).then_some(());
             }
         }
@@ -75,10 +75,10 @@ impl Lines {
         self.server.config().longest_message()
     }
 
-    /// The message on the line, or the answer to a line that holds none, if one is due.
+    /// Parses the line. On failure, returns the error response, if the line needs one.
     fn parse(&self) -> Result<ClientJsonRpcMessage, Option<Box<ServerJsonRpcMessage>>> {
         let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii();
-        let parsed = (!self.is_cut).then(|| serde_json::from_slice(line));
+        let parsed = (!self.is_truncated).then(|| serde_json::from_slice(line));
         let error = match parsed {
             Some(Ok(message)) => return Ok(message),
             _ if line.is_empty() => return Err(None),
@@ -90,13 +90,13 @@ impl Lines {
             }
             None => ErrorData::invalid_request(super::wire::too_long(self.limit()), None),
         };
-        let Envelope { id, has_method, is_whole } = Envelope::of(line, self.is_cut);
-        let is_notification = is_whole && has_method && id.is_none();
+        let Envelope { id, has_method, is_complete } = Envelope::of(line, self.is_truncated);
+        let is_notification = is_complete && has_method && id.is_none();
         Err((!is_notification).then(|| Box::new(ServerJsonRpcMessage::error(error, id))))
     }
 }
 
-impl Transport<RoleServer> for Lines {
+impl Transport<RoleServer> for LineTransport {
     type Error = io::Error;
 
     fn send(
@@ -106,7 +106,7 @@ impl Transport<RoleServer> for Lines {
         let (queued, outbox) = (self.outbox.push(&message), self.outbox.clone());
         outbox.flush();
         async move {
-            // This is what slows a guest's logs down to the pace of their reader.
+            // Backpressure: this slows a guest's logs to the rate at which the client reads.
             outbox.backlog_within(BUFFER).await;
             queued
         }
@@ -114,7 +114,7 @@ impl Transport<RoleServer> for Lines {
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
-            // Answers to calls that came together leave together, which saves waking the client for each.
+            // Batch the responses to calls that arrived together, to wake the client only once.
             if !self.input.buffer().contains(&b'\n') || self.flushed.elapsed() > MAX_HOLD {
                 self.outbox.flush();
                 self.flushed = Instant::now();
@@ -124,9 +124,9 @@ impl Transport<RoleServer> for Lines {
                 self.calls.finish().await;
                 return None;
             }
-            let is_taken = !self.is_cut && self.calls.take(&self.line);
-            let parsed = if is_taken { Err(None) } else { self.parse() };
-            self.is_cut = false;
+            let is_started = !self.is_truncated && self.calls.try_start(&self.line);
+            let parsed = if is_started { Err(None) } else { self.parse() };
+            self.is_truncated = false;
             self.line.clear();
             self.line.shrink_to(BUFFER * 16);
             match parsed {
@@ -134,10 +134,10 @@ impl Transport<RoleServer> for Lines {
                     cancelled_by(&message).inspect(|id| self.calls.cancel(id));
                     return Some(message);
                 }
-                Err(Some(refusal)) => _ = self.outbox.push(&refusal),
+                Err(Some(response)) => _ = self.outbox.push(&response),
                 Err(None) => {}
             }
-            // Lines that are already buffered would otherwise keep this task from all else.
+            // Yield now and then, or buffered lines would starve other tasks.
             tokio::task::consume_budget().await;
         }
     }
@@ -159,20 +159,20 @@ fn cancelled_by(message: &ClientJsonRpcMessage) -> Option<&RequestId> {
     }
 }
 
-/// What can be told of a message that cannot be read whole.
+/// The fields that can be recovered from a malformed or truncated message.
 #[derive(Default)]
 struct Envelope {
     id: Option<RequestId>,
     has_method: bool,
-    is_whole: bool,
+    is_complete: bool,
 }
 
 impl Envelope {
-    fn of(line: &[u8], is_cut: bool) -> Self {
+    fn of(line: &[u8], is_truncated: bool) -> Self {
         let (mut envelope, start) =
-            (Self::default(), if is_cut { line.get(..KEPT_END) } else { None });
+            (Self::default(), if is_truncated { line.get(..KEPT_END) } else { None });
         let mut json = serde_json::Deserializer::from_slice(start.unwrap_or(line));
-        envelope.is_whole = json.deserialize_map(&mut envelope).is_ok();
+        envelope.is_complete = json.deserialize_map(&mut envelope).is_ok();
         // Some clients put the id last.
         let last = || {
             let at = memchr::memmem::rfind(line, br#""id":"#)?;

@@ -1,4 +1,4 @@
-//! Writes JSON-RPC messages whole and in order, a message to a line, and never waits for its reader.
+//! Queues JSON-RPC messages and writes them in order, one per line, without blocking the sender.
 
 use std::{io, sync::Arc};
 
@@ -10,20 +10,20 @@ use tokio::{io::AsyncWriteExt, sync::Notify};
 use super::streams::Output;
 
 pub struct Outbox {
-    state: Mutex<State>,
+    state: Mutex<OutboxState>,
     has_shrunk: Notify,
 }
 
-struct State {
+struct OutboxState {
     queue: Vec<u8>,
-    /// Away while it is written to. Whoever has it also writes what is queued meanwhile.
+    /// `None` while a write is in progress. That write also sends whatever is queued meanwhile.
     output: Option<Output>,
     being_written: usize,
 }
 
 impl Outbox {
     pub fn new(output: Output) -> Arc<Self> {
-        let state = State { queue: Vec::new(), output: Some(output), being_written: 0 };
+        let state = OutboxState { queue: Vec::new(), output: Some(output), being_written: 0 };
         Arc::new(Self { state: Mutex::new(state), has_shrunk: Notify::new() })
     }
 
@@ -38,11 +38,11 @@ impl Outbox {
         Ok(())
     }
 
-    /// Writes what the reader has room for now, and leaves the rest to a task.
+    /// Writes as much as possible without blocking, and spawns a task for the rest.
     pub fn flush(self: &Arc<Self>) {
         let mut state = self.state.lock();
-        let has_news = !state.queue.is_empty();
-        let Some(output) = state.output.take_if(|_| has_news) else { return };
+        let has_queued = !state.queue.is_empty();
+        let Some(output) = state.output.take_if(|_| has_queued) else { return };
         drop(state);
         let mut write = Box::pin(self.clone().write(output));
         if write.as_mut().now_or_never().is_none() {
@@ -62,7 +62,7 @@ impl Outbox {
                 }
                 std::mem::take(&mut state.queue)
             };
-            // A client that has gone is noticed by the reader.
+            // A disconnect is detected on the input side.
             _ = output.write_all(&lines).await;
             _ = output.flush().await;
         }

@@ -1,4 +1,5 @@
-//! Skills and the load's warnings, as MCP resources and through the skills extension. This blocks.
+//! Serves skills and load warnings as MCP resources and through the skills extension. These
+//! functions do blocking file I/O.
 
 use std::{collections::HashMap, fmt::Write};
 
@@ -20,30 +21,30 @@ use crate::{
 };
 
 const WARNINGS: &str = "toolcrib://warnings";
-const IN_A_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+const SEGMENT_ESCAPES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 /// The limits of the Agent Skills specification, in characters.
 const MAX_NAME: usize = 64;
 const MAX_DESCRIPTION: usize = 1024;
-/// These need no quotes, and simple readers look for them without.
+/// The keys in the specification. They are left unquoted, because simple parsers expect that.
 const SPECIFIED_KEYS: [&str; 6] =
     ["name", "description", "license", "compatibility", "metadata", "allowed-tools"];
 
-/// A skill in the form that its specification asks for, whatever its author wrote.
-pub struct Served<'a> {
+/// A skill whose name and frontmatter are normalized to the Agent Skills specification.
+pub struct NormalizedSkill<'a> {
     plugin: &'a PluginInfo,
     skill: &'a Skill,
     name: String,
 }
 
-pub fn skills(view: &View) -> impl Iterator<Item = Served<'_>> {
-    view.plugins().flat_map(served)
+pub fn skills(view: &View) -> impl Iterator<Item = NormalizedSkill<'_>> {
+    view.plugins().flat_map(plugin_skills)
 }
 
 pub fn list(view: &View) -> Vec<Resource> {
-    let skills = skills(view).map(|served| {
-        Resource::new(served.uri(SKILL_MD), &served.name)
-            .with_title(served.plugin.full_name(&served.skill.name))
-            .with_description(served.description())
+    let skills = skills(view).map(|normalized| {
+        Resource::new(normalized.uri(SKILL_MD), &normalized.name)
+            .with_title(normalized.plugin.full_name(&normalized.skill.name))
+            .with_description(normalized.description())
             .with_mime_type("text/markdown")
     });
     let warnings = view.warnings().next().map(|_| {
@@ -81,26 +82,26 @@ fn not_found(uri: &str) -> ErrorData {
 fn read_bytes(view: &View, uri: &str) -> Option<Result<Vec<u8>, SkillFileError>> {
     let (plugin, path) = uri.strip_prefix("skill://")?.split_once('/')?;
     let [plugin, path] = [plugin, path].map(|part| percent_decode_str(part).decode_utf8_lossy());
-    let skills = served(view.plugins().find(|found| found.name == plugin)?);
-    let own = path
-        .split_once('/')
-        .and_then(|(name, rest)| Some((skills.iter().find(|served| served.name == name)?, rest)));
-    Some(match own {
-        Some((served, rest)) => served.read(rest),
-        // This is where a link such as `../../NOTES.md` leads.
+    let skills = plugin_skills(view.plugins().find(|found| found.name == plugin)?);
+    let in_skill = path.split_once('/').and_then(|(name, rest)| {
+        Some((skills.iter().find(|normalized| normalized.name == name)?, rest))
+    });
+    Some(match in_skill {
+        Some((normalized, rest)) => normalized.read(rest),
+        // Not in a skill's folder, such as the target of a link to `../../NOTES.md`.
         None => skills.first()?.skill.read_in_plugin(&path),
     })
 }
 
-fn served(plugin: &PluginInfo) -> Vec<Served<'_>> {
+fn plugin_skills(plugin: &PluginInfo) -> Vec<NormalizedSkill<'_>> {
     let skills = plugin.contents.skills.iter();
     let mut all: Vec<_> = skills
-        .map(|skill| Served { plugin, skill, name: valid_name(&skill.name, MAX_NAME) })
+        .map(|skill| NormalizedSkill { plugin, skill, name: valid_name(&skill.name, MAX_NAME) })
         .collect();
-    let mut uses = HashMap::<_, usize>::new();
-    all.iter().for_each(|served| *uses.entry(served.name.clone()).or_default() += 1);
-    for Served { skill, name, .. } in &mut all {
-        if name.is_empty() || (uses[name] > 1 && *name != skill.name) {
+    let mut counts = HashMap::<_, usize>::new();
+    all.iter().for_each(|normalized| *counts.entry(normalized.name.clone()).or_default() += 1);
+    for NormalizedSkill { skill, name, .. } in &mut all {
+        if name.is_empty() || (counts[name] > 1 && *name != skill.name) {
             let hash = short_hash(&skill.name);
             *name = valid_name(
                 &format!("{}-{hash}", valid_name(name, MAX_NAME - 1 - hash.len())),
@@ -111,7 +112,7 @@ fn served(plugin: &PluginInfo) -> Vec<Served<'_>> {
     all
 }
 
-/// Small letters and digits, with single hyphens between them.
+/// Lowercase letters and digits, with single hyphens between words.
 fn valid_name(name: &str, length: usize) -> String {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let mut name = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
@@ -119,23 +120,23 @@ fn valid_name(name: &str, length: usize) -> String {
     name.trim_end_matches('-').to_owned()
 }
 
-impl Served<'_> {
+impl NormalizedSkill<'_> {
     pub fn uri(&self, path: &str) -> String {
         let segments = [&*self.plugin.name, &self.name].into_iter().chain(path.split('/'));
         segments.fold("skill:/".to_owned(), |uri, segment| {
-            format!("{uri}/{}", utf8_percent_encode(segment, IN_A_SEGMENT))
+            format!("{uri}/{}", utf8_percent_encode(segment, SEGMENT_ESCAPES))
         })
     }
 
-    /// Its entry in the extension's list, with the digest of each of its files.
+    /// The skill's entry in the extension's list, with the digest of each of its files.
     pub fn entry(&self) -> model::Skill {
-        let (mut paths, is_all) = self.skill.files();
+        let (mut paths, is_complete) = self.skill.files();
         paths.retain(|path| !path.eq_ignore_ascii_case(SKILL_MD));
         let paths = [SKILL_MD].into_iter().chain(paths.iter().map(String::as_str));
         let described = paths
             .map(|path| Some(SkillResource::from_bytes(self.uri(path), &self.read(path).ok()?)));
-        // A list of files promises that there are no others.
-        let files = is_all.then(|| described.collect()).flatten();
+        // A file list must be complete, so otherwise the skill is marked as dynamic.
+        let files = is_complete.then(|| described.collect()).flatten();
         let mut frontmatter = SkillFrontmatter::new(&self.name, self.description());
         frontmatter.extra = self.other_keys();
         model::Skill::new(
@@ -149,12 +150,12 @@ impl Served<'_> {
         if path != SKILL_MD {
             return self.skill.read(path);
         }
-        let own = [
+        let required_keys = [
             ("name".to_owned(), json!(self.name)),
             ("description".to_owned(), json!(self.description())),
         ];
         let mut text = "---\n".to_owned();
-        for (key, value) in own.into_iter().chain(self.other_keys()) {
+        for (key, value) in required_keys.into_iter().chain(self.other_keys()) {
             let key = if SPECIFIED_KEYS.contains(&&*key) { key } else { yaml(&key.into()) };
             _ = writeln!(text, "{key}: {}", yaml(&value));
         }

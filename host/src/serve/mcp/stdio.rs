@@ -5,12 +5,12 @@ use rmcp::{ServiceExt, service::ServerInitializeError};
 use super::{
     calls::Calls,
     handler::{Handler, Session},
-    lines::Lines,
+    lines::LineTransport,
     outbox::Outbox,
     streams::streams,
 };
 use crate::{
-    serve::{ServeError, Server, server::DRAIN},
+    serve::{ServeError, Server, server::DRAIN_TIMEOUT},
     tool::{Caller, CancellationToken},
 };
 
@@ -19,11 +19,11 @@ impl Server {
     /// If the load fails, the first request for a plugin gets the errors, and the server stops.
     pub async fn stdio(&self) -> Result<(), ServeError> {
         let handler = Handler::new(self.clone(), Caller::default(), Session::default().into());
-        let (under_way, done) = (handler.calls.clone(), CancellationToken::new());
+        let (in_flight, done) = (handler.calls.clone(), CancellationToken::new());
         let (input, output) = streams();
         let outbox = Outbox::new(output);
         let calls = Calls::new(handler.clone(), outbox.clone());
-        let transport = Lines::new(input, outbox, calls.clone(), self.clone());
+        let transport = LineTransport::new(input, outbox, calls.clone(), self.clone());
 
         let serve = async {
             match handler.serve_with_ct(transport, done.clone()).await {
@@ -31,7 +31,7 @@ impl Server {
                     _ = calls.peer.set(service.peer().clone());
                     _ = service.waiting().await;
                 }
-                // With no client to tell, the exit status is the only news of the load.
+                // The client is gone, so wait for the load to report any error in the exit status.
                 Err(ServerInitializeError::ConnectionClosed(_)) => {
                     self.stopping().run_until_cancelled(self.host()).await;
                 }
@@ -42,9 +42,9 @@ impl Server {
         };
         let drain = async {
             self.stopping().cancelled().await;
-            under_way.close();
-            _ = tokio::time::timeout(DRAIN, under_way.wait()).await;
-            // rmcp still writes the replies that it has.
+            in_flight.close();
+            _ = tokio::time::timeout(DRAIN_TIMEOUT, in_flight.wait()).await;
+            // rmcp still writes the replies that are already queued.
             done.cancel();
             std::future::pending().await
         };

@@ -6,7 +6,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 pub type Input = Box<dyn AsyncRead + Send + Unpin>;
 pub type Output = Box<dyn AsyncWrite + Send + Unpin>;
 
-/// Where it can, this does without the thread that Tokio's own standard streams go through.
+/// Where possible, avoids the blocking thread that Tokio's standard streams use.
 pub fn streams() -> (Input, Output) {
     #[cfg(unix)]
     if let Some((input, output)) = socket(std::io::stdin()).zip(socket(std::io::stdout())) {
@@ -21,7 +21,7 @@ pub fn streams() -> (Input, Output) {
     (Box::new(input), Box::new(output))
 }
 
-/// Node.js gives its children sockets where others give pipes.
+/// Node.js connects a child's standard streams with Unix sockets instead of pipes.
 #[cfg(unix)]
 fn socket(stream: impl std::os::fd::AsFd) -> Option<std::os::unix::net::UnixStream> {
     let socket = std::os::unix::net::UnixStream::from(stream.as_fd().try_clone_to_owned().ok()?);

@@ -1,4 +1,4 @@
-//! Our tools and results, in MCP's types.
+//! Converts tools and results to MCP's types.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::model::{
@@ -34,8 +34,8 @@ pub fn too_long(limit: usize) -> String {
     )
 }
 
-/// `promises_an_object` is whether the tool was listed with an output schema.
-pub fn result(result: Result<Output, CallError>, promises_an_object: bool) -> CallToolResult {
+/// `has_output_schema` is whether the tool was listed with an output schema.
+pub fn result(result: Result<Output, CallError>, has_output_schema: bool) -> CallToolResult {
     let failure = |message: String| CallToolResult::error(vec![ContentBlock::text(message)]);
     let output = match result {
         Ok(output) => output,
@@ -43,7 +43,7 @@ pub fn result(result: Result<Output, CallError>, promises_an_object: bool) -> Ca
     };
     let object = output.structured.filter(|json| json.get().starts_with('{'));
     match object.map(|json| serde_json::from_str::<Value>(json.get())).transpose() {
-        Ok(None) if promises_an_object => {
+        Ok(None) if has_output_schema => {
             failure("the tool's result is not the object that its schema promises".to_owned())
         }
         Ok(structured) => {

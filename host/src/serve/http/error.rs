@@ -1,4 +1,4 @@
-//! An HTTP request that is turned away.
+//! An HTTP error response with a JSON body.
 
 use axum::{
     Json,
@@ -7,18 +7,18 @@ use axum::{
 };
 use serde_json::json;
 
-pub struct Refusal {
+pub struct HttpError {
     status: StatusCode,
     message: String,
 }
 
-impl Refusal {
+impl HttpError {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
         Self { status, message: message.into() }
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         let Self { status, message } = self;
         tracing::debug!(status = status.as_u16(), reason = ?message, "refused a request");
