@@ -21,7 +21,7 @@ const BATCH_DELAY: Duration = Duration::from_millis(50);
 /// Above this, calls block on the write. If writes are failing, further lines are counted as lost.
 const MAX_PENDING_BYTES: usize = 4 << 20;
 /// The size at which the default log is rotated.
-pub const DEFAULT_BOUND: u64 = 32 << 20;
+pub const DEFAULT_ROTATE_BYTES: u64 = 32 << 20;
 
 /// An audit log that cannot be written.
 #[derive(Debug, thiserror::Error)]

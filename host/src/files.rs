@@ -71,7 +71,7 @@ pub fn has_extension(path: &Path, extension: &str) -> bool {
 
 /// The paths that a load read, with their metadata from just before, to detect later changes.
 #[derive(Debug, Default)]
-pub struct Inputs(Mutex<Stamps>);
+pub struct WatchedFiles(Mutex<Stamps>);
 
 pub type Stamps = BTreeMap<PathBuf, Option<Stamp>>;
 
@@ -99,8 +99,8 @@ impl Stamp {
     }
 }
 
-impl Inputs {
-    pub fn note(&self, path: &Path) {
+impl WatchedFiles {
+    pub fn watch(&self, path: &Path) {
         self.0.lock().entry(path.to_owned()).or_insert_with(|| stamp(path));
     }
 

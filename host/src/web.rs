@@ -18,10 +18,10 @@ const MODEL_CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_sec
 /// Keeps a separate client for each [`Reach`], so that a pooled connection is never reused under a
 /// grant that would not allow its address.
 #[derive(Debug, Default)]
-pub struct Clients(Mutex<HashMap<(Purpose, bool), Client>>);
+pub struct Clients(Mutex<HashMap<(ClientKind, bool), Client>>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-enum Purpose {
+enum ClientKind {
     Granted(Reach),
     /// Requests to the user's model provider, which may need the system's proxy.
     #[cfg(feature = "agent")]
@@ -36,7 +36,7 @@ pub struct AddressRefused;
 
 impl Clients {
     pub fn get(&self, reach: Reach, is_secure: bool) -> reqwest::Result<Client> {
-        self.client(Purpose::Granted(reach), is_secure)
+        self.client(ClientKind::Granted(reach), is_secure)
     }
 
     /// The client for a model's URL. It bypasses the proxy for loopback, and for plain HTTP with a
@@ -45,10 +45,10 @@ impl Clients {
     pub fn for_model(&self, url: &url::Url, has_key: bool) -> reqwest::Result<Client> {
         let is_direct =
             is_loopback(url) || (is_exposed(url) && (has_key || may_hold_credential(url)));
-        self.client(Purpose::Model { is_direct }, url.scheme() == "https")
+        self.client(ClientKind::Model { is_direct }, url.scheme() == "https")
     }
 
-    fn client(&self, purpose: Purpose, is_secure: bool) -> reqwest::Result<Client> {
+    fn client(&self, purpose: ClientKind, is_secure: bool) -> reqwest::Result<Client> {
         let mut clients = self.0.lock();
         if let Some(client) = clients.get(&(purpose, is_secure)) {
             return Ok(client.clone());
@@ -59,16 +59,18 @@ impl Clients {
             if is_secure { Client::builder() } else { Client::builder().tls_certs_only([]) };
         let builder = match purpose {
             // A proxy would resolve names itself, bypassing the address check.
-            Purpose::Granted(reach) => builder
+            ClientKind::Granted(reach) => builder
                 .dns_resolver(CheckedResolver(reach))
                 .no_proxy()
                 .pool_max_idle_per_host(IDLE_PER_HOST),
             #[cfg(feature = "agent")]
-            Purpose::Model { is_direct: true } => {
+            ClientKind::Model { is_direct: true } => {
                 builder.no_proxy().connect_timeout(MODEL_CONNECT_TIMEOUT)
             }
             #[cfg(feature = "agent")]
-            Purpose::Model { is_direct: false } => builder.connect_timeout(MODEL_CONNECT_TIMEOUT),
+            ClientKind::Model { is_direct: false } => {
+                builder.connect_timeout(MODEL_CONNECT_TIMEOUT)
+            }
         };
         // A redirect would bypass the grants or send a key to another server. Gzip is off so that a
         // guest gets the response bytes as the server sent them.

@@ -6,9 +6,7 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 use toolcrib::ErrorKind;
 
 use crate::support::{
-    Project, Run, assert_says, guest,
-    guests::samples,
-    scene::{self, Scene},
+    Project, Run, assert_says, guest, guests::samples, project_builder, scene::Scene,
 };
 
 const WHOLE_PROJECT: &str = "[plugin.intruder]\nallow.write = ['.']\n";
@@ -335,7 +333,7 @@ async fn a_projects_link_cannot_move_a_grant() {
         let project = Project::with(&["intruder"]);
         project.write(".git/hooks/a", "").write("../home/a", "").link(grant, target);
         project.config(&format!("plugin.intruder.allow.write = ['${{workspace}}/{grant}']"));
-        let scene = Scene { host: scene::builder(&project).load().await.unwrap(), project };
+        let scene = Scene { host: project_builder(&project).load().await.unwrap(), project };
         let error = scene.denied("attempt", &format!("write ROOT/{grant}/new x")).await;
         assert_says(error, &["grants nothing, because a link takes it to"]);
     }

@@ -5,32 +5,22 @@ use std::{
     io::{BufRead, BufReader},
     process::Stdio,
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
+        mpsc,
     },
 };
 
 use serde_json::{Value, json};
-use toolcrib::{CallContext, Config, ErrorKind, Host, tool::CancellationToken};
+use toolcrib::{CallContext, ErrorKind, Host, tool::CancellationToken};
 
 use crate::support::{
-    Project, assert_says,
-    client::Client,
-    eventually, guest,
-    guests::{shared_cache, test_server},
-    scripted, start_mischief,
+    Project, assert_says, client::Client, guest, guests::test_server, project_builder, scripted,
+    start_mischief,
 };
 
 async fn load(project: &Project) -> Host {
-    let config = Config::read_or_empty(project.root().join("toolcrib.toml")).unwrap();
-    Host::builder()
-        .home(project.home())
-        .cache_dir(shared_cache())
-        .config(config)
-        .default_plugin_dir()
-        .load()
-        .await
-        .unwrap()
+    project_builder(project).load().await.unwrap()
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -114,6 +104,10 @@ async fn what_is_unchanged_keeps_its_state() {
             && host.call("s.echo", json!({})).await.is_err()
     );
 
+    project.config(&format!("limits = {{ concurrency = 200, queue = 7 }}\n{server}"));
+    host.reload().await.unwrap();
+    assert_eq!(state().await, (3, pid.clone()));
+
     project.config(&format!("{server}args = ['other']\n[plugin.counter]\nallow.env = ['A']"));
     host.reload().await.unwrap();
     let (count, new_pid) = state().await;
@@ -142,8 +136,8 @@ async fn a_call_under_way_ends_on_its_own_snapshot() {
     assert_eq!(call.await.unwrap().unwrap_err().kind(), ErrorKind::Cancelled);
 }
 
-#[tokio::test]
-async fn serve_follows_the_files() {
+#[test]
+fn serve_follows_the_files() {
     let project = Project::with(&["counter"]);
     let mut client = Client::start(project.command(&["serve"]).stderr(Stdio::piped()));
     let mut log = BufReader::new(client.server.stderr.take().unwrap()).lines().map(Result::unwrap);
@@ -160,10 +154,31 @@ async fn serve_follows_the_files() {
 
     project.config("[plugin.x]\nonly = []\nallow.env = ['A']");
     logged("`toolcrib trust`");
-    assert_eq!(client.call("x__run", json!({}))["isError"], false);
+    assert_eq!(client.ask("tools/list", json!({}))["result"]["tools"].as_array().unwrap().len(), 1);
     project.run(&["trust"]).ok();
-    eventually(async || {
-        client.ask("tools/list", json!({}))["result"]["tools"].as_array().unwrap().len() == 1
-    })
-    .await;
+    logged("reloaded tools=1");
+}
+
+/// The runtime has one thread, so a load that ran on it would never let the call through.
+#[tokio::test]
+async fn a_reload_that_is_busy_with_files_holds_up_no_call() {
+    let project = Project::with(&["echo"]);
+    project.config("plugin.echo.allow.env = ['A']");
+    let ((entered, mut has_entered), (release, released)) =
+        (tokio::sync::mpsc::unbounded_channel(), mpsc::channel());
+    let released = Mutex::new(released);
+    let block = move |_: &str| {
+        entered.send(()).unwrap();
+        released.lock().unwrap().recv_timeout(crate::DEADLINE).unwrap()
+    };
+    release.send(None).unwrap();
+    let host = project_builder(&project).secrets(block).load().await.unwrap();
+    has_entered.recv().await;
+
+    let call = async {
+        has_entered.recv().await;
+        host.call("echo.calls", json!({})).await.unwrap();
+        release.send(None).unwrap();
+    };
+    tokio::join!(host.reload(), call).0.unwrap();
 }

@@ -15,9 +15,7 @@ use tokio::{sync::Notify, task::JoinHandle};
 use toolcrib::{CallContext, ErrorKind, tool::Outcome};
 
 use crate::support::{
-    Process, Project, Run, assert_says, guest,
-    guests::TOOLCRIB,
-    scene::{self, Scene},
+    Process, Project, Run, assert_says, guest, guests::TOOLCRIB, project_builder, scene::Scene,
 };
 
 const GRANT: &str = "allow.write = ['out']\n";
@@ -153,7 +151,7 @@ async fn a_file_can_be_seen_once_it_is_closed_or_looked_at_or_left_open() {
     let root = project.root();
     let read = move |_, path: String| std::future::ready(fs::read_to_string(root.join(path)));
     let scene = Scene {
-        host: scene::builder(&project).function("read", read).load().await.unwrap(),
+        host: project_builder(&project).function("read", read).load().await.unwrap(),
         project,
     };
     assert_eq!(scene.run("attempt", "write-and-invoke out/a.txt one").await.unwrap(), "one");

@@ -7,7 +7,8 @@ use serde_json::json;
 use toolcrib::{Config, Host};
 
 use crate::support::{
-    Process, Project, Run, assert_says, builder, guest, guests::test_server, scene, scripted,
+    Process, Project, Run, assert_says, builder, guest, guests::test_server, project_builder,
+    scripted,
 };
 
 const SECRET: &str = "s3cr3t";
@@ -192,7 +193,7 @@ async fn a_server_is_not_restarted_from_changed_code_when_the_reload_is_refused(
     let script = format!("exec '{}'", test_server().display());
     project.write("server.sh", &script).trusted("mcp.s = { command = 'sh', args = ['server.sh'] }");
     let found = Config::find(project.root()).unwrap();
-    let host = scene::builder(&project).config(found).load().await.unwrap();
+    let host = project_builder(&project).config(found).load().await.unwrap();
     host.call("s.echo", json!({})).await.unwrap();
 
     project.write("server.sh", format!("touch ran; {script}")).config("audit = false");
@@ -228,7 +229,7 @@ fn no_command_writes_through_an_untrusted_projects_link() {
 async fn the_audit_log_follows_no_link_that_is_swapped_in() {
     let project = Project::with(&["echo"]);
     project.write("../home/notes", "").config("audit = 'log'");
-    let host = scene::builder(&project).load().await.unwrap();
+    let host = project_builder(&project).load().await.unwrap();
     fs::remove_file(project.root().join("log")).unwrap();
     project.link("log", "../home/notes");
     host.call("echo.calls", json!({})).await.unwrap();

@@ -73,7 +73,7 @@ fn a_servers_tools_are_like_any_others() {
         project
             .trusted(&format!("{config}except = ['s.ehco']"))
             .run(&["list"])
-            .ends(2, &["Did you mean `s.echo`?"]);
+            .ends(0, &["warning:", "Did you mean `s.echo`?"]);
     }
 }
 
@@ -115,7 +115,7 @@ fn a_child_gets_its_variables_and_no_others() {
         (&json!(root), &json!([root.join("a")]), true)
     );
     assert_eq!(about["folder"], json!(project.home().join(".local/share/toolcrib/plugins/p")));
-    project.run(&["list"]).ends(2, &["the variable GIVEN, which is not set"]);
+    project.run(&["list"]).ends(0, &["the variable GIVEN, which is not set"]);
 }
 
 #[test]

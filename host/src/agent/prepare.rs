@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Agent, AgentError, Catalog, Plugins, Ready};
 use crate::{
-    host::{Extras, Host, LookupError, Snapshot, off_runtime, pick},
+    host::{Extras, Host, LookupError, Snapshot, on_blocking_thread, pick},
     load::{PluginNames, Selection},
     plugin::AgentDefinition,
     tool::{Caller, Toolkit},
@@ -28,7 +28,7 @@ impl Agent {
                     plugins: plugins.clone(),
                     runtime: tokio::runtime::Handle::current(),
                 };
-                Some(off_runtime(move || choose(&catalog)).await?)
+                Some(on_blocking_thread(move || choose(&catalog)).await?)
             }
             None => None,
         };

@@ -53,8 +53,8 @@ impl Ready {
         let (snapshot, mut models) = (&view.snapshot, BTreeMap::<String, Model>::new());
         let mut with_model = |bound: Arc<BoundAgent>| {
             let name = || bound.definition.full_name();
-            if !bound.unserved.is_empty() {
-                return Err(AgentError::Unserved(name(), bound.unserved.join("; ")));
+            if !bound.missing_servers.is_empty() {
+                return Err(AgentError::Unserved(name(), bound.missing_servers.join("; ")));
             }
             let key = bound.model.clone().ok_or_else(|| AgentError::NoModel(name()))?;
             if !models.contains_key(&key) {

@@ -23,8 +23,8 @@ impl Ready {
             Message::Tool { tool_call_id, .. } => Some(tool_call_id.clone()),
             _ => None,
         });
-        let context =
-            CallContext::new(caller.until(ended.clone())).with_cancellation(cancellation.clone());
+        let context = CallContext::new(caller.scoped_to(ended.clone()))
+            .with_cancellation(cancellation.clone());
         let run = Arc::new(RunState {
             limits: self.host().snapshot().config.run,
             cancellation,

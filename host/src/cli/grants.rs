@@ -24,7 +24,7 @@ pub fn describe(plugin: &PluginInfo) -> String {
     for grant in plugin.grants.list() {
         _ = writeln!(lines, "  has {}", Safe(grant));
     }
-    for deny in &plugin.grants.closures.deny {
+    for deny in &plugin.grants.closed.deny {
         _ = writeln!(lines, "  has deny = [{}]", Safe(quoted(deny.pattern().as_str())));
     }
     lines

@@ -27,7 +27,7 @@ pub use folders::{Folder, Mount};
 pub(crate) use graphql::has_mutation;
 pub use host::HostPattern;
 pub use need::{Grant, Need};
-pub(crate) use paths::{Closures, Intent, is_secret};
+pub(crate) use paths::{ClosedPaths, Intent, is_secret};
 pub use refusal::Refusal;
 pub(crate) use reserved::{Extent, Reserved};
 pub use secret::{Secret, SecretError, SecretSpec};
@@ -57,7 +57,7 @@ pub struct Grants {
     pub secrets: Vec<Secret>,
     /// The reasons why some grants in the config are withheld from the plugin.
     pub withheld: Vec<Withheld>,
-    pub(crate) closures: Closures,
+    pub(crate) closed: ClosedPaths,
 }
 
 impl Grants {

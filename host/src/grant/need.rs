@@ -111,8 +111,8 @@ impl Grants {
 
     /// Whether these grants allow everything that `earlier` did.
     pub fn include(&self, earlier: &Self) -> bool {
-        let (list, denied_before) = (self.list(), &earlier.closures.deny);
+        let (list, denied_before) = (self.list(), &earlier.closed.deny);
         earlier.list().iter().all(|grant| list.contains(grant))
-            && self.closures.deny.iter().all(|deny| denied_before.contains(deny))
+            && self.closed.deny.iter().all(|deny| denied_before.contains(deny))
     }
 }

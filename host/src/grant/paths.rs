@@ -19,13 +19,13 @@ pub enum Intent {
 
 /// The paths that are closed inside a plugin's folders, in addition to the built-in closed names.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Closures {
+pub struct ClosedPaths {
     pub deny: Vec<Deny>,
     pub reserved: Vec<Reserved>,
     home: Option<Folded>,
 }
 
-impl Closures {
+impl ClosedPaths {
     pub fn new(home: Option<&Path>) -> Self {
         Self { home: home.map(fold_path), ..Self::default() }
     }
@@ -65,7 +65,7 @@ impl Closures {
 
 /// Whether any component of a relative path has a name that is known to hold credentials.
 pub fn is_secret(path: &Path) -> bool {
-    Closures::default().closed_below(Path::new(""), path, Intent::Read).is_some()
+    ClosedPaths::default().closed_below(Path::new(""), path, Intent::Read).is_some()
 }
 
 impl Grants {
@@ -79,7 +79,7 @@ impl Grants {
             return Err(Refusal::of_path(self, intent != Intent::Read));
         }
         let names = fold_path(path);
-        match self.closures.reserved.iter().find(|reserved| reserved.forbids(&names, intent)) {
+        match self.closed.reserved.iter().find(|reserved| reserved.forbids(&names, intent)) {
             Some(reserved) => Err(Refusal::Reserved(reserved.what)),
             None => self.permit_unless_closed(path, &names, intent),
         }
@@ -107,9 +107,8 @@ impl Grants {
         for folder in self.folders_granting(path, intent) {
             let through_a_link = folder
                 .paths_through_closed_links(path)
-                .find_map(|path| self.closures.closed_below(&folder.path, &path, intent));
-            match through_a_link.or_else(|| self.closures.first_closed(&folder.path, names, intent))
-            {
+                .find_map(|path| self.closed.closed_below(&folder.path, &path, intent));
+            match through_a_link.or_else(|| self.closed.first_closed(&folder.path, names, intent)) {
                 Some(why) => closed = closed.or(Some((folder, why))),
                 None => return Ok(()),
             }
@@ -170,7 +169,7 @@ mod tests {
         };
         Grants {
             folders: read.iter().map(folder(false)).chain(write.iter().map(folder(true))).collect(),
-            closures: Closures::new(Some(Path::new("/home/me"))),
+            closed: ClosedPaths::new(Some(Path::new("/home/me"))),
             ..Grants::default()
         }
     }

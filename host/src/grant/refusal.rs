@@ -90,7 +90,7 @@ impl Refusal {
     }
 
     /// The config line under `[plugin.NAME]` that would allow the operation, if there is one.
-    pub fn cure(&self) -> Option<String> {
+    pub fn config_fix(&self) -> Option<String> {
         let grant = match self {
             Self::Read(_) => Grant::Read(None),
             Self::Write(_) => Grant::Write(None),

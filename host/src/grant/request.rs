@@ -10,7 +10,7 @@ const FORBIDDEN_METHODS: [&str; 3] = ["CONNECT", "TRACE", "TRACK"];
 /// The conditions under which an allowed request is sent.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Permit<'a> {
+pub struct RequestPermit<'a> {
     /// The addresses that the request's host name may resolve to.
     pub reach: Reach,
     /// The secrets to add.
@@ -20,7 +20,12 @@ pub struct Permit<'a> {
 impl Grants {
     /// Checks a request against the grants. `only_reads` enforces a tool's declared effect of
     /// `read`.
-    pub fn permit(&self, method: &str, url: &Url, only_reads: bool) -> Result<Permit<'_>, Refusal> {
+    pub fn permit(
+        &self,
+        method: &str,
+        url: &Url,
+        only_reads: bool,
+    ) -> Result<RequestPermit<'_>, Refusal> {
         let server = HostPattern::of(url).ok_or(Refusal::BadUrl)?;
         if let Some(method) =
             FORBIDDEN_METHODS.iter().find(|forbidden| forbidden.eq_ignore_ascii_case(method))
@@ -46,7 +51,7 @@ impl Grants {
         {
             return Err(Refusal::OnlyReads { server, is_post: method == "POST" });
         }
-        Ok(Permit {
+        Ok(RequestPermit {
             reach,
             secrets: self.secrets.iter().filter(|secret| secret.is_for(url, reach)).collect(),
         })

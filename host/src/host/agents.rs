@@ -27,7 +27,7 @@ impl Snapshot {
             let other_default =
                 definition.is_default.then(|| default.replace(name.clone())).flatten();
             let bound = match other_default {
-                _ if team.contains_key(&name) => Err(BindError::Twin(name.clone())),
+                _ if team.contains_key(&name) => Err(BindError::DuplicateAgent(name.clone())),
                 Some(other_default) => Err(BindError::TwoDefaults(other_default)),
                 None => self.bind(definition, Extras::default()),
             };
@@ -115,7 +115,8 @@ fn wire_name_collisions(team: &BoundAgents) -> Vec<Problem> {
     let with_model = team.iter().filter(|(_, agent)| agent.model.is_some());
     let wire_name_collisions = with_model.filter_map(|(name, agent)| {
         let name = names::wire_name(&names::agent_key(name));
-        (!taken.insert(name.clone())).then(|| problem_of(&agent.definition, BindError::Twin(name)))
+        (!taken.insert(name.clone()))
+            .then(|| problem_of(&agent.definition, BindError::DuplicateAgent(name)))
     });
     wire_name_collisions.collect()
 }

@@ -11,7 +11,7 @@ use std::{
 use super::snapshot::{Snapshot, UnlistedReason, UnlistedTools};
 use crate::{
     config::PluginConfig,
-    load::{Cause, LoadError, Plan, Plugin, PluginInfo, Problem, Selection},
+    load::{Cause, LoadError, LoadedPlugin, Plan, PluginInfo, Problem, Selection},
     plugin::Part,
     tool::{Entry, Index, Recorder, Tool, Toolkit, ToolkitError, names},
     upstream::{ServerStatus, Upstream},
@@ -77,7 +77,7 @@ impl Snapshot {
     }
 
     /// Returns the plugin's tools with their keys.
-    fn add_plugin(&mut self, plugin: &Plugin, servers: ServerTools) -> Vec<Entry> {
+    fn add_plugin(&mut self, plugin: &LoadedPlugin, servers: ServerTools) -> Vec<Entry> {
         let (mut tools, mut unlisted) = (plugin.tools.clone(), switched_off(plugin));
         for declared in &plugin.info.contents.servers {
             let name = &declared.name;
@@ -108,7 +108,7 @@ impl Snapshot {
 
     fn server_tools(
         &mut self,
-        plugin: &Plugin,
+        plugin: &LoadedPlugin,
         server: &Arc<Upstream>,
     ) -> Result<Vec<Tool>, UnlistedReason> {
         let (name, (status, list)) = (server.name().to_owned(), server.status());
@@ -133,7 +133,7 @@ impl Snapshot {
     /// A server chooses its tools' names at run time, so it must not be able to displace another
     /// tool. On a collision, built-in tools win, then Wasm and native tools, then the server with
     /// the longest prefix.
-    fn fill_index(&mut self, mut candidates: Vec<(usize, &Plugin, Entry)>) {
+    fn fill_index(&mut self, mut candidates: Vec<(usize, &LoadedPlugin, Entry)>) {
         let reserved = self.builtin_names();
         candidates.sort_by_cached_key(|(_, plugin, entry)| {
             is_from_server(plugin, entry).then(|| {
@@ -173,12 +173,12 @@ impl Snapshot {
     }
 }
 
-fn is_from_server(plugin: &Plugin, entry: &Entry) -> bool {
+fn is_from_server(plugin: &LoadedPlugin, entry: &Entry) -> bool {
     let is_same_provider = |tool: &Tool| Arc::ptr_eq(&tool.provider, &entry.tool.provider);
     !plugin.servers.is_empty() && !plugin.tools.iter().any(is_same_provider)
 }
 
-fn switched_off(plugin: &Plugin) -> Vec<UnlistedTools> {
+fn switched_off(plugin: &LoadedPlugin) -> Vec<UnlistedTools> {
     let prefixes = plugin.info.contents.off.iter().filter_map(|off| match (off.part, &off.name) {
         (Part::Mcp, Some(server)) => Some(plugin.server_prefix(server)),
         (Part::Mcp | Part::Tools, _) => Some(String::new()),
@@ -190,7 +190,7 @@ fn switched_off(plugin: &Plugin) -> Vec<UnlistedTools> {
 /// Applies the plugin's config table to its tools. Names that could belong to `unlisted` tools are
 /// not validated.
 fn apply_table(
-    plugin: &Plugin,
+    plugin: &LoadedPlugin,
     mut tools: Vec<Tool>,
     unlisted: &[UnlistedTools],
 ) -> (Toolkit, Vec<ToolkitError>) {

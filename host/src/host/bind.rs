@@ -49,7 +49,7 @@ impl Snapshot {
                 definition: definition.clone(),
                 model: self.model_for(definition).map(str::to_owned),
                 tools: Index::default(),
-                unserved: Vec::new(),
+                missing_servers: Vec::new(),
                 skills_of: BTreeSet::new(),
                 agents: BTreeSet::new(),
                 uses: BTreeSet::new(),
@@ -72,8 +72,8 @@ impl Snapshot {
                 self.index.entries().iter().filter(|entry| entry.definition().auto_inherit);
             binder.add(Toolkit { entries: marked.cloned().collect(), ..Toolkit::default() })?;
         }
-        let Toolkit { entries, unserved, .. } = binder.tools;
-        let agent = BoundAgent { tools: Index::new(entries)?, unserved, ..binder.agent };
+        let Toolkit { entries, missing_servers, .. } = binder.tools;
+        let agent = BoundAgent { tools: Index::new(entries)?, missing_servers, ..binder.agent };
         self.check_agent(&agent, &extras.agents).map(|()| agent)
     }
 
@@ -88,9 +88,9 @@ impl Snapshot {
         let mut all =
             agents.map(|name| names::wire_name(&names::agent_key(name))).chain(skills).chain(tools);
         if let Some(duplicate) = all.find(|name| !taken.insert(name.clone())) {
-            return Err(BindError::Taken(duplicate));
+            return Err(BindError::DuplicateTool(duplicate));
         }
-        let has_tools = !taken.is_empty() || !agent.unserved.is_empty();
+        let has_tools = !taken.is_empty() || !agent.missing_servers.is_empty();
         match &agent.model {
             Some(model) if has_tools && !self.config.model[model].tools => {
                 Err(BindError::NoToolCalls(model.clone()))
@@ -123,7 +123,7 @@ impl Binder<'_> {
 
     fn add_chosen(&mut self, plugin: &PluginInfo, options: &Options) -> Result<(), BindError> {
         let tools = self.snapshot.toolkit(plugin, options)?;
-        if !(tools.entries.is_empty() && tools.unserved.is_empty()) {
+        if !(tools.entries.is_empty() && tools.missing_servers.is_empty()) {
             self.agent.uses.insert(plugin.name.clone());
         }
         self.add(tools)

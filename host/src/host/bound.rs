@@ -34,7 +34,7 @@ pub enum BindError {
     #[error(
         "two of the agent's tools, sub-agents and skill tools would be called `{0}`. Rename one"
     )]
-    Taken(String),
+    DuplicateTool(String),
     /// The agents that delegate to each other in a cycle.
     #[error("these agents form a cycle: {}. Take one of them out of another's `agents`", .0.join(" → "))]
     Cycle(Vec<String>),
@@ -45,7 +45,7 @@ pub enum BindError {
     NoToolCalls(String),
     /// Another file defines an agent of this name.
     #[error("another agent is called `{0}` too. Rename one of them")]
-    Twin(String),
+    DuplicateAgent(String),
     /// The name of another agent that also has `default: true`.
     #[error("`{0}` is the default agent too. Keep `default: true` in one of them")]
     TwoDefaults(String),
@@ -69,7 +69,7 @@ pub struct BoundAgent {
     /// Its tools, other than those for skills and sub-agents.
     pub tools: Index,
     /// One message for each MCP server that it needs but that is not running.
-    pub unserved: Vec<String>,
+    pub missing_servers: Vec<String>,
     /// The plugins whose skills it has.
     pub skills_of: BTreeSet<String>,
     /// The full names of its sub-agents.

@@ -17,7 +17,7 @@ use tokio::{
 use super::Snapshot;
 use crate::{
     audit::AuditError,
-    files::{Inputs, Stamps},
+    files::{Stamps, WatchedFiles},
     load::{self, LoadError, LoadRequest, Plan, Services},
     upstream::Upstream,
 };
@@ -58,8 +58,8 @@ pub struct Stats {
 
 impl Host {
     pub(super) async fn resolve(request: LoadRequest) -> Result<Self, LoadError> {
-        off_runtime(move || {
-            let (services, inputs) = (Services::new(&request)?, Inputs::default());
+        on_blocking_thread(move || {
+            let (services, inputs) = (Services::new(&request)?, WatchedFiles::default());
             let snapshot = Snapshot::check(load::resolve(request, &services, None, &inputs))?;
             Ok(Self(Arc::new(HostState {
                 services,
@@ -174,12 +174,12 @@ pub(super) async fn start_servers(servers: &[&Arc<Upstream>]) {
 async fn follow_servers(host: Weak<HostState>, mut changes: watch::Receiver<()>) {
     while changes.changed().await.is_ok() {
         let Some(host) = host.upgrade() else { return };
-        off_runtime(move || host.publish(Snapshot::reassemble)).await;
+        on_blocking_thread(move || host.publish(Snapshot::reassemble)).await;
     }
 }
 
 /// Runs `work` on Tokio's blocking pool. If it panics, so does the caller.
-pub async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+pub async fn on_blocking_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
         Ok(result) => result,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),

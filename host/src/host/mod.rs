@@ -17,6 +17,6 @@ mod watch;
 
 pub use bound::{BindError, BoundAgent, Extras};
 pub use builder::Builder;
-pub use live::{Host, Stats, off_runtime};
+pub use live::{Host, Stats, on_blocking_thread};
 pub use lookup::{LookupError, pick};
 pub use snapshot::Snapshot;

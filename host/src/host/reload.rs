@@ -4,11 +4,11 @@ use std::{pin::pin, sync::atomic::Ordering, time::Duration};
 
 use super::{
     Host, Snapshot,
-    live::{off_runtime, start_servers},
+    live::{on_blocking_thread, start_servers},
 };
 use crate::{
     config::Config,
-    files::Inputs,
+    files::WatchedFiles,
     load::{self, LoadError, LoadRequest, Selection},
 };
 
@@ -49,7 +49,8 @@ impl Host {
     async fn reload_or_revoke(&self) -> Result<(), LoadError> {
         let request = self.plan().request.clone();
         let old = request.project.config.clone();
-        let read = off_runtime(move || old.read_again().map_err(|error| (error, old.salvage())));
+        let read =
+            on_blocking_thread(move || old.read_again().map_err(|error| (error, old.salvage())));
         let config = match read.await {
             Ok(config) => config,
             Err((error, salvaged)) => {
@@ -73,8 +74,8 @@ impl Host {
         let audit = old.audit.clone().filter(|_| old.config.audit == request.config().audit);
         // Release the old plan, so that servers revoked during this load can shut down.
         drop(old);
-        let checked = off_runtime(move || {
-            let inputs = Inputs::default();
+        let checked = on_blocking_thread(move || {
+            let inputs = WatchedFiles::default();
             let plan = load::resolve(request, &host.services, audit, &inputs);
             *host.stamps.lock() = inputs.into_stamps();
             Snapshot::check(plan)
@@ -95,7 +96,8 @@ impl Host {
 
     async fn revoke(&self, config: Config) {
         let (host, old) = (self.0.clone(), self.plan());
-        let Some(plan) = off_runtime(move || load::revoke(&old, config, &host.services)).await
+        let Some(plan) =
+            on_blocking_thread(move || load::revoke(&old, config, &host.services)).await
         else {
             return;
         };

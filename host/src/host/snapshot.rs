@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use super::{BoundAgent, LookupError, pick};
 use crate::{
     config::Config,
-    load::{Plan, Plugin, PluginInfo, Problem},
+    load::{LoadedPlugin, Plan, PluginInfo, Problem},
     plugin::{AgentDefinition, Command, Contents, Skill},
     tool::{Entry, Index, Recorder},
     upstream::DownReason,
@@ -103,7 +103,7 @@ impl Snapshot {
 
     /// Why the tool `name` is unavailable, if it could belong to `plugin` and that plugin is
     /// excluded or its server is down.
-    pub(crate) fn why_unavailable(&self, plugin: &Plugin, name: &str) -> Option<String> {
+    pub(crate) fn why_unavailable(&self, plugin: &LoadedPlugin, name: &str) -> Option<String> {
         let may_have = |prefix| plugin.options.options().may_give_key(plugin.name(), prefix, name);
         if let Some(exclusion) = &plugin.exclusion {
             return may_have("")

@@ -2,7 +2,7 @@
 
 use super::{BindError, Snapshot, snapshot::UnlistedReason};
 use crate::{
-    load::{Plugin, PluginInfo},
+    load::{LoadedPlugin, PluginInfo},
     tool::{Options, Suggestion, Toolkit},
 };
 
@@ -15,7 +15,7 @@ impl Snapshot {
         }
         self.plugin(name).ok_or_else(|| {
             let unselected = self.plan.unselected.iter().map(String::as_str);
-            let names = self.plan.plugins.iter().map(Plugin::name).chain(unselected);
+            let names = self.plan.plugins.iter().map(LoadedPlugin::name).chain(unselected);
             BindError::Unknown("plugin", name.to_owned(), Suggestion::with_choices(name, names))
         })
     }
@@ -62,7 +62,7 @@ impl Snapshot {
                 _ => continue,
             };
             toolkit
-                .unserved
+                .missing_servers
                 .push(format!("the MCP server `{server}` of `{}` {state}", plugin.name));
         }
         Ok(toolkit)

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Host, off_runtime};
+use super::{Host, on_blocking_thread};
 use crate::{
     files::{Stamps, stamp},
     load::LoadError,
@@ -23,7 +23,7 @@ impl Host {
     /// each result to `report`. It never returns.
     pub async fn watch(&self, mut report: impl FnMut(Result<(), LoadError>)) {
         let project = self.plan().request.project.clone();
-        let (mut config, mut is_config_stale) = off_runtime(move || {
+        let (mut config, mut is_config_stale) = on_blocking_thread(move || {
             let loaded = &project.config;
             let files =
                 loaded.path().map(Into::into).into_iter().chain(project.trust_mark_path().ok());
@@ -54,7 +54,7 @@ impl Host {
 
 async fn restamp(known: &Stamps) -> (Stamps, Duration) {
     let paths: Vec<_> = known.keys().cloned().collect();
-    off_runtime(move || {
+    on_blocking_thread(move || {
         let start = Instant::now();
         (stamps_of(paths), start.elapsed())
     })

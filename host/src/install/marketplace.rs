@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{InstallError, Source, credentials::redact_urls, git, source::Repository};
-use crate::{files::Inputs, plugin::Reader, tool::Suggestion};
+use crate::{files::WatchedFiles, plugin::Reader, tool::Suggestion};
 
 /// The keys of an entry that only describe the plugin, or name its parts. Others, such as
 /// `mcpServers` and `hooks`, have headers, variables and command lines that may hold a token.
@@ -52,7 +52,7 @@ pub fn look_up(
 ) -> Result<MarketplaceEntry, InstallError> {
     let refuse =
         |why: &str| InstallError::Marketplace(format!("in the marketplace {market}, {why}"));
-    let (folder, inputs) = (scratch.join("market"), Inputs::default());
+    let (folder, inputs) = (scratch.join("market"), WatchedFiles::default());
     let (pinned, _) = git::export(market, scratch, &folder)?;
     let mut reader = Reader::open(&folder, &inputs)?;
     let Some((_, MarketplaceFile { metadata, plugins })) = reader.marketplace() else {

@@ -22,7 +22,7 @@ use tempfile::TempDir;
 
 use crate::{
     config::Pin,
-    files::{self, Inputs},
+    files::{self, WatchedFiles},
     plugin::Reader,
     project::PluginStore,
 };
@@ -61,7 +61,7 @@ impl Installer {
         };
         let staged = self.stage()?;
         let (pinned, left_out) = self.fetch_into(&place, staged.path()).await?;
-        let (folder, inputs) = (staged.path().join("plugin"), Inputs::default());
+        let (folder, inputs) = (staged.path().join("plugin"), WatchedFiles::default());
         let has_manifest = Reader::open(&folder, &inputs)?.manifest().is_some();
         let entry = entry.filter(|_| !has_manifest);
         add_manifest(&folder, entry.as_ref().map(|entry| &*entry.manifest))?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{LoadRequest, Problem, Purpose};
 use crate::{
-    audit::{AuditError, AuditLog, DEFAULT_BOUND},
+    audit::{AuditError, AuditLog, DEFAULT_ROTATE_BYTES},
     config::Audit,
 };
 
@@ -13,7 +13,7 @@ pub fn open_audit(request: &LoadRequest, problems: &mut Vec<Problem>) -> Option<
     let is_default = request.config().audit == Audit::Default;
     let opened = path
         .map_err(AuditError)
-        .and_then(|path| AuditLog::open(path, is_default.then_some(DEFAULT_BOUND)));
+        .and_then(|path| AuditLog::open(path, is_default.then_some(DEFAULT_ROTATE_BYTES)));
     // A read-only home folder should not stop a user who never asked for a log.
     let severity = if is_default { Problem::warning } else { Problem::error };
     opened.map_err(|error| problems.push(severity(error))).ok().map(Arc::new)

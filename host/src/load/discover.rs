@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     config::{LOCK_NAME, Listed, Lock, Pin},
-    files::{Inputs, has_extension, is_hidden},
+    files::{WatchedFiles, has_extension, is_hidden},
     plugin::{Part, Switches},
     project::{PluginFolder, PluginStore, Project},
     sandbox::ComponentSource,
@@ -104,20 +104,20 @@ impl Found {
 /// `None` if the lockfile cannot be read.
 pub fn read_lock(
     request: &LoadRequest,
-    inputs: &Inputs,
+    inputs: &WatchedFiles,
     problems: &mut Vec<Problem>,
 ) -> Option<Lock> {
     let (None, Some(path)) = (&request.lock, request.project_file(LOCK_NAME)) else {
         return Some(request.lock.clone().unwrap_or_default());
     };
-    inputs.note(&path);
+    inputs.watch(&path);
     Lock::read(&path).map_err(|error| problems.push(Problem::from(error).at(Some(path)))).ok()
 }
 
 pub fn discover(
     request: &LoadRequest,
     lock: Option<&Lock>,
-    inputs: &Inputs,
+    inputs: &WatchedFiles,
     problems: &mut Vec<Problem>,
 ) -> Discovery {
     let (project, config) = (&request.project, request.config());
@@ -141,7 +141,7 @@ pub fn discover(
 
 /// Like [`discover`], but reads the lockfile itself and discards any problems.
 pub fn discover_quietly(request: &LoadRequest) -> Discovery {
-    let (inputs, problems) = (&Inputs::default(), &mut Vec::new());
+    let (inputs, problems) = (&WatchedFiles::default(), &mut Vec::new());
     discover(request, read_lock(request, inputs, problems).as_ref(), inputs, problems)
 }
 
@@ -163,11 +163,11 @@ fn pinned(project: &Project, lock: Option<&Lock>, problems: &mut Vec<Problem>) -
 fn in_folder(
     project: &Project,
     warn_if_empty: bool,
-    inputs: &Inputs,
+    inputs: &WatchedFiles,
     problems: &mut Vec<Problem>,
 ) -> Vec<Found> {
     let Some(folder) = project.plugin_dir() else { return Vec::new() };
-    inputs.note(&folder);
+    inputs.watch(&folder);
     let entries =
         fs::read_dir(&folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = match entries {
@@ -203,7 +203,7 @@ fn listed(
     project: &Project,
     list: &[Listed],
     available: &[Found],
-    inputs: &Inputs,
+    inputs: &WatchedFiles,
     problems: &mut Vec<Problem>,
 ) -> Vec<Found> {
     let home = project.dirs.as_ref().map(|dirs| &dirs.home);
@@ -236,12 +236,12 @@ fn listed(
     found.into_iter().map(|(_, plugin)| plugin).collect()
 }
 
-fn by_path(project: &Project, entry: &str, inputs: &Inputs) -> Result<Found, Cause> {
+fn by_path(project: &Project, entry: &str, inputs: &WatchedFiles) -> Result<Found, Cause> {
     let (text, unusable) =
         (entry.replace('\\', "/"), |error| Cause::BadPath(entry.to_owned(), error));
     let path: PathBuf =
         project.anchor(Path::new(&text)).map_err(unusable)?.path().components().collect();
-    inputs.note(&path);
+    inputs.watch(&path);
     fs::metadata(&path).map(|_| Found::at(path, true)).map_err(unusable)
 }
 

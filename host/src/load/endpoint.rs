@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ffi::OsString, path::PathBuf};
 use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
 use url::Url;
 
-use super::{Plugin, errors::ServerError};
+use super::{LoadedPlugin, errors::ServerError};
 use crate::{
     grant::{Grant, Grants, HostPattern, Need, Reach},
     plugin::{
@@ -46,7 +46,7 @@ pub struct PreparedServer {
 
 pub fn prepare(
     project: &Project,
-    plugin: &Plugin,
+    plugin: &LoadedPlugin,
     server: &DeclaredServer,
     check: Option<StartCheck>,
 ) -> PreparedServer {
@@ -114,7 +114,7 @@ pub fn prepare(
 
 struct EndpointBuilder<'a> {
     project: &'a Project,
-    plugin: &'a Plugin,
+    plugin: &'a LoadedPlugin,
     grants: &'a Grants,
     needed: Vec<Grant>,
     lacking: Vec<Grant>,

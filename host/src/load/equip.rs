@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Cause, LoadRequest, Plugin, Problem, Purpose, Services,
+    Cause, LoadRequest, LoadedPlugin, Problem, Purpose, Services,
     errors::SettingsError,
     settings::{self, Settings},
 };
@@ -17,10 +17,10 @@ use crate::{
 /// Loads all plugins' components in one batch. Removes a plugin if any of its components fails.
 pub fn load_components(
     services: &Services,
-    plugins: &mut Vec<Plugin>,
+    plugins: &mut Vec<LoadedPlugin>,
     problems: &mut Vec<Problem>,
 ) {
-    let is_wanted = |plugin: &Plugin| plugin.exclusion.is_none();
+    let is_wanted = |plugin: &LoadedPlugin| plugin.exclusion.is_none();
     let requests = plugins.iter().filter(|plugin| is_wanted(plugin)).flat_map(|plugin| {
         plugin.sources.iter().map(|source| ComponentRequest {
             plugin: plugin.name().to_owned(),
@@ -56,7 +56,7 @@ pub fn load_components(
 pub fn equip(
     request: &LoadRequest,
     services: &Services,
-    plugin: &mut Plugin,
+    plugin: &mut LoadedPlugin,
     problems: &mut Vec<Problem>,
 ) {
     plugin.share = Some(services.slots.share(&plugin.table));
@@ -100,7 +100,7 @@ pub fn equip(
 
 fn report_component(
     request: &LoadRequest,
-    plugin: &Plugin,
+    plugin: &LoadedPlugin,
     component: &Component,
     problems: &mut Vec<Problem>,
 ) {
@@ -120,7 +120,7 @@ fn report_component(
 /// Builds the component's sandbox policy, and adds the component's needs to the plugin's.
 fn policy(
     request: &LoadRequest,
-    plugin: &mut Plugin,
+    plugin: &mut LoadedPlugin,
     component: &Arc<Component>,
     given: &Settings,
     problems: &mut Vec<Problem>,
@@ -163,6 +163,6 @@ fn error_unless_reviewing(request: &LoadRequest, cause: Cause) -> Problem {
     }
 }
 
-fn at_settings(request: &LoadRequest, plugin: &Plugin, problem: Problem) -> Problem {
+fn at_settings(request: &LoadRequest, plugin: &LoadedPlugin, problem: Problem) -> Problem {
     problem.of(plugin.name()).in_table(request.config(), &plugin.table, &["settings"])
 }

@@ -11,9 +11,9 @@ use super::errors::GrantError;
 use crate::{
     config::PluginConfig,
     grant::{
-        self, Closed, Closures, Deny, DenyPattern, Folder, Grants, Intent, Reserved, Withheld,
+        self, Closed, ClosedPaths, Deny, DenyPattern, Folder, Grants, Intent, Reserved, Withheld,
     },
-    project::{Anchor, Anchored, Project, Trail},
+    project::{Anchor, Anchored, Project, ResolvedPath},
 };
 
 /// How many top-level entries of a granted folder are searched for symlinks with closed names.
@@ -31,21 +31,26 @@ pub fn grant_folders(
     if read.is_empty() && write.is_empty() {
         return;
     }
-    let real =
-        |text: &String| Some(Trail::of(&project.anchor(text.as_ref()).ok()?.path()).ok()?.end);
+    let real = |text: &String| {
+        Some(ResolvedPath::of(&project.anchor(text.as_ref()).ok()?.path()).ok()?.end)
+    };
     let granted: Vec<_> = write.iter().chain(read).filter_map(real).collect();
-    let home = project.dirs().and_then(|dirs| Trail::of(&dirs.home)).ok().map(|trail| trail.end);
-    let mut closures = Closures::new(home.as_deref());
+    let home = project
+        .dirs()
+        .and_then(|dirs| ResolvedPath::of(&dirs.home))
+        .ok()
+        .map(|resolved| resolved.end);
+    let mut closed = ClosedPaths::new(home.as_deref());
     for pattern in &table.deny {
         match anchor_deny(project, pattern, &granted) {
-            Ok(pattern) => closures.deny.push(pattern),
+            Ok(pattern) => closed.deny.push(pattern),
             Err(cause) => refuse(&["deny"], GrantError::BadDeny(cause)),
         }
     }
     let is_reached = |item: &&Reserved| granted.iter().any(|folder| item.is_reached_by(folder));
-    closures.reserved = reserved.iter().filter(is_reached).cloned().collect();
+    closed.reserved = reserved.iter().filter(is_reached).cloned().collect();
 
-    let resolver = FolderResolver { project, closures: &closures, granted: &granted, home };
+    let resolver = FolderResolver { project, closed: &closed, granted: &granted, home };
     for (key, texts, intent) in [("write", write, Intent::Write), ("read", read, Intent::Read)] {
         for text in texts {
             match resolver.folder(text, intent) {
@@ -55,7 +60,7 @@ pub fn grant_folders(
             }
         }
     }
-    grants.closures = closures;
+    grants.closed = closed;
 }
 
 /// Resolves the start of a `deny` pattern. `./secrets` and `/secrets` may be meant as ordinary
@@ -70,14 +75,14 @@ pub fn anchor_deny(
     if let Some(rest) = start.strip_prefix("./").or(start.strip_prefix('/')) {
         starts.extend(granted.iter().map(|folder| folder.join(rest)));
     }
-    let real = starts.iter().map(|start| Trail::of(start).map(|trail| trail.end));
+    let real = starts.iter().map(|start| ResolvedPath::of(start).map(|resolved| resolved.end));
     let real = real.collect::<io::Result<Vec<_>>>()?;
     Ok(pattern.from(real.iter().map(PathBuf::as_path)))
 }
 
 struct FolderResolver<'a> {
     project: &'a Project,
-    closures: &'a Closures,
+    closed: &'a ClosedPaths,
     /// The plugin's granted paths, with symlinks resolved.
     granted: &'a [PathBuf],
     home: Option<PathBuf>,
@@ -90,9 +95,9 @@ impl FolderResolver<'_> {
             return Err(unusable(io::Error::other("it is empty")));
         }
         let anchored = self.project.anchor(Path::new(text)).map_err(unusable)?;
-        let path = Trail::of(&anchored.path()).map_err(unusable)?.end;
+        let path = ResolvedPath::of(&anchored.path()).map_err(unusable)?.end;
         let spelled = anchored.spelled().map_err(unusable)?;
-        let base = Trail::of(&anchored.base).map_err(unusable)?.end;
+        let base = ResolvedPath::of(&anchored.base).map_err(unusable)?.end;
 
         let is_workspace = anchored.anchor == Anchor::Workspace;
         if is_workspace && self.home.as_ref().is_some_and(|home| home.starts_with(&base)) {
@@ -100,10 +105,10 @@ impl FolderResolver<'_> {
         }
         let is_closed_in_the_project = |top: PathBuf| {
             base.starts_with(&top)
-                && self.closures.closed_below(&top, &base, Intent::Read) == Some(Closed::Denied)
+                && self.closed.closed_below(&top, &base, Intent::Read) == Some(Closed::Denied)
         };
         if is_workspace
-            && (self.closures.is_off_limits(&base)
+            && (self.closed.is_off_limits(&base)
                 || self.project.folder().is_ok_and(is_closed_in_the_project))
         {
             return Err(Withheld::ClosedWorkspace(text.to_owned()).into());
@@ -116,7 +121,7 @@ impl FolderResolver<'_> {
         }
         let writable = intent != Intent::Read;
         if let Some(item) =
-            self.closures.reserved.iter().find(|item| item.forbids_grant(&path, intent))
+            self.closed.reserved.iter().find(|item| item.forbids_grant(&path, intent))
         {
             let (folder, what) = (text.to_owned(), item.what);
             return Err(GrantError::Protected { folder, to_write: writable, what, path });
@@ -140,7 +145,7 @@ impl FolderResolver<'_> {
     /// `../.env`.
     fn redirects_to_closed_path(&self, spelled: &Path, path: &Path, intent: Intent) -> bool {
         let shared = spelled.ancestors().find(|above| path.starts_with(above)).unwrap_or(spelled);
-        let is_closed = |path| self.closures.closed_below(shared, path, intent).is_some();
+        let is_closed = |path| self.closed.closed_below(shared, path, intent).is_some();
         let is_alike = spelled.parent() == path.parent() || spelled.file_name() == path.file_name();
         is_closed(path) && !(is_alike && is_closed(spelled) && !path.is_dir())
     }
@@ -150,7 +155,7 @@ impl FolderResolver<'_> {
     fn open(&self, text: &str, path: &Path, writable: bool) -> io::Result<Option<fs::ReadDir>> {
         let is_closed_in = |folder: &PathBuf| {
             path.starts_with(folder)
-                && self.closures.closed_below(folder, path, Intent::Write).is_some()
+                && self.closed.closed_below(folder, path, Intent::Write).is_some()
         };
         // A missing path with a closed name may be meant as a file, so never create it as a folder.
         let is_closed = self.granted.iter().any(is_closed_in)
@@ -176,8 +181,8 @@ impl FolderResolver<'_> {
         let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
         let mut links: Vec<_> = links
             .map(|entry| entry.path())
-            .filter(|link| self.closures.closed_below(folder, link, Intent::Write).is_some())
-            .filter_map(|link| Trail::of(&link).ok().map(|trail| (link, trail.end)))
+            .filter(|link| self.closed.closed_below(folder, link, Intent::Write).is_some())
+            .filter_map(|link| ResolvedPath::of(&link).ok().map(|resolved| (link, resolved.end)))
             .filter(|(_, target)| !folder.starts_with(target))
             .collect();
         links.sort();

@@ -1,7 +1,7 @@
 //! Turns a plugin's config table into its grants.
 
 use super::{
-    Cause, LoadRequest, Plugin, Problem,
+    Cause, LoadRequest, LoadedPlugin, Problem,
     errors::{Exclusion, GrantError},
     folders::grant_folders,
 };
@@ -11,7 +11,7 @@ use crate::grant::{Grant, Grants, HostPattern, Reserved, Secret, SecretError};
 pub fn grant(
     request: &LoadRequest,
     reserved: &[Reserved],
-    plugin: &mut Plugin,
+    plugin: &mut LoadedPlugin,
     problems: &mut Vec<Problem>,
 ) {
     let (options, allow) = (&plugin.options, plugin.options.allow.clone());

@@ -8,7 +8,7 @@ use std::{
 
 use serde::Deserialize;
 
-use crate::{files::Inputs, plugin::Reader};
+use crate::{files::WatchedFiles, plugin::Reader};
 
 const CLAUDE: &str = ".claude/plugins";
 const COPILOT: &str = ".copilot/installed-plugins";
@@ -47,7 +47,7 @@ pub fn marketplace(home: &Path, name: &str) -> PathBuf {
     home.join(CLAUDE).join("marketplaces").join(name)
 }
 
-pub fn all(home: &Path, inputs: &Inputs) -> Vec<Installed> {
+pub fn all(home: &Path, inputs: &WatchedFiles) -> Vec<Installed> {
     let mut found =
         from_installed_plugins_file(home, inputs).unwrap_or_else(|| from_cache(home, inputs));
     for (marketplace, folder) in folders(&home.join(COPILOT), inputs) {
@@ -63,9 +63,9 @@ pub fn all(home: &Path, inputs: &Inputs) -> Vec<Installed> {
 }
 
 /// Reads `installed_plugins.json`. It is preferred to scanning the cache, which keeps old versions.
-fn from_installed_plugins_file(home: &Path, inputs: &Inputs) -> Option<Vec<Installed>> {
+fn from_installed_plugins_file(home: &Path, inputs: &WatchedFiles) -> Option<Vec<Installed>> {
     let file = home.join(CLAUDE).join("installed_plugins.json");
-    inputs.note(&file);
+    inputs.watch(&file);
     let listing: InstalledPluginsFile = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
     let mut found = Vec::new();
     for (id, installs) in listing.plugins {
@@ -83,7 +83,7 @@ fn from_installed_plugins_file(home: &Path, inputs: &Inputs) -> Option<Vec<Insta
     Some(found)
 }
 
-fn from_cache(home: &Path, inputs: &Inputs) -> Vec<Installed> {
+fn from_cache(home: &Path, inputs: &WatchedFiles) -> Vec<Installed> {
     let mut found = Vec::new();
     for (marketplace, folder) in folders(&home.join(CLAUDE).join("cache"), inputs) {
         for (name, folder) in folders(&folder, inputs) {
@@ -98,8 +98,8 @@ fn from_cache(home: &Path, inputs: &Inputs) -> Vec<Installed> {
     found
 }
 
-fn folders(parent: &Path, inputs: &Inputs) -> BTreeMap<String, PathBuf> {
-    inputs.note(parent);
+fn folders(parent: &Path, inputs: &WatchedFiles) -> BTreeMap<String, PathBuf> {
+    inputs.watch(parent);
     let entries =
         fs::read_dir(parent).into_iter().flatten().flatten().filter(|entry| entry.path().is_dir());
     entries.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path())).collect()

@@ -29,7 +29,7 @@ pub mod trust;
 
 pub use cause::{Cause, ProblemKind};
 pub use plan::Plan;
-pub use plugin::{Plugin, PluginInfo};
+pub use plugin::{LoadedPlugin, PluginInfo};
 pub use problem::{LoadError, Problem, Severity};
 pub use request::{Given, LoadRequest, PluginNames, Purpose, Selection};
 pub use resolve::resolve;

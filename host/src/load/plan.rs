@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{LoadRequest, Plugin, Problem};
+use super::{LoadRequest, LoadedPlugin, Problem};
 use crate::{
     audit::AuditLog,
     config::{Config, Lock},
@@ -16,7 +16,7 @@ pub struct Plan {
     /// The config in force: the request's, or a narrower one after a refused reload.
     pub config: Arc<Config>,
     /// Sorted by name. Includes excluded plugins.
-    pub plugins: Vec<Plugin>,
+    pub plugins: Vec<LoadedPlugin>,
     /// The names of the plugins that the request's selection left out.
     pub unselected: Vec<String>,
     /// The project's own agents.
@@ -30,7 +30,7 @@ pub struct Plan {
 
 impl Plan {
     /// Finds a plugin by its own name, or else by the name of its config table.
-    pub fn plugin(&self, name: &str) -> Option<&Plugin> {
+    pub fn plugin(&self, name: &str) -> Option<&LoadedPlugin> {
         let found = self.plugins.binary_search_by(|plugin| plugin.name().cmp(name));
         let by_table = || self.plugins.iter().find(|plugin| plugin.table.name() == name);
         found.ok().map(|position| &self.plugins[position]).or_else(by_table)

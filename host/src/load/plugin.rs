@@ -9,7 +9,7 @@ use crate::{
     plugin::Contents,
     project::trust::Fingerprint,
     sandbox::{Component, ComponentSource},
-    tool::{ConfigTable, Limits, Share, Tool},
+    tool::{ConfigTable, Limits, PluginSlots, Tool},
     upstream::{ToolList, Upstream},
 };
 
@@ -39,7 +39,7 @@ pub struct PluginInfo {
 
 /// A plugin, or an `[mcp.NAME]` server from the config. Each step of a load fills in more fields.
 #[derive(Clone)]
-pub struct Plugin {
+pub struct LoadedPlugin {
     /// `tools` and `left_out` stay empty here. Each snapshot fills them in, in its own copy.
     pub info: PluginInfo,
     pub table: ConfigTable,
@@ -64,12 +64,12 @@ pub struct Plugin {
     pub exclusion: Option<Exclusion>,
     pub servers: Vec<Arc<Upstream>>,
     pub(super) components: Vec<Arc<Component>>,
-    pub(super) share: Option<Arc<Share>>,
+    pub(super) share: Option<Arc<PluginSlots>>,
     /// Its native tools, and the tools of its Wasm components.
     pub tools: Vec<Tool>,
 }
 
-impl Plugin {
+impl LoadedPlugin {
     pub(super) fn new(name: &str, table: ConfigTable, options: &PluginConfig) -> Self {
         let granted_as = table.name().to_owned();
         Self {

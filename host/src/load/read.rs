@@ -3,12 +3,12 @@
 use std::{collections::BTreeMap, path, sync::Arc};
 
 use super::{
-    Cause, LoadRequest, Plugin, Problem, Selection,
+    Cause, LoadRequest, LoadedPlugin, Problem, Selection,
     discover::{Discovery, Found, Origin},
 };
 use crate::{
     config::{PluginConfig, ServerConfig},
-    files::Inputs,
+    files::WatchedFiles,
     plugin::{Contents, DeclaredServer, Fault, Finding, Manifest, Off, Part, Reader, Switches},
     sandbox::ComponentSource,
     tool::{ConfigTable, Suggestion},
@@ -20,9 +20,9 @@ type OpenFolder<'a> = Option<(Reader<'a>, Manifest)>;
 pub fn read_plugins(
     request: &LoadRequest,
     discovery: Discovery,
-    inputs: &Inputs,
+    inputs: &WatchedFiles,
     problems: &mut Vec<Problem>,
-) -> (Vec<Plugin>, Vec<String>) {
+) -> (Vec<LoadedPlugin>, Vec<String>) {
     let (owners, unselected) = (BTreeMap::new(), Vec::new());
     let mut loader = PluginLoader { request, inputs, problems, owners, unselected };
     let given: Vec<_> = discovery.found.iter().map(|found| found.given.clone()).collect();
@@ -39,7 +39,7 @@ pub fn read_plugins(
 
 struct PluginLoader<'a> {
     request: &'a LoadRequest,
-    inputs: &'a Inputs,
+    inputs: &'a WatchedFiles,
     problems: &'a mut Vec<Problem>,
     /// Maps each name in use to the location of its plugin, for error messages.
     owners: BTreeMap<String, String>,
@@ -47,7 +47,7 @@ struct PluginLoader<'a> {
 }
 
 impl<'a> PluginLoader<'a> {
-    fn plugin(&mut self, found: Found) -> Option<Plugin> {
+    fn plugin(&mut self, found: Found) -> Option<LoadedPlugin> {
         let (name, folder) = self.open(&found)?;
         self.claim_names(&found, &name)?;
         let table = self.table(&found, &name)?;
@@ -62,7 +62,7 @@ impl<'a> PluginLoader<'a> {
             return None;
         }
 
-        let mut plugin = Plugin::new(&name, table, options);
+        let mut plugin = LoadedPlugin::new(&name, table, options);
         plugin.info.root = found.origin.path().map(Into::into);
         (plugin.given, plugin.is_listed) = (found.given, found.is_listed);
         plugin.pin = found.origin.pin();
@@ -171,7 +171,7 @@ impl<'a> PluginLoader<'a> {
     }
 
     /// Merges the switches of the plugin's config table into those of its entry in `plugins`.
-    fn switches(&mut self, plugin: &Plugin, mut switches: Switches) -> Switches {
+    fn switches(&mut self, plugin: &LoadedPlugin, mut switches: Switches) -> Switches {
         for (part, switch) in plugin.options.switches().0 {
             if switches.0.insert(part, switch.clone()).is_some_and(|listed| listed != switch) {
                 self.bad_switch(plugin, part, Cause::SwitchedTwice(part));
@@ -180,7 +180,7 @@ impl<'a> PluginLoader<'a> {
         switches
     }
 
-    fn bad_switch(&mut self, plugin: &Plugin, part: Part, cause: Cause) {
+    fn bad_switch(&mut self, plugin: &LoadedPlugin, part: Part, cause: Cause) {
         let problem = Problem::error(cause).of(plugin.name());
         self.problems.push(problem.in_table(self.request.config(), &plugin.table, &[part.key()]));
     }
@@ -188,11 +188,11 @@ impl<'a> PluginLoader<'a> {
     /// Reads a plugin that is one component, or a list of native tools.
     fn read_standalone(
         &self,
-        plugin: &mut Plugin,
+        plugin: &mut LoadedPlugin,
         origin: Origin,
         switches: &Switches,
     ) -> Vec<Finding> {
-        origin.path().inspect(|path| self.inputs.note(path));
+        origin.path().inspect(|path| self.inputs.watch(path));
         let off = &mut Arc::make_mut(&mut plugin.info.contents).off;
         let (is_kept, findings) = switches.apply_to_lone_component(&plugin.given, off);
         match origin {
@@ -205,7 +205,7 @@ impl<'a> PluginLoader<'a> {
 
     fn read_folder(
         &mut self,
-        plugin: &mut Plugin,
+        plugin: &mut LoadedPlugin,
         mut reader: Reader<'_>,
         manifest: &Manifest,
         switches: &Switches,
@@ -242,7 +242,7 @@ impl<'a> PluginLoader<'a> {
     }
 
     /// An `[mcp.NAME]` table, as a plugin that has just that server.
-    fn config_server(&mut self, name: &str, server: &ServerConfig) -> Option<Plugin> {
+    fn config_server(&mut self, name: &str, server: &ServerConfig) -> Option<LoadedPlugin> {
         self.select([name, name], &server.options, false)?;
         let (config, table) = (self.request.config(), ConfigTable::server(name));
         let (declaration, mut contents) = (&server.declaration, Contents::default());
@@ -259,7 +259,7 @@ impl<'a> PluginLoader<'a> {
                 self.problems.push(problem.of(name).in_table(config, &table, &[]));
             }
         }
-        let mut plugin = Plugin::new(name, table, &server.options);
+        let mut plugin = LoadedPlugin::new(name, table, &server.options);
         plugin.folder = path::absolute(config.resolve(".")).unwrap_or_default();
         plugin.info.contents = Arc::new(contents);
         Some(plugin)

@@ -11,7 +11,7 @@ use crate::{
         Reserved,
     },
     plugin,
-    project::{Database, Project, ServerProgram, Trail},
+    project::{Database, Project, ResolvedPath, ServerProgram},
     sandbox::CACHE_FOLDER,
 };
 
@@ -21,7 +21,7 @@ pub fn reserved(project: &Project, plugins: &[Found]) -> Vec<Reserved> {
     let tables = config.plugin.values();
     let grants = tables.flat_map(|table| table.allow.read.iter().chain(&table.allow.write));
     let granted: Vec<_> = grants
-        .filter_map(|text| Trail::of(&project.anchor(Path::new(text)).ok()?.path()).ok())
+        .filter_map(|text| ResolvedPath::of(&project.anchor(Path::new(text)).ok()?.path()).ok())
         .collect();
     if granted.is_empty() {
         return Vec::new();
@@ -83,14 +83,15 @@ pub fn reserved(project: &Project, plugins: &[Found]) -> Vec<Reserved> {
         }
     };
     for (what, path, extent, refuses) in places {
-        let Some(trail) = path.and_then(|path| Trail::of(&path).ok()) else { continue };
-        add(Reserved::new(what, &trail.end, extent, refuses));
-        trail.turns.iter().for_each(|turn| add(Reserved::new(what, turn, Entry, Remove)));
+        let Some(resolved) = path.and_then(|path| ResolvedPath::of(&path).ok()) else { continue };
+        add(Reserved::new(what, &resolved.end, extent, refuses));
+        resolved.redirects.iter().for_each(|turn| add(Reserved::new(what, turn, Entry, Remove)));
     }
     // A granted folder must not be moved: its open handle would keep working, while the access
     // checks still used the old path.
-    for trail in &granted {
-        for path in trail.turns.iter().chain(trail.end.is_dir().then_some(&trail.end)) {
+    for resolved in &granted {
+        for path in resolved.redirects.iter().chain(resolved.end.is_dir().then_some(&resolved.end))
+        {
             add(Reserved::new("the way to a granted folder", path, Entry, Remove));
         }
     }

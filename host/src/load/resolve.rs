@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    LoadRequest, Plan, Plugin, Problem, Purpose, Selection, Services,
+    LoadRequest, LoadedPlugin, Plan, Problem, Purpose, Selection, Services,
     audit::open_audit,
     discover::{discover, read_lock},
     equip::{equip, load_components},
@@ -13,14 +13,16 @@ use super::{
     servers::attach_servers,
     trust,
 };
-use crate::{audit::AuditLog, files::Inputs, plugin::project_agents, project::trust::Mark};
+use crate::{
+    audit::AuditLog, files::WatchedFiles, plugin::project_agents, project::trust::TrustMark,
+};
 
 /// Finds, reads and checks the plugins. `audit` is an open audit log to reuse, if there is one.
 pub fn resolve(
     request: LoadRequest,
     services: &Services,
     audit: Option<Arc<AuditLog>>,
-    inputs: &Inputs,
+    inputs: &WatchedFiles,
 ) -> Plan {
     let mut problems = Vec::new();
     let lock = read_lock(&request, inputs, &mut problems);
@@ -67,9 +69,9 @@ pub fn resolve(
 fn check_code(
     request: &LoadRequest,
     services: &Services,
-    mark: &Mark,
-    plugin: &mut Plugin,
-    inputs: &Inputs,
+    mark: &TrustMark,
+    plugin: &mut LoadedPlugin,
+    inputs: &WatchedFiles,
     problems: &mut Vec<Problem>,
 ) -> bool {
     let code = trust::fingerprint(&request.project, plugin, Some(&services.sandbox), inputs);

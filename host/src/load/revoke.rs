@@ -6,7 +6,7 @@
 use std::{collections::HashSet, path::Path, sync::Arc};
 
 use super::{
-    Cause, LoadRequest, Plan, Plugin, Problem, Services,
+    Cause, LoadRequest, LoadedPlugin, Plan, Problem, Services,
     discover::{Found, discover, read_lock},
     equip::equip,
     folders::anchor_deny,
@@ -14,19 +14,19 @@ use super::{
 };
 use crate::{
     config::{Config, PluginConfig, keep_common},
-    files::Inputs,
+    files::WatchedFiles,
     grant::{Grants, Withheld},
     plugin::{AgentDefinition, Off, Part, Switches, project_agents},
-    project::{Project, Trail, trust::Mark},
+    project::{Project, ResolvedPath, trust::TrustMark},
     sandbox::ComponentSource,
 };
 
 /// `old` without the rights that `config` and the files no longer give. `None` if nothing changes.
 pub fn revoke(old: &Plan, mut config: Config, services: &Services) -> Option<Plan> {
-    if old.has_trust_mark && Mark::read(&old.request.project).is_none() {
+    if old.has_trust_mark && TrustMark::read(&old.request.project).is_none() {
         config = config.with_text(String::new()).ok()?;
     }
-    let (new, inputs) = (old.request.with_config(config), Inputs::default());
+    let (new, inputs) = (old.request.with_config(config), WatchedFiles::default());
     let lock = read_lock(&new, &inputs, &mut Vec::new()).or_else(|| old.lock.clone());
     let found = discover(&new, lock.as_ref(), &inputs, &mut Vec::new()).found;
 
@@ -59,7 +59,7 @@ pub fn revoke(old: &Plan, mut config: Config, services: &Services) -> Option<Pla
 /// The switches of the plugin's entry in the new `plugins` list. `None` if the plugin is to be
 /// unloaded.
 fn entry_switches(
-    plugin: &Plugin,
+    plugin: &LoadedPlugin,
     old: &LoadRequest,
     new: &LoadRequest,
     found: &[Found],
@@ -74,7 +74,7 @@ fn entry_switches(
 }
 
 /// Applies the new config's restrictions to one plugin. Returns whether anything changed.
-fn narrow_plugin(plugin: &mut Plugin, new: &LoadRequest, listed: &Switches) -> bool {
+fn narrow_plugin(plugin: &mut LoadedPlugin, new: &LoadRequest, listed: &Switches) -> bool {
     let (config, defaults) = (new.config(), PluginConfig::default());
     // Restrictions count under either of the plugin's names, but grants only in its own table.
     let wanted = config.table(&plugin.table).unwrap_or(&defaults);
@@ -118,9 +118,9 @@ fn narrow_grants(grants: &mut Grants, options: &PluginConfig, project: &Project)
 
     let granted: Vec<_> = grants.folders.iter().map(|folder| folder.path.clone()).collect();
     for pattern in options.deny.iter().filter(|_| !granted.is_empty()) {
-        if grants.closures.deny.iter().all(|deny| deny.pattern() != pattern) {
+        if grants.closed.deny.iter().all(|deny| deny.pattern() != pattern) {
             match anchor_deny(project, pattern, &granted) {
-                Ok(deny) => grants.closures.deny.push(deny),
+                Ok(deny) => grants.closed.deny.push(deny),
                 Err(_) => grants.folders.clear(),
             }
         }
@@ -128,7 +128,7 @@ fn narrow_grants(grants: &mut Grants, options: &PluginConfig, project: &Project)
 }
 
 /// Returns whether any part was switched off.
-fn switch_parts_off(plugin: &mut Plugin, is_on: impl Fn(Part, &str) -> bool) -> bool {
+fn switch_parts_off(plugin: &mut LoadedPlugin, is_on: impl Fn(Part, &str) -> bool) -> bool {
     let mut off = Vec::new();
     let mut keeps = |part, name: &str| {
         off.extend((!is_on(part, name)).then(|| Off { part, name: Some(name.to_owned()) }));
@@ -159,11 +159,12 @@ fn switch_parts_off(plugin: &mut Plugin, is_on: impl Fn(Part, &str) -> bool) -> 
 fn equip_again(
     request: &LoadRequest,
     services: &Services,
-    plugin: &mut Plugin,
+    plugin: &mut LoadedPlugin,
     problems: &mut Vec<Problem>,
 ) {
     // Folders are reopened by path, so drop any whose path now goes through a symlink.
-    let is_unmoved = |path: &Path| Trail::of(path).is_ok_and(|trail| trail.end == path);
+    let is_unmoved =
+        |path: &Path| ResolvedPath::of(path).is_ok_and(|resolved| resolved.end == path);
     let grants = &mut plugin.info.grants;
     grants.folders.retain(|folder| is_unmoved(&folder.path));
     let is_trusted = !grants.withheld.iter().any(|why| matches!(why, Withheld::CodeChanged(_)));
@@ -188,7 +189,7 @@ fn narrow_agents(agents: &mut Vec<AgentDefinition>, new: &LoadRequest) -> bool {
         }
     }
     let Some(folder) = new.agent_folder() else { return false };
-    let (before, (now, _)) = (agents.clone(), project_agents(&folder, &Inputs::default()));
+    let (before, (now, _)) = (agents.clone(), project_agents(&folder, &WatchedFiles::default()));
     agents.retain(|agent| agent.file.exists());
     for agent in &mut *agents {
         if let Some(new) = now.iter().find(|new| new.file == agent.file)

@@ -1,7 +1,7 @@
 //! Attaches a plugin's MCP servers, or excludes the plugin if one of them cannot be started.
 
 use super::{
-    Cause, LoadRequest, Plugin, Problem, Purpose, Services,
+    Cause, LoadRequest, LoadedPlugin, Problem, Purpose, Services,
     endpoint::prepare,
     errors::{Exclusion, ServerError},
     trust::start_check,
@@ -11,7 +11,7 @@ use super::{
 pub fn attach_servers(
     request: &LoadRequest,
     services: &Services,
-    plugin: &mut Plugin,
+    plugin: &mut LoadedPlugin,
     problems: &mut Vec<Problem>,
 ) {
     let mut servers = Vec::new();
@@ -49,7 +49,7 @@ pub fn attach_servers(
 }
 
 /// The line of config that switches one of the plugin's servers off.
-fn switch_without(plugin: &Plugin, server: &str) -> String {
+fn switch_without(plugin: &LoadedPlugin, server: &str) -> String {
     let names = plugin.info.contents.servers.iter().map(|other| other.name.as_str());
     match names.filter(|name| *name != server).collect::<Vec<_>>() {
         _ if plugin.table.is_server() => "disabled = true".to_owned(),

@@ -15,7 +15,7 @@ use super::{
     switches::PartFilter,
     tool_items::{self, ToolItem, ToolRequest},
 };
-use crate::files::{Inputs, has_extension, is_hidden};
+use crate::files::{WatchedFiles, has_extension, is_hidden};
 
 /// Keys that Toolcrib ignores. The last two are misspellings of `maxSteps` and `maxTokens`.
 const IGNORED_KEYS: [&str; 6] =
@@ -116,12 +116,15 @@ pub fn agent_files(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// The agents in a project's own folder.
-pub fn project_agents(folder: &Path, inputs: &Inputs) -> (Vec<AgentDefinition>, Vec<Finding>) {
-    inputs.note(folder);
+pub fn project_agents(
+    folder: &Path,
+    inputs: &WatchedFiles,
+) -> (Vec<AgentDefinition>, Vec<Finding>) {
+    inputs.watch(folder);
     let files = agent_files(folder);
     let Ok(mut reader) = Reader::open(folder, inputs) else { return Default::default() };
     let read = |path: PathBuf| {
-        inputs.note(&path);
+        inputs.watch(&path);
         // Symlinks are not checked here: one that leaves a discovered project already requires
         // trust.
         reader.agent(&PluginPath { real: path.clone(), path, is_folder: false })

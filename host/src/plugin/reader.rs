@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{Fault, Finding, switches::PartFilter};
-use crate::files::{Inputs, has_extension, is_hidden};
+use crate::files::{WatchedFiles, has_extension, is_hidden};
 
 /// The variables that expand to the plugin's folder.
 pub const ROOT_VARIABLES: [&str; 2] = ["PLUGIN_ROOT", "CLAUDE_PLUGIN_ROOT"];
@@ -23,7 +23,7 @@ pub struct Reader<'a> {
     real_root: PathBuf,
     /// The folder that `${PLUGIN_DATA}` expands to.
     pub data: PathBuf,
-    inputs: &'a Inputs,
+    inputs: &'a WatchedFiles,
     entries: usize,
     pub findings: Vec<Finding>,
 }
@@ -48,8 +48,8 @@ impl PluginPath {
 }
 
 impl<'a> Reader<'a> {
-    pub fn open(root: &Path, inputs: &'a Inputs) -> io::Result<Self> {
-        inputs.note(root);
+    pub fn open(root: &Path, inputs: &'a WatchedFiles) -> io::Result<Self> {
+        inputs.watch(root);
         let real_root = dunce::canonicalize(root)?;
         Ok(Self {
             root: root.to_owned(),
@@ -94,7 +94,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn inspect(&mut self, path: PathBuf) -> Option<PluginPath> {
-        self.inputs.note(&path);
+        self.inputs.watch(&path);
         path.symlink_metadata().ok()?;
         let fault = match dunce::canonicalize(&path) {
             Ok(real) if real.starts_with(&self.real_root) => {

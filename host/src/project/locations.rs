@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Anchored, Dirs, Trail, Variables};
+use super::{Anchored, Dirs, ResolvedPath, Variables};
 use crate::{
     config::{Audit, Config},
     files,
@@ -65,7 +65,7 @@ impl Project {
 
     /// The config's folder, with every link followed.
     pub fn folder(&self) -> io::Result<PathBuf> {
-        Ok(Trail::of(&self.config.resolve(""))?.end)
+        Ok(ResolvedPath::of(&self.config.resolve(""))?.end)
     }
 
     /// The path of `name` in the config's folder. `None` if there is no project on disk.
@@ -112,9 +112,9 @@ impl Project {
     }
 
     /// A config path as written and as resolved, if symlinks make the two differ.
-    pub fn detour(&self, path: &Path) -> Option<(PathBuf, PathBuf)> {
+    pub fn link_redirect(&self, path: &Path) -> Option<(PathBuf, PathBuf)> {
         let anchored = self.anchor(path).ok()?;
-        let end = Trail::of(&anchored.path()).ok()?.end;
+        let end = ResolvedPath::of(&anchored.path()).ok()?.end;
         Some((anchored.spelled().ok()?, end)).filter(|(spelled, end)| spelled != end)
     }
 

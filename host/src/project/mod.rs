@@ -14,7 +14,7 @@ mod variables;
 pub use database::Database;
 pub use dirs::Dirs;
 pub use locations::{PluginFolder, Project};
-pub use paths::{Anchor, Anchored, Trail, without_dots};
+pub use paths::{Anchor, Anchored, ResolvedPath, without_dots};
 pub use plugin_store::{PinError, PluginStore};
 pub use programs::ServerProgram;
 pub use variables::Variables;

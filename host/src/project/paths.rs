@@ -12,18 +12,18 @@ const WORKSPACE: &str = "${workspace}";
 
 /// A path with all symlinks resolved. The final path need not exist.
 #[derive(Debug)]
-pub struct Trail {
+pub struct ResolvedPath {
     pub end: PathBuf,
     /// Each symlink followed, and each folder exited by `..`. Anyone who can replace one of these
     /// controls `end`.
-    pub turns: Vec<PathBuf>,
+    pub redirects: Vec<PathBuf>,
 }
 
-impl Trail {
+impl ResolvedPath {
     pub fn of(path: &Path) -> io::Result<Self> {
-        let mut trail = Self { end: PathBuf::new(), turns: Vec::new() };
-        trail.follow(&path::absolute(Path::new(".").join(path))?, &mut 0)?;
-        Ok(trail)
+        let mut resolved = Self { end: PathBuf::new(), redirects: Vec::new() };
+        resolved.follow(&path::absolute(Path::new(".").join(path))?, &mut 0)?;
+        Ok(resolved)
     }
 
     fn follow(&mut self, path: &Path, links: &mut usize) -> io::Result<()> {
@@ -31,7 +31,7 @@ impl Trail {
             match component {
                 Component::CurDir => {}
                 Component::ParentDir => {
-                    self.turns.push(self.end.clone());
+                    self.redirects.push(self.end.clone());
                     self.end.pop();
                 }
                 Component::Prefix(_) | Component::RootDir => self.end.push(component),
@@ -41,7 +41,7 @@ impl Trail {
                     }
                     Ok(target) => {
                         *links += 1;
-                        self.turns.push(self.end.join(name));
+                        self.redirects.push(self.end.join(name));
                         self.follow(&target, links)?;
                     }
                     Err(_) => self.end.push(name),
@@ -105,7 +105,7 @@ impl<'a> Anchored<'a> {
 
     /// The absolute path, with symlinks resolved in `base` but not in `rest`.
     pub fn spelled(&self) -> io::Result<PathBuf> {
-        without_dots(&Trail::of(&self.base)?.end.join(self.rest))
+        without_dots(&ResolvedPath::of(&self.base)?.end.join(self.rest))
     }
 }
 
@@ -131,10 +131,10 @@ mod tests {
             let path = (0..random.usize(1..6)).fold(root.clone(), |path, _| {
                 path.join(["a", "b", "l", "..", "."][random.usize(..5)])
             });
-            let trail = Trail::of(&path).unwrap();
+            let resolved = ResolvedPath::of(&path).unwrap();
             if let Ok(expected) = path.canonicalize() {
-                assert_eq!(trail.end, expected, "{path:?}");
-                assert!(!trail.turns.is_empty() || trail.end == path, "{path:?}");
+                assert_eq!(resolved.end, expected, "{path:?}");
+                assert!(!resolved.redirects.is_empty() || resolved.end == path, "{path:?}");
                 real += 1;
             }
         }

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Project, Trail};
+use super::{Project, ResolvedPath};
 use crate::{
     files::has_extension,
     plugin::{Declaration, Piece, pieces},
@@ -85,8 +85,10 @@ fn scripts(
 /// Whether this file, or a symlink on the path to it, is inside the project.
 fn is_a_file_in(project: &Path, path: &Path) -> bool {
     let is_inside = |step: &PathBuf| step.starts_with(project) && step != project;
-    let trail = path.is_file().then(|| Trail::of(path).ok()).flatten();
-    trail.is_some_and(|trail| is_inside(&trail.end) || trail.turns.iter().any(is_inside))
+    let resolved = path.is_file().then(|| ResolvedPath::of(path).ok()).flatten();
+    resolved.is_some_and(|resolved| {
+        is_inside(&resolved.end) || resolved.redirects.iter().any(is_inside)
+    })
 }
 
 fn is_executable(path: &Path) -> bool {

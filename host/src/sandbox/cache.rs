@@ -14,7 +14,7 @@ use std::{
 use blake3::Hash;
 use serde::{Deserialize, Serialize};
 
-use super::manifest::Manifest;
+use super::manifest::ComponentManifest;
 use crate::files;
 
 /// Increment this when [`CacheRecord`] or the validation of manifests changes, so that old entries
@@ -83,7 +83,7 @@ impl CompileCache {
         })
     }
 
-    pub fn manifest(&self, component: &Hash) -> Option<Manifest> {
+    pub fn manifest(&self, component: &Hash) -> Option<ComponentManifest> {
         self.record(component).map(|record| record.manifest)
     }
 
@@ -102,7 +102,7 @@ impl CompileCache {
     pub fn store(
         &self,
         component: &Hash,
-        manifest: &Manifest,
+        manifest: &ComponentManifest,
         code: &[u8],
     ) -> Result<(), CacheError> {
         let [record_path, code_path] = self.paths(component);
@@ -196,7 +196,7 @@ mod tests {
         let [ours, theirs] =
             [1, 2].map(|engine| CompileCache::open(folder.path(), engine).unwrap());
         let manifest = serde_json::from_str(
-            r#"{"version": "1", "description": "", "tools": [], "needs": [], "skipped": [], "stateful": false}"#,
+            r#"{"version": "1", "description": "", "tools": [], "needs": [], "skipped": [], "settings": null, "stateful": false}"#,
         );
         let component = blake3::hash(b"component");
         ours.store(&component, &manifest.unwrap(), b"code").unwrap();

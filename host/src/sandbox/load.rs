@@ -14,13 +14,13 @@ use super::{
     bindings::toolkit,
     code::Code,
     instance::{Instance, Linked},
-    manifest::Manifest,
+    manifest::ComponentManifest,
     plain::Docs,
     provider::WasmProvider,
 };
 use crate::{
     config::Isolation,
-    tool::{CallContext, ConfigTable, Limits, Timeout, until},
+    tool::{CallContext, ConfigTable, Limits, Timeout, run_with_deadline},
 };
 
 /// Each compile uses every core, so more parallel loads would only use more memory.
@@ -28,7 +28,7 @@ const LOADS_AT_ONCE: usize = 4;
 
 /// A component whose manifest is known. Its code is not mapped until it is called.
 pub struct Component {
-    pub manifest: Manifest,
+    pub manifest: ComponentManifest,
     pub(super) request: ComponentRequest,
     pub digest: Hash,
     /// The compiled code, kept in memory if it could not be cached. `cache_error` has the reason if
@@ -50,7 +50,7 @@ pub struct ComponentRequest {
 }
 
 impl Component {
-    fn new(manifest: Manifest, request: ComponentRequest, digest: Hash) -> Self {
+    fn new(manifest: ComponentManifest, request: ComponentRequest, digest: Hash) -> Self {
         Self {
             manifest,
             request,
@@ -166,8 +166,10 @@ impl Sandbox {
 
         let described = describe(&linked, &request).await?;
         blocking(move || {
-            let manifest =
-                Manifest { skipped: linked.skipped().to_vec(), ..Manifest::try_from(described)? };
+            let manifest = ComponentManifest {
+                skipped: linked.skipped().to_vec(),
+                ..ComponentManifest::try_from(described)?
+            };
             let stored = self
                 .cache
                 .as_ref()
@@ -195,7 +197,7 @@ async fn describe(
     let limits = limits_for_describe(request.limits);
     let ask = async { Instance::new(linked, Arc::default(), &limits).describe(pre, &limits).await };
     let timeout = Timeout { started: Instant::now(), limit: limits.timeout, slot: None };
-    until(&CallContext::default(), Some(timeout), ask)
+    run_with_deadline(&CallContext::default(), Some(timeout), ask)
         .await
         .map_err(|failure| ComponentError::Describe { table: request.table.clone(), failure })
 }

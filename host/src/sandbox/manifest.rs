@@ -11,7 +11,7 @@ use crate::tool::{
 };
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Manifest {
+pub struct ComponentManifest {
     pub version: String,
     pub description: String,
     pub tools: Vec<DeclaredTool>,
@@ -38,7 +38,7 @@ pub struct DeclaredTool {
     pub auto_inherit: bool,
 }
 
-impl TryFrom<toolkit::Manifest> for Manifest {
+impl TryFrom<toolkit::Manifest> for ComponentManifest {
     type Error = ComponentError;
 
     fn try_from(manifest: toolkit::Manifest) -> Result<Self, ComponentError> {

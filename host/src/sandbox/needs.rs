@@ -28,13 +28,13 @@ enum RequestedGrant {
     Write,
     Env(String),
     Host(String),
-    Net(Server),
-    Query(Server, String),
-    Secret { name: String, server: Server, header: String, env: String },
+    Net(NeededServer),
+    Query(NeededServer, String),
+    Secret { name: String, server: NeededServer, header: String, env: String },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-enum Server {
+enum NeededServer {
     Fixed(String),
     Setting(String),
 }
@@ -68,9 +68,9 @@ impl RequestedGrant {
         };
         let server = |server| match server {
             toolkit::Server::Fixed(host) => {
-                Some(Server::Fixed(host.parse::<HostPattern>().ok()?.to_string()))
+                Some(NeededServer::Fixed(host.parse::<HostPattern>().ok()?.to_string()))
             }
-            toolkit::Server::Setting(setting) => name(setting, "_-").map(Server::Setting),
+            toolkit::Server::Setting(setting) => name(setting, "_-").map(NeededServer::Setting),
         };
         let wish = match grant {
             toolkit::Grant::Read => Self::Read,
@@ -95,13 +95,13 @@ impl RequestedGrant {
     }
 
     fn resolve<'a>(&self, setting: &dyn Fn(&str) -> Option<&'a str>) -> Option<Grant> {
-        let url = |server: &Server| match server {
-            Server::Fixed(host) => Url::parse(&format!("https://{host}")).ok(),
-            Server::Setting(name) => Url::parse(setting(name)?).ok(),
+        let url = |server: &NeededServer| match server {
+            NeededServer::Fixed(host) => Url::parse(&format!("https://{host}")).ok(),
+            NeededServer::Setting(name) => Url::parse(setting(name)?).ok(),
         };
-        let host = |server: &Server| match server {
-            Server::Fixed(host) => host.parse().ok(),
-            Server::Setting(_) => HostPattern::of(&url(server)?),
+        let host = |server: &NeededServer| match server {
+            NeededServer::Fixed(host) => host.parse().ok(),
+            NeededServer::Setting(_) => HostPattern::of(&url(server)?),
         };
         Some(match self {
             Self::Read => Grant::Read(None),
@@ -121,9 +121,9 @@ impl RequestedGrant {
 
     fn setting(&self) -> Option<&str> {
         match self {
-            Self::Net(Server::Setting(name))
-            | Self::Query(Server::Setting(name), _)
-            | Self::Secret { server: Server::Setting(name), .. } => Some(name),
+            Self::Net(NeededServer::Setting(name))
+            | Self::Query(NeededServer::Setting(name), _)
+            | Self::Secret { server: NeededServer::Setting(name), .. } => Some(name),
             _ => None,
         }
     }

@@ -101,9 +101,11 @@ impl Provider for WasmProvider {
         report.refusals.extend(unmet(false));
         if !report.refusals.is_empty() {
             grants.explain(&mut report.refusals);
-            let cure =
+            let config_fix =
                 if grants.withheld.is_empty() { ". `toolcrib allow` can give it" } else { "" };
-            return Err(Failure::Denied(format!("its plugin lacks a grant that it needs{cure}")));
+            return Err(Failure::Denied(format!(
+                "its plugin lacks a grant that it needs{config_fix}"
+            )));
         }
         let cell = reservation.and_then(|reserved| reserved.downcast().ok());
         let result = self.run(call, cell.map(|cell| *cell), report).await;

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{CancellationToken, Quota};
+use super::{CancellationToken, UserQuota};
 
 /// Who makes a call. Calls with equal callers share the instance of a plugin that keeps state.
 /// The default is the local caller, who sees every plugin.
@@ -15,7 +15,7 @@ pub struct Caller {
     /// Gives one agent run instances of its own. It is compared by address.
     scope: Option<Arc<CancellationToken>>,
     /// Stored here so that calls made by the caller's agents count toward the same quota.
-    pub(crate) quota: Option<Arc<Quota>>,
+    pub(crate) quota: Option<Arc<UserQuota>>,
 }
 
 impl Caller {
@@ -34,7 +34,7 @@ impl Caller {
     }
 
     /// The same caller with separate instances, which are dropped once `ended` is cancelled.
-    pub(crate) fn until(&self, ended: CancellationToken) -> Self {
+    pub(crate) fn scoped_to(&self, ended: CancellationToken) -> Self {
         Self { scope: Some(Arc::new(ended)), ..self.clone() }
     }
 

@@ -26,7 +26,7 @@ impl Timeout<'_> {
 }
 
 /// Runs `work` until it ends, the caller cancels, or the caller's deadline or `timeout` passes.
-pub async fn until<T>(
+pub async fn run_with_deadline<T>(
     context: &CallContext,
     timeout: Option<Timeout<'_>>,
     work: impl Future<Output = Result<T, Failure>>,

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{
     Call, CallContext, CallError, Content, Entry, Failure, Output, Recorder, Report, Slot, Timeout,
-    Tool, arguments, names::shorten, record::PendingRecord, until,
+    Tool, arguments, names::shorten, record::PendingRecord, run_with_deadline,
 };
 
 /// An error goes into a model's context, so it gets far less room than a result.
@@ -82,7 +82,7 @@ async fn run(
         let slot = Slot::take(share, context.caller.quota.as_ref(), limits.timeout).await?;
         Ok((reservation, Some(slot)))
     };
-    let (reservation, slot) = until(context, None, wait).await?;
+    let (reservation, slot) = run_with_deadline(context, None, wait).await?;
     if !is_still_allowed(entry) {
         return Err(Failure::Denied("a reload took a right away while the call waited".into()));
     }
@@ -100,9 +100,9 @@ async fn run(
             failure = admission.interrupt(entry) => Err(failure),
         }
     };
-    let mut output = check_output(entry, until(context, Some(timeout), call).await?)?;
-    if !record.report.passed_over.is_empty() {
-        output.content.push(Content::Text { text: record.report.passed_over.to_string() });
+    let mut output = check_output(entry, run_with_deadline(context, Some(timeout), call).await?)?;
+    if !record.report.hidden_files.is_empty() {
+        output.content.push(Content::Text { text: record.report.hidden_files.to_string() });
     }
     Ok(output)
 }

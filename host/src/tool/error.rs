@@ -180,7 +180,7 @@ impl fmt::Display for CallError {
             };
             for refusal in &self.refusals {
                 write!(f, "\n{lead} {refusal}.")?;
-                if let Some(line) = refusal.cure() {
+                if let Some(line) = refusal.config_fix() {
                     // The suggested line for a closed file repeats the existing grants, so it
                     // replaces the user's line.
                     let verb =

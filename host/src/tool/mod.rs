@@ -12,13 +12,13 @@ mod dispatch;
 mod error;
 mod event;
 mod function;
+mod hidden_files;
 mod index;
 mod limiter;
 mod limits;
 pub(crate) mod names;
 mod native;
 mod output;
-mod passed_over;
 mod provider;
 mod record;
 mod report;
@@ -44,19 +44,19 @@ pub use tokio_util::sync::CancellationToken;
 pub use toolkit::{Options, Toolkit};
 pub(crate) use {
     arguments::check as check_arguments,
-    deadline::{Timeout, until},
+    deadline::{Timeout, run_with_deadline},
     definition::{MAX_DESCRIPTION, MAX_NAME, MAX_TOOLS},
     dispatch::dispatch,
     event::Observer,
     function::HostFunction,
+    hidden_files::HiddenFiles,
     index::unknown_tool,
     limiter::{Limiter, Permit},
     names::Suggestion,
-    passed_over::PassedOver,
     provider::{Call, Provider, Reservation},
     report::{Backtrace, Frame},
     schema::SchemaError,
-    slots::{Quota, Share, Slot, Slots},
+    slots::{PluginSlots, Slot, Slots, UserQuota},
     table::ConfigTable,
     toolkit::ToolkitError,
 };

@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
-    CallContext, Caller, ConfigTable, Definition, Failure, Limits, Output, Report, Share, Slot,
+    CallContext, Caller, ConfigTable, Definition, Failure, Limits, Output, PluginSlots, Report,
+    Slot,
 };
 
 /// Runs tools of one kind, such as Wasm or MCP. `dispatch` does the work common to all kinds.
@@ -60,7 +61,7 @@ pub struct Tool {
     pub(crate) table: Option<ConfigTable>,
     /// The concurrency slots that its calls use. `None` for a tool that may wait for other calls,
     /// which could deadlock if it held a slot.
-    pub(crate) share: Option<Arc<Share>>,
+    pub(crate) share: Option<Arc<PluginSlots>>,
 }
 
 impl Tool {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::PassedOver;
+use super::HiddenFiles;
 use crate::grant::Refusal;
 
 /// The resource usage and diagnostics of a call, whether or not it succeeded.
@@ -20,7 +20,7 @@ pub struct Report {
     /// Grants that the guest may have needed, though no refusal was observed.
     pub(crate) hints: Vec<Refusal>,
     /// Denied files hidden from the guest's listings. A note about them is added to the output.
-    pub(crate) passed_over: PassedOver,
+    pub(crate) hidden_files: HiddenFiles,
     /// Whether the caller's instance of a stateful plugin was dropped.
     pub state_lost: bool,
     /// Where the guest was when it crashed or ran out of fuel.

@@ -24,14 +24,14 @@ pub struct Slots {
     paused: Arc<Limiter>,
     /// `concurrency` and `queue`, as they were last set.
     sizes: Mutex<(usize, usize)>,
-    shares: Mutex<HashMap<ConfigTable, Weak<Share>>>,
-    quotas: Mutex<HashMap<String, Weak<Quota>>>,
+    shares: Mutex<HashMap<ConfigTable, Weak<PluginSlots>>>,
+    quotas: Mutex<HashMap<String, Weak<UserQuota>>>,
 }
 
 /// One plugin's part of the slots: at most half of them and half of the queue, so that no plugin
 /// can shut the others out.
 #[derive(Debug)]
-pub struct Share {
+pub struct PluginSlots {
     plugin: Capacity,
     host: Capacity,
     paused: Arc<Limiter>,
@@ -39,7 +39,7 @@ pub struct Share {
 
 /// One user's concurrency limit. Calls over it wait here, not in the shared queue.
 #[derive(Debug)]
-pub struct Quota {
+pub struct UserQuota {
     pub calls: Arc<Limiter>,
     /// Agents that are called as tools. They hold no slot, so they are counted apart.
     pub agents: Arc<Limiter>,
@@ -54,8 +54,8 @@ struct Capacity {
 /// The permits that one running call holds.
 #[derive(Debug)]
 pub struct Slot {
-    share: Arc<Share>,
-    quota: Option<Arc<Quota>>,
+    share: Arc<PluginSlots>,
+    quota: Option<Arc<UserQuota>>,
     state: Mutex<SlotState>,
 }
 
@@ -105,9 +105,9 @@ impl Slots {
     }
 
     /// The share that all of one plugin's components and servers draw on.
-    pub fn share(&self, table: &ConfigTable) -> Arc<Share> {
+    pub fn share(&self, table: &ConfigTable) -> Arc<PluginSlots> {
         let sizes = self.sizes.lock();
-        find_or_add(&self.shares, table.clone(), || Share {
+        find_or_add(&self.shares, table.clone(), || PluginSlots {
             plugin: Capacity::new(sizes.0.div_ceil(2), sizes.1.div_ceil(2)),
             host: self.host.clone(),
             paused: self.paused.clone(),
@@ -115,8 +115,8 @@ impl Slots {
     }
 
     /// The quota of the user of this name, set to `size`.
-    pub fn quota(&self, user: &str, size: usize) -> Arc<Quota> {
-        let new = || Quota { calls: Limiter::new(size), agents: Limiter::new(size) };
+    pub fn quota(&self, user: &str, size: usize) -> Arc<UserQuota> {
+        let new = || UserQuota { calls: Limiter::new(size), agents: Limiter::new(size) };
         let quota = find_or_add(&self.quotas, user.to_owned(), new);
         quota.calls.resize(size);
         quota.agents.resize(size);
@@ -145,8 +145,8 @@ impl Slot {
     /// Waits for the user's quota with no time limit, then at most `max_wait` in the queue. Fails
     /// at once if the queue is full.
     pub(super) async fn take(
-        share: &Arc<Share>,
-        quota: Option<&Arc<Quota>>,
+        share: &Arc<PluginSlots>,
+        quota: Option<&Arc<UserQuota>>,
         max_wait: Duration,
     ) -> Result<Arc<Self>, Failure> {
         let user = match quota {
@@ -199,7 +199,7 @@ impl Slot {
     }
 }
 
-impl Share {
+impl PluginSlots {
     fn try_acquire(&self) -> Option<(Permit, Permit)> {
         Some((self.plugin.running.try_acquire()?, self.host.running.try_acquire()?))
     }

@@ -118,7 +118,7 @@ pub struct Toolkit {
     /// The local names of the tools that `only` or `except` filtered out.
     pub(crate) left_out: Vec<String>,
     /// Descriptions of what was requested but is not available.
-    pub(crate) unserved: Vec<String>,
+    pub(crate) missing_servers: Vec<String>,
 }
 
 impl Toolkit {
@@ -166,7 +166,7 @@ impl Toolkit {
                 entry.definition().name.clone(),
             ))
         });
-        self.unserved.extend(other.unserved);
+        self.missing_servers.extend(other.missing_servers);
         Index::new(self.entries.iter().cloned()).map(|_| self)
     }
 

@@ -41,13 +41,13 @@ pub struct Upstream {
 #[derive(Clone)]
 struct Supervisor {
     clients: Arc<Clients>,
-    state: watch::Sender<ServerState>,
+    state: watch::Sender<UpstreamState>,
     changes: watch::Sender<()>,
     stop: CancellationToken,
 }
 
 #[derive(Clone, Default)]
-struct ServerState {
+struct UpstreamState {
     /// `None` while it is connecting.
     connection: Option<Result<Arc<Connection>, DownReason>>,
     /// The list is kept through a restart, so that clients do not lose the tools for a moment.
@@ -97,7 +97,7 @@ impl Upstream {
     /// Waits until the server has listed its tools, or has failed to.
     pub async fn first_answer(&self) {
         let has_answered =
-            |state: &ServerState| state.tools.is_some() || state.connection.is_some();
+            |state: &UpstreamState| state.tools.is_some() || state.connection.is_some();
         _ = self.supervisor.state.subscribe().wait_for(has_answered).await;
     }
 
@@ -111,7 +111,7 @@ impl Upstream {
 
     /// The server's status, and the tools that it last listed.
     pub fn status(&self) -> (ServerStatus, Option<Arc<ToolList>>) {
-        let ServerState { connection, tools } = self.supervisor.state.borrow().clone();
+        let UpstreamState { connection, tools } = self.supervisor.state.borrow().clone();
         let status = match connection {
             None => ServerStatus::Connecting,
             Some(Ok(_)) => ServerStatus::Up,
@@ -122,7 +122,7 @@ impl Upstream {
 
     /// The connection, once any restart is over, or why there is none.
     pub(super) async fn connection(&self) -> Result<Arc<Connection>, DownReason> {
-        let is_settled = |state: &ServerState| match &state.connection {
+        let is_settled = |state: &UpstreamState| match &state.connection {
             Some(Ok(connection)) => !connection.is_closed(),
             other => other.is_some(),
         };
@@ -193,7 +193,7 @@ impl Supervisor {
         let texts = list.defects.iter_mut().filter_map(ListDefect::outside_text);
         texts.for_each(|text| redact_and_shorten(target, text));
         let (connection, tools) = (Some(Ok(connection.clone())), Some(Arc::new(list)));
-        self.state.send_replace(ServerState { connection, tools });
+        self.state.send_replace(UpstreamState { connection, tools });
         self.changes.send_replace(());
         Ok(())
     }

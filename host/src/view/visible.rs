@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Toolset;
 use crate::{
-    host::{BoundAgent, Host, Snapshot, off_runtime},
+    host::{BoundAgent, Host, Snapshot, on_blocking_thread},
     load::{PluginInfo, Problem},
     plugin::{AgentDefinition, Skill},
     tool::{Caller, Entry, Index, names::SKILL_TOOLS},
@@ -70,7 +70,7 @@ impl View {
             Some(quota) => Some(quota.calls.acquire().await),
             None => None,
         };
-        off_runtime(move || (work(&self), permit).0).await
+        on_blocking_thread(move || (work(&self), permit).0).await
     }
 
     /// The tool with this key or wire name, if the caller sees it.

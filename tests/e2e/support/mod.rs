@@ -36,6 +36,21 @@ pub async fn host(guests: &[&str], config: &str) -> Host {
         .unwrap()
 }
 
+/// A builder for the project's own config, plugins and home.
+pub fn project_builder(project: &Project) -> Builder {
+    Host::builder()
+        .home(project.home())
+        .workspace(project.root())
+        .cache_dir(guests::shared_cache())
+        .config(Config::read_or_empty(project.root().join("toolcrib.toml")).unwrap())
+        .default_plugin_dir()
+}
+
+/// The warnings of the host's current snapshot, a line for each.
+pub fn warnings(host: &Host) -> String {
+    host.snapshot().warnings.iter().map(|warning| format!("{warning}\n")).collect()
+}
+
 /// Starts a call of the guest `mischief`, loaded as `plugin`, and returns once the guest is running.
 pub async fn start_mischief(
     host: &Host,

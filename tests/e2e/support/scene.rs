@@ -3,9 +3,9 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use toolcrib::{CallError, Config, ErrorKind, Host, registry::Builder};
+use toolcrib::{CallError, ErrorKind, Host};
 
-use super::{Project, guests::shared_cache};
+use super::{Project, project_builder};
 
 pub struct Scene {
     pub project: Project,
@@ -27,7 +27,7 @@ impl Scene {
     }
 
     pub async fn of(project: Project, config: &str) -> Self {
-        Self { host: builder(project.config(config)).load().await.unwrap(), project }
+        Self { host: project_builder(project.config(config)).load().await.unwrap(), project }
     }
 
     /// The words of `line` as `what`, `a` and `b`. `ROOT` is the project's folder.
@@ -52,14 +52,4 @@ impl Scene {
     pub fn read(&self, path: &str) -> Option<String> {
         fs::read_to_string(self.project.root().join(path)).ok()
     }
-}
-
-/// A builder for the project's own config, plugins and home.
-pub fn builder(project: &Project) -> Builder {
-    Host::builder()
-        .home(project.home())
-        .workspace(project.root())
-        .cache_dir(shared_cache())
-        .config(Config::read(project.root().join("toolcrib.toml")).unwrap())
-        .default_plugin_dir()
 }

@@ -49,7 +49,7 @@ impl Served {
     /// Adds a user while the server runs.
     pub fn user(&self, project: &Project, name: &str) -> User {
         let token = project.run(&["token", "add", name]).ok().stdout.trim().to_owned();
-        User { token: Some(token), ..self.stranger() }
+        self.stranger().with_token(&token)
     }
 
     pub fn terminate(&self) {
@@ -75,6 +75,10 @@ impl User {
             .build()
             .unwrap();
         Self { client, base: format!("http://{address}"), token: None }
+    }
+
+    pub fn with_token(self, token: &str) -> Self {
+        Self { token: Some(token.to_owned()), ..self }
     }
 
     pub async fn json(&self, path: &str) -> Value {

@@ -11,6 +11,7 @@ pub fn misbehave(how: &str) -> String {
             black_box(());
         },
         "sleep" => std::thread::sleep(Duration::from_secs(3600)),
+        "nap" => std::thread::sleep(Duration::from_millis(100)),
         "costly-host-calls" => loop {
             black_box(wasip2::random::random::get_random_bytes(1 << 20));
         },

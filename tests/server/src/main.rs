@@ -15,9 +15,14 @@ fn main() {
         process::exit(1);
     }
     for line in io::stdin().lines().map_while(Result::ok).filter(|_| !has("--silent")) {
-        for message in
+        for mut message in
             test_server::answer(&serde_json::from_str(&line).unwrap(), has("--stateless"))
         {
+            // The file is read for each list, so that a test can change it.
+            if let Some(file) = after("--list").filter(|_| message["result"].get("tools").is_some())
+            {
+                message["result"] = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
+            }
             println!("{message}");
         }
     }

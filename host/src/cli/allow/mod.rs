@@ -149,7 +149,7 @@ fn refuse_escaping_symlinks(project: &Project, grants: &[Grant]) -> Result<()> {
     let folder = project.folder()?;
     for grant in grants.iter().filter(|_| project.config.is_found()) {
         if let Grant::Read(Some(text)) | Grant::Write(Some(text)) = grant
-            && let Some((spelled, end)) = project.detour(text.as_ref())
+            && let Some((spelled, end)) = project.link_redirect(text.as_ref())
             && spelled.starts_with(&folder)
             && !end.starts_with(&folder)
         {

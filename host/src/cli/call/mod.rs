@@ -16,7 +16,7 @@ use super::{Exit, ProjectOptions, project, terminal};
 use crate::{
     CallContext, ErrorKind, LoadError,
     config::{self, CallLimits},
-    tool::{Body, Content, Event, Outcome, Output, PassedOver},
+    tool::{Body, Content, Event, HiddenFiles, Outcome, Output},
 };
 
 const EXAMPLES: &str = r#"Examples:
@@ -80,7 +80,7 @@ impl Call {
         }
         let printed = match &outcome.result {
             _ if self.json => terminal::print_json(&Reply::from(&outcome)),
-            Ok(output) => print_output(output, &outcome.report.passed_over),
+            Ok(output) => print_output(output, &outcome.report.hidden_files),
             Err(error) => {
                 terminal::error(error);
                 if let Some(flag) = flag_for(error.kind()) {
@@ -118,12 +118,12 @@ fn flag_for(kind: ErrorKind) -> Option<&'static str> {
     }
 }
 
-fn print_output(output: &Output, passed_over: &PassedOver) -> io::Result<()> {
+fn print_output(output: &Output, hidden_files: &HiddenFiles) -> io::Result<()> {
     let mut blocks = &output.content[..];
     // The last block is the note about skipped files. Send it to standard error, so that piped JSON
     // stays valid.
-    if output.structured.is_some() && !passed_over.is_empty() {
-        terminal::note("note", passed_over);
+    if output.structured.is_some() && !hidden_files.is_empty() {
+        terminal::note("note", hidden_files);
         blocks = blocks.split_last().map_or(blocks, |(_, others)| others);
     }
     for content in blocks {

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use crate::{
     config::PluginConfig,
-    files::Inputs,
+    files::WatchedFiles,
     grant::Withheld,
     load::{
-        LoadRequest, Plugin, PluginNames, Selection, discover::discover_quietly, read::read_plugins,
+        LoadRequest, LoadedPlugin, PluginNames, Selection, discover::discover_quietly,
+        read::read_plugins,
     },
     plugin::Transport,
     project::{Project, trust::Fingerprint},
@@ -20,9 +21,9 @@ use crate::{
 /// starts no program. Pass `sandbox` to reuse its cached component digests.
 pub fn fingerprint(
     project: &Project,
-    plugin: &Plugin,
+    plugin: &LoadedPlugin,
     sandbox: Option<&Sandbox>,
-    inputs: &Inputs,
+    inputs: &WatchedFiles,
 ) -> Option<Fingerprint> {
     let (table, servers) = (plugin.table.clone(), &plugin.info.contents.servers);
     let starts_programs = servers
@@ -55,7 +56,7 @@ pub fn fingerprint(
 /// The current fingerprints of the plugins and servers whose config tables have these names.
 pub(super) fn fingerprints(request: &LoadRequest, names: BTreeSet<String>) -> Vec<Fingerprint> {
     let selection = Selection::Plugins(PluginNames { names: names.clone(), listed: false });
-    let (request, inputs) = (LoadRequest { selection, ..request.clone() }, Inputs::default());
+    let (request, inputs) = (LoadRequest { selection, ..request.clone() }, WatchedFiles::default());
     let discovery = discover_quietly(&request);
     let has_grants = |name| request.config().plugin.get(name).is_some_and(PluginConfig::has_grants);
     let granted = discovery

@@ -10,7 +10,7 @@ use crate::{
         discover::{Found, Origin},
     },
     plugin,
-    project::{PluginFolder, Trail, without_dots},
+    project::{PluginFolder, ResolvedPath, without_dots},
 };
 
 /// A line for each plugin, plugin folder, agent, config or lockfile outside the config's folder.
@@ -36,7 +36,7 @@ pub fn outside(request: &LoadRequest, found: &[Found]) -> Vec<String> {
         .chain(request.project.plugin_dir().filter(|_| user_folder.is_none()))
         .chain(agents);
     let lines = paths.filter_map(|path| {
-        let end = Trail::of(&path).ok()?.end;
+        let end = ResolvedPath::of(&path).ok()?.end;
         // Relative to the project, so that the line is the same wherever the command is run.
         let path = path.strip_prefix(request.config().resolve("")).unwrap_or(&path);
         let path = without_dots(&project.join(path)).ok()?;

@@ -3,16 +3,16 @@
 use std::{collections::BTreeSet, io};
 
 use super::{
-    check::{check, terms},
+    check::{check, privileges},
     code::fingerprints,
 };
-use crate::{load::LoadRequest, project::trust::Mark, tool::ConfigTable};
+use crate::{load::LoadRequest, project::trust::TrustMark, tool::ConfigTable};
 
 /// The trust state before a change to some plugins. Finishing it trusts that change, and nothing
 /// that was untrusted before.
 pub struct Renewal {
     /// `None` if the config was not trusted.
-    mark: Option<Mark>,
+    mark: Option<TrustMark>,
     plugins: BTreeSet<String>,
     /// The plugins whose code had changed already, and so stays untrusted.
     pub stale: BTreeSet<ConfigTable>,
@@ -38,11 +38,11 @@ impl Renewal {
 
     pub fn finish(self, after: &LoadRequest) -> io::Result<()> {
         let Some(mut mark) = self.mark else { return Ok(()) };
-        let terms = terms(after);
+        let privileges = privileges(after);
         // If the config still needs no trust, record no terms, so that later edits need none
         // either.
-        if !mark.terms.is_empty() || !terms.beyond(&mark.terms).is_empty() {
-            mark.terms = terms;
+        if !mark.privileges.is_empty() || !privileges.not_covered_by(&mark.privileges).is_empty() {
+            mark.privileges = privileges;
         }
         let code = fingerprints(after, self.plugins).into_iter();
         code.filter(|code| !self.stale.contains(&code.table)).for_each(|code| mark.set_code(code));

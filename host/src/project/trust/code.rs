@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use crate::{
-    files::Inputs,
+    files::WatchedFiles,
     grant::{Withheld, quoted},
     plugin::DeclaredServer,
     project::{Project, ServerProgram},
@@ -62,13 +62,13 @@ impl Fingerprint {
         project: &Project,
         folder: &Path,
         servers: &[DeclaredServer],
-        inputs: &Inputs,
+        inputs: &WatchedFiles,
     ) {
         let files = servers
             .iter()
             .flat_map(|server| ServerProgram::all(project, folder, &server.declaration));
         let digests = files.map(|ServerProgram { path, name }| {
-            inputs.note(&path);
+            inputs.watch(&path);
             (quoted(name), format!("{:?}", hash_file(&path).ok()))
         });
         self.programs = Some(digests.collect());
@@ -121,7 +121,7 @@ impl Fingerprint {
 
     /// Adds the whole folder, since a program can load any file of its plugin. Each top-level entry
     /// gets its own digest, so that the user can be told which one changed.
-    pub fn add_folder(&mut self, folder: &Path, project: Option<&Path>, inputs: &Inputs) {
+    pub fn add_folder(&mut self, folder: &Path, project: Option<&Path>, inputs: &WatchedFiles) {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
         let entries: BTreeSet<_> = entries.map(|entry| entry.path()).collect();
         let mut names = Hasher::new();
@@ -149,14 +149,19 @@ fn hash_file(path: &Path) -> io::Result<Hash> {
 
 /// The digest of the files at and under `top`, if there are any. Follows symlinks to other parts of
 /// the project, since a `git pull` can change those too.
-fn hash_tree(top: &Path, plugin: &Path, project: Option<&Path>, inputs: &Inputs) -> Option<Hash> {
+fn hash_tree(
+    top: &Path,
+    plugin: &Path,
+    project: Option<&Path>,
+    inputs: &WatchedFiles,
+) -> Option<Hash> {
     let (mut hasher, mut pending, mut followed) =
         (Hasher::new(), vec![top.to_owned()], BTreeSet::<PathBuf>::new());
     while let Some(root) = pending.pop() {
         let entries = WalkDir::new(&root).follow_root_links(false).sort_by_file_name().into_iter();
         for entry in entries.filter_entry(|entry| entry.file_name() != ".git").flatten() {
             let (path, kind) = (entry.path(), entry.file_type());
-            inputs.note(path);
+            inputs.watch(path);
             let content = if kind.is_symlink() {
                 let is_elsewhere = |real: &PathBuf| {
                     project.is_some_and(|project| real.starts_with(project))

@@ -4,12 +4,12 @@ use std::{collections::BTreeSet, fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fingerprint, Terms};
+use super::{Fingerprint, Privileges};
 use crate::{files, grant::Withheld, plugin::masked::HIDDEN, project::Project};
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Mark {
-    pub terms: Terms,
+pub struct TrustMark {
+    pub privileges: Privileges,
     pub code: Vec<Fingerprint>,
     /// Digests of the sources that the user has added or trusted, which `update` may follow.
     sources: BTreeSet<String>,
@@ -29,7 +29,7 @@ pub struct Untrusted {
     pub has_changed: bool,
 }
 
-impl Mark {
+impl TrustMark {
     /// A mark that cannot be read counts as none, so the user is asked again.
     pub fn read(project: &Project) -> Option<Self> {
         serde_json::from_slice(&fs::read(project.trust_mark_path().ok()?).ok()?).ok()
@@ -41,11 +41,11 @@ impl Mark {
         files::replace(&path, &serde_json::to_vec(self)?)
     }
 
-    /// Reads the project's mark, if it has one. Fails if `terms` allow more than was trusted.
-    pub fn covering(project: &Project, terms: &Terms) -> Result<Option<Self>, Untrusted> {
-        let (mark, nothing) = (Self::read(project), Terms::default());
-        let trusted = mark.as_ref().map_or(&nothing, |mark| &mark.terms);
-        let privileges = terms.beyond(trusted);
+    /// Reads the project's mark, if it has one. Fails if `privileges` allow more than was trusted.
+    pub fn covering(project: &Project, privileges: &Privileges) -> Result<Option<Self>, Untrusted> {
+        let (mark, nothing) = (Self::read(project), Privileges::default());
+        let trusted = mark.as_ref().map_or(&nothing, |mark| &mark.privileges);
+        let privileges = privileges.not_covered_by(trusted);
         if privileges.is_empty() {
             return Ok(mark);
         }
@@ -78,7 +78,8 @@ impl Project {
     /// untrusted.
     pub fn trusts_source(&self, source: &str) -> bool {
         !self.config.is_found()
-            || Mark::read(self).is_some_and(|mark| mark.sources.contains(&source_digest(source)))
+            || TrustMark::read(self)
+                .is_some_and(|mark| mark.sources.contains(&source_digest(source)))
     }
 }
 

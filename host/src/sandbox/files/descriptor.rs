@@ -315,7 +315,7 @@ impl HostDirectoryEntryStream for FilesystemView<'_> {
                 // Only a single file in this folder is granted, so skip the others without
                 // reporting them.
                 Err(Refusal::Read(_)) => {}
-                Err(_) => self.open.passed_over.add(&place.relative),
+                Err(_) => self.open.hidden_files.add(&place.relative),
             }
             tokio::task::consume_budget().await;
         }

@@ -30,11 +30,11 @@ pub struct WriteLocks {
 
 /// Held from a call's first use of a writable folder until the call ends.
 pub struct WriteLockGuard {
-    _locks: Vec<Lock>,
+    _locks: Vec<FolderLock>,
     _first_in_queue: OwnedMutexGuard<()>,
 }
 
-struct Lock(File);
+struct FolderLock(File);
 
 impl WriteLocks {
     pub fn new<'a>(writable: impl IntoIterator<Item = &'a Path>) -> Self {
@@ -79,14 +79,14 @@ impl WriteLocks {
         }
     }
 
-    async fn try_lock(&self) -> io::Result<Option<Vec<Lock>>> {
+    async fn try_lock(&self) -> io::Result<Option<Vec<FolderLock>>> {
         let folders = self.folders.clone();
         tokio::task::spawn_blocking(move || try_lock(&folders)).await?
     }
 }
 
 /// Takes all of the locks or none, so that two calls cannot deadlock.
-fn try_lock(folders: &BTreeMap<PathBuf, bool>) -> io::Result<Option<Vec<Lock>>> {
+fn try_lock(folders: &BTreeMap<PathBuf, bool>) -> io::Result<Option<Vec<FolderLock>>> {
     use io::ErrorKind::{NotFound, PermissionDenied};
     let mut locks = Vec::new();
     for (folder, &is_exclusive) in folders {
@@ -97,7 +97,7 @@ fn try_lock(folders: &BTreeMap<PathBuf, bool>) -> io::Result<Option<Vec<Lock>>> 
             opened => opened?,
         };
         match if is_exclusive { file.try_lock() } else { file.try_lock_shared() } {
-            Ok(()) => locks.push(Lock(file)),
+            Ok(()) => locks.push(FolderLock(file)),
             Err(TryLockError::WouldBlock) => return Ok(None),
             // On a file system without locks, only the in-process queue serializes calls.
             Err(TryLockError::Error(_)) => {}
@@ -118,7 +118,7 @@ fn open(folder: &Path) -> io::Result<File> {
     File::options().read(true).append(true).create(true).open(std::env::temp_dir().join(name))
 }
 
-impl Drop for Lock {
+impl Drop for FolderLock {
     /// Unlocks explicitly, since closing does not release the lock while a just-forked child shares
     /// the descriptor.
     fn drop(&mut self) {

@@ -40,7 +40,7 @@ use super::{
 };
 use crate::{
     grant::{Grants, Intent, Refusal},
-    tool::{Failure, PassedOver, Report, Slot},
+    tool::{Failure, HiddenFiles, Report, Slot},
 };
 
 const MAX_OPEN: usize = 64;
@@ -70,7 +70,7 @@ pub struct OpenFiles {
     /// The name of each mount, keyed by the guest's handle.
     mounts: HashMap<u32, String>,
     changes: FileChanges,
-    passed_over: PassedOver,
+    hidden_files: HiddenFiles,
     /// Whether a path was not found while `.` is mounted. That mount also catches absolute paths,
     /// so the guest may have meant a path outside its grants.
     path_not_found: bool,
@@ -100,7 +100,7 @@ impl OpenFiles {
     /// Discards any unpublished drafts, such as those of a stopped call, and releases the write locks.
     pub fn end_call(&mut self, grants: &Grants, report: &mut Report) {
         self.changes = FileChanges::default();
-        report.passed_over = mem::take(&mut self.passed_over);
+        report.hidden_files = mem::take(&mut self.hidden_files);
         if mem::take(&mut self.is_waiting_for_locks) {
             report.hints.push(Refusal::Turn);
         }

@@ -6,7 +6,8 @@ use axum::http::StatusCode;
 use tokio::{sync::oneshot, task::JoinHandle};
 
 use super::{
-    Api, Runs, request::new_id, runs::RunControls, state::thread_is_busy, storage::with_timeout,
+    ApiState, Runs, request::new_id, runs::RunControls, state::thread_is_busy,
+    storage::with_timeout,
 };
 use crate::{serve::http::error::HttpError, store::replicas::Replica, tool::CancellationToken};
 
@@ -23,7 +24,11 @@ pub struct ActiveRun {
 struct OpenQuestion<'a>(&'a ActiveRun, &'a str);
 
 impl ActiveRun {
-    pub async fn begin(api: &Api, owner: &str, thread: Option<&str>) -> Result<Self, HttpError> {
+    pub async fn begin(
+        api: &ApiState,
+        owner: &str,
+        thread: Option<&str>,
+    ) -> Result<Self, HttpError> {
         let (id, limit) = (new_id("resp")?, api.server.config().http.max_streams_per_user);
         let admit = |others: &[Option<String>]| {
             if others.len() >= limit.get() as usize {

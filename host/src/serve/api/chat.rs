@@ -20,7 +20,7 @@ use serde::Deserialize;
 use tokio::sync::mpsc;
 
 use super::{
-    Api,
+    ApiState,
     active_run::ActiveRun,
     request::{MAX_MESSAGE_CHARS, UserJson, new_id},
     response::ResponseWriter,
@@ -65,7 +65,7 @@ struct ChatRun {
 }
 
 pub async fn chat(
-    State(api): State<Arc<Api>>,
+    State(api): State<Arc<ApiState>>,
     UserJson(user, chat): UserJson<Chat>,
 ) -> Result<Response, HttpError> {
     check_message("message", &chat.message)?;
@@ -102,7 +102,7 @@ pub async fn chat(
 }
 
 pub async fn invoke(
-    State(api): State<Arc<Api>>,
+    State(api): State<Arc<ApiState>>,
     UserJson(user, Invocation { input, agent }): UserJson<Invocation>,
 ) -> Result<Response, HttpError> {
     check_message("input", &input)?;

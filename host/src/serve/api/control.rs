@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Api,
+    ApiState,
     request::{UserJson, is_valid_id},
     storage::with_timeout,
 };
@@ -38,7 +38,7 @@ pub struct Cancellation {
 }
 
 pub async fn approve(
-    State(api): State<Arc<Api>>,
+    State(api): State<Arc<ApiState>>,
     UserJson(user, Approval { stream_id, approval_id, decision }): UserJson<Approval>,
 ) -> Result<Json<Value>, HttpError> {
     let command = RunCommand {
@@ -55,7 +55,7 @@ pub async fn approve(
 }
 
 pub async fn cancel(
-    State(api): State<Arc<Api>>,
+    State(api): State<Arc<ApiState>>,
     UserJson(user, Cancellation { stream_id }): UserJson<Cancellation>,
 ) -> Result<Json<Value>, HttpError> {
     let command = RunCommand { stream: stream_id, answer: None };
@@ -63,7 +63,7 @@ pub async fn cancel(
 }
 
 async fn send_command(
-    api: &Api,
+    api: &ApiState,
     user: &User,
     command: &RunCommand,
     not_found_message: &str,

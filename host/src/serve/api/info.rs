@@ -5,14 +5,14 @@ use std::sync::Arc;
 use axum::{Extension, Json, extract::State};
 use serde_json::{Value, json};
 
-use super::{Api, request::MAX_MESSAGE_CHARS};
+use super::{ApiState, request::MAX_MESSAGE_CHARS};
 use crate::{
     serve::http::{error::HttpError, users::User},
     tool::Entry,
 };
 
 pub async fn info(
-    State(api): State<Arc<Api>>,
+    State(api): State<Arc<ApiState>>,
     Extension(user): Extension<Arc<User>>,
 ) -> Result<Json<Value>, HttpError> {
     let (streams, view) =

@@ -14,4 +14,4 @@ mod threads;
 
 pub use routes::openapi;
 pub use runs::Runs;
-pub use state::Api;
+pub use state::ApiState;

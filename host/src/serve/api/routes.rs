@@ -8,9 +8,9 @@ use axum::{
     routing::{get, post},
 };
 
-use super::{Api, chat, control, info, threads};
+use super::{ApiState, chat, control, info, threads};
 
-impl Api {
+impl ApiState {
     pub fn routes(self) -> Router {
         Router::new()
             .route("/chat", post(chat::chat))

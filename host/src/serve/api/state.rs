@@ -18,13 +18,13 @@ use crate::{
     view::View,
 };
 
-pub struct Api {
+pub struct ApiState {
     pub(super) server: Server,
     pub storage: Storage,
     pub runs: Arc<Runs>,
 }
 
-impl Api {
+impl ApiState {
     pub fn new(server: Server) -> io::Result<Self> {
         let runs = Arc::<Runs>::default();
         Ok(Self { storage: Storage::new(server.clone(), runs.clone())?, server, runs })

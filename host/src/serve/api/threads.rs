@@ -14,7 +14,7 @@ use axum::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Api, request::is_valid_id, state::thread_is_busy, storage::with_timeout};
+use super::{ApiState, request::is_valid_id, state::thread_is_busy, storage::with_timeout};
 use crate::{
     serve::http::{error::HttpError, users::User},
     store::{Message, Store, Thread},
@@ -49,7 +49,7 @@ type CurrentUser = Extension<Arc<User>>;
 type ThreadIdPath = Result<Path<String>, PathRejection>;
 
 pub async fn list(
-    State(api): State<Arc<Api>>,
+    State(api): State<Arc<ApiState>>,
     Extension(user): CurrentUser,
     page: Result<Query<Page>, QueryRejection>,
 ) -> Result<Json<Value>, HttpError> {
@@ -71,7 +71,7 @@ pub async fn list(
 }
 
 pub async fn read(
-    State(api): State<Arc<Api>>,
+    State(api): State<Arc<ApiState>>,
     Extension(user): CurrentUser,
     id: ThreadIdPath,
 ) -> Result<Json<Value>, HttpError> {
@@ -83,7 +83,7 @@ pub async fn read(
 }
 
 pub async fn delete(
-    State(api): State<Arc<Api>>,
+    State(api): State<Arc<ApiState>>,
     Extension(user): CurrentUser,
     id: ThreadIdPath,
 ) -> Result<StatusCode, HttpError> {

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::serve::{ServeError, Server};
 #[cfg(feature = "http")]
-use crate::{serve::api::Api, store::Store};
+use crate::{serve::api::ApiState, store::Store};
 
 /// `/mcp` and, with the `http` feature, the agents' routes, to mount in an axum app.
 ///
@@ -32,7 +32,7 @@ pub struct Routes {
     pub(super) server: Server,
     pub(super) users: Arc<Users>,
     #[cfg(feature = "http")]
-    pub(super) api: Api,
+    pub(super) api: ApiState,
 }
 
 impl Routes {
@@ -40,7 +40,7 @@ impl Routes {
     pub fn new(server: Server) -> Result<Self, ServeError> {
         Ok(Self {
             #[cfg(feature = "http")]
-            api: Api::new(server.clone())?,
+            api: ApiState::new(server.clone())?,
             users: Arc::default(),
             server,
         })

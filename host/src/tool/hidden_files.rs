@@ -8,12 +8,12 @@ const MAX_NAMED: usize = 20;
 
 /// The denied files left out of a call's folder listings. Displays as a note for the caller.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct PassedOver {
+pub struct HiddenFiles {
     paths: BTreeSet<String>,
     has_more: bool,
 }
 
-impl PassedOver {
+impl HiddenFiles {
     pub(crate) fn add(&mut self, path: &Path) {
         self.paths.insert(quoted(path.display()));
         if self.paths.len() > MAX_NAMED {
@@ -27,7 +27,7 @@ impl PassedOver {
     }
 }
 
-impl fmt::Display for PassedOver {
+impl fmt::Display for HiddenFiles {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let paths: Vec<_> = self.paths.iter().map(String::as_str).collect();
         let more = if self.has_more { " and more" } else { "" };

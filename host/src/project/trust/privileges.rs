@@ -15,8 +15,8 @@ type Key = Vec<String>;
 
 #[derive(Default, Clone, Serialize, Deserialize)]
 #[serde(from = "Vec<(Key, Term)>", into = "Vec<(Key, Term)>")]
-pub struct Terms {
-    terms: BTreeMap<Key, Term>,
+pub struct Privileges {
+    privileges: BTreeMap<Key, Term>,
     /// The text to show the user, by key and grant digest (empty for other terms). Not stored.
     lines: BTreeMap<(Key, String), String>,
 }
@@ -36,16 +36,16 @@ enum Term {
     Except(BTreeSet<String>),
 }
 
-impl Terms {
+impl Privileges {
     /// `outside` has a line for each path by which the project would reach outside its folder.
     pub fn of(project: &Project, outside: Vec<String>) -> Self {
-        let mut terms = Self::default();
+        let mut privileges = Self::default();
         // The config was made from this text, so it parses.
         for (name, value) in project.config.text().parse::<Table>().unwrap_or_default() {
-            terms.add(project, &[&name], &value);
+            privileges.add(project, &[&name], &value);
         }
-        terms.add_grants(&["outside"], outside.into_iter().map(|line| (digest(&line), line)));
-        terms
+        privileges.add_grants(&["outside"], outside.into_iter().map(|line| (digest(&line), line)));
+        privileges
     }
 
     fn add(&mut self, project: &Project, key: &[&str], value: &Value) {
@@ -91,7 +91,7 @@ impl Terms {
         };
         let (digest, line) = digest_and_line(project, key, value);
         self.lines.insert((owned(key), String::new()), line);
-        self.terms.insert(owned(key), term.unwrap_or(Term::Exactly(digest)));
+        self.privileges.insert(owned(key), term.unwrap_or(Term::Exactly(digest)));
     }
 
     /// Switches in a `plugins` entry are treated as if they were set in `[plugin.NAME]`.
@@ -114,20 +114,20 @@ impl Terms {
             self.lines.insert((owned(key), digest.clone()), line);
             digests.insert(digest);
         }
-        self.terms.extend((!digests.is_empty()).then(|| (owned(key), Term::Grants(digests))));
+        self.privileges.extend((!digests.is_empty()).then(|| (owned(key), Term::Grants(digests))));
     }
 
     pub fn is_empty(&self) -> bool {
-        self.terms.is_empty()
+        self.privileges.is_empty()
     }
 
-    /// A line for each thing that these terms allow and `trusted` does not.
-    pub fn beyond(&self, trusted: &Self) -> Vec<String> {
-        let keys: BTreeSet<_> = self.terms.keys().chain(trusted.terms.keys()).collect();
+    /// A line for each thing that these privileges allow and `trusted` does not.
+    pub fn not_covered_by(&self, trusted: &Self) -> Vec<String> {
+        let keys: BTreeSet<_> = self.privileges.keys().chain(trusted.privileges.keys()).collect();
         let (none, mut lines) = (BTreeSet::new(), Vec::new());
         for key in keys.into_iter().filter(|key| !self.is_in_removed_table(trusted, key)) {
             let line = |item: &str| self.lines.get(&(key.clone(), item.to_owned())).cloned();
-            let is_within = match (self.terms.get(key), trusted.terms.get(key)) {
+            let is_within = match (self.privileges.get(key), trusted.privileges.get(key)) {
                 (Some(Term::Grants(now)), before) => {
                     let before =
                         if let Some(Term::Grants(before)) = before { before } else { &none };
@@ -164,13 +164,13 @@ impl Terms {
     }
 
     fn under(&self, table: &[String]) -> impl Iterator<Item = &Term> {
-        let from = self.terms.range(table.to_vec()..);
+        let from = self.privileges.range(table.to_vec()..);
         from.take_while(move |(key, _)| key.starts_with(table)).map(|(_, term)| term)
     }
 
     /// The limit that is in force: the key's own, or else the host's, or else the default.
     fn limit(&self, key: &Key) -> Option<u64> {
-        let set = |key: &[String]| match self.terms.get(key)? {
+        let set = |key: &[String]| match self.privileges.get(key)? {
             Term::AtMost(value) => Some(*value),
             _ => None,
         };
@@ -188,12 +188,14 @@ fn digest_and_line(project: &Project, key: &[&str], value: &Value) -> (String, S
         _ => None,
     };
     let path = path.map(|path| path.trim_start_matches("sqlite://").trim_start_matches("sqlite:"));
-    let detour =
-        path.filter(|path| !path.contains("://")).and_then(|path| project.detour(path.as_ref()));
-    let detour = detour.map(|(_, end)| format!(", which leads to {}", quoted(end.display())));
-    let detour = detour.unwrap_or_default();
-    let line = format!("{} = {}{detour}", shown::key(key), shown::value(key, value));
-    (digest(&format!("{value}{detour}")), line)
+    let link_redirect = path
+        .filter(|path| !path.contains("://"))
+        .and_then(|path| project.link_redirect(path.as_ref()));
+    let link_redirect =
+        link_redirect.map(|(_, end)| format!(", which leads to {}", quoted(end.display())));
+    let link_redirect = link_redirect.unwrap_or_default();
+    let line = format!("{} = {}{link_redirect}", shown::key(key), shown::value(key, value));
+    (digest(&format!("{value}{link_redirect}")), line)
 }
 
 fn digest(text: &str) -> String {
@@ -217,15 +219,15 @@ fn borrowed(key: &Key) -> Vec<&str> {
     key.iter().map(String::as_str).collect()
 }
 
-impl From<Vec<(Key, Term)>> for Terms {
-    fn from(terms: Vec<(Key, Term)>) -> Self {
-        Self { terms: terms.into_iter().collect(), lines: BTreeMap::new() }
+impl From<Vec<(Key, Term)>> for Privileges {
+    fn from(privileges: Vec<(Key, Term)>) -> Self {
+        Self { privileges: privileges.into_iter().collect(), lines: BTreeMap::new() }
     }
 }
 
-impl From<Terms> for Vec<(Key, Term)> {
-    fn from(terms: Terms) -> Self {
-        terms.terms.into_iter().collect()
+impl From<Privileges> for Vec<(Key, Term)> {
+    fn from(privileges: Privileges) -> Self {
+        privileges.privileges.into_iter().collect()
     }
 }
 
@@ -234,12 +236,15 @@ mod tests {
     use super::*;
     use crate::config::Config;
 
-    fn beyond(trusted: &str, now: &str) -> String {
-        let terms = |text| {
-            Terms::of(&Project::default().with_config(Config::parse(text).unwrap()), Vec::new())
+    fn not_covered_by(trusted: &str, now: &str) -> String {
+        let privileges = |text| {
+            Privileges::of(
+                &Project::default().with_config(Config::parse(text).unwrap()),
+                Vec::new(),
+            )
         };
-        let stored = serde_json::to_string(&terms(trusted)).unwrap();
-        terms(now).beyond(&serde_json::from_str(&stored).unwrap()).join("; ")
+        let stored = serde_json::to_string(&privileges(trusted)).unwrap();
+        privileges(now).not_covered_by(&serde_json::from_str(&stored).unwrap()).join("; ")
     }
 
     #[test]
@@ -251,7 +256,7 @@ mod tests {
             "[plugin.a]\nonly = ['x']\nexcept = ['y']\ndeny = ['*.db']\nusers = ['ada']\nskills = false",
             "[plugin.a]\nlimits.output = 1024\nallow.read = []",
         ] {
-            assert_eq!(beyond("", config), "", "{config}");
+            assert_eq!(not_covered_by("", config), "", "{config}");
         }
     }
 
@@ -271,7 +276,7 @@ mod tests {
             // serde also reads a table from a list of its values.
             ("plugin.a.allow = [['docs']]", "[plugin.a] allow = \"…\""),
         ] {
-            assert_eq!(beyond("", config), line);
+            assert_eq!(not_covered_by("", config), line);
         }
     }
 
@@ -299,16 +304,16 @@ mod tests {
             ("allow.net = ['a.test']", "", ""),
         ] {
             assert_eq!(
-                beyond(&format!("{table}{before}"), &format!("{table}{now}")),
+                not_covered_by(&format!("{table}{before}"), &format!("{table}{now}")),
                 line,
                 "{now}"
             );
         }
         assert_eq!(
-            beyond(table, "plugin.a.allow.env = ['B', 'C']"),
+            not_covered_by(table, "plugin.a.allow.env = ['B', 'C']"),
             "[plugin.a] allow.env = [\"C\"]"
         );
-        assert_eq!(beyond(&format!("{table}deny = ['a']\n[mcp.b]\ncommand = 'b'"), ""), "");
-        assert_eq!(beyond("plugin.a.users = ['a']", ""), "[plugin.a] users is gone");
+        assert_eq!(not_covered_by(&format!("{table}deny = ['a']\n[mcp.b]\ncommand = 'b'"), ""), "");
+        assert_eq!(not_covered_by("plugin.a.users = ['a']", ""), "[plugin.a] users is gone");
     }
 }

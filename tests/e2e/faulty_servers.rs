@@ -1,0 +1,139 @@
+//! A fault in one server's list costs at most one tool, and a missing variable at most one plugin.
+
+use serde_json::{Value, json};
+use toolcrib::{ErrorKind, Host, registry::ProblemKind};
+
+use crate::support::{
+    Project, assert_says, eventually, guests::test_server, model::Model, project_builder, warnings,
+};
+
+const SKILL: &str = "---\ndescription: A skill.\n---\nDo it.";
+
+fn tool(name: &str) -> Value {
+    json!({"name": name, "inputSchema": {"type": "object"}})
+}
+
+fn server(name: &str) -> String {
+    format!("[mcp.{name}]\ncommand = {}\nargs = ['--list', '{name}.json']\n", json!(test_server()))
+}
+
+fn list(project: &Project, server: &str, tools: impl Into<Value>) {
+    project.write(format!("{server}.json"), json!({"tools": tools.into()}).to_string());
+}
+
+fn keys_of(host: &Host, plugin: &str) -> Vec<String> {
+    let snapshot = host.snapshot();
+    snapshot.plugins.iter().find(|found| found.name == plugin).unwrap().tools.clone()
+}
+
+#[tokio::test]
+async fn an_odd_tool_costs_at_most_itself_and_is_named() {
+    let with = |key: &str, value: Value| {
+        let mut odd = tool("odd");
+        odd[key] = value;
+        odd
+    };
+    for (odd, is_kept, phrase) in [
+        (tool("a.b"), false, "lists the tool `a.b` more than once"),
+        (tool("a__b"), false, "the tool `a__b` is left out"),
+        (tool(""), false, "a tool whose name is \"\""),
+        (tool("a\nb"), false, "a tool whose name is \"a\\nb\""),
+        (json!(7), false, "a tool whose name is null"),
+        (with("inputSchema", json!("object")), false, "`odd` with a malformed `inputSchema`"),
+        (with("inputSchema", json!(null)), true, "`odd` with a missing or malformed `inputSchema`"),
+        (with("outputSchema", json!([])), true, "`odd` with a missing or malformed `outputSchema`"),
+        (with("description", json!(5)), true, "`odd` with a missing or malformed `description`"),
+        (with("annotations", json!("x")), true, "`odd` with a missing or malformed `annotations`"),
+    ] {
+        let project = Project::with(&["echo"]);
+        list(&project, "s", [tool("a.b"), odd, tool("last")]);
+        let host = project_builder(project.config(&server("s"))).load().await.unwrap();
+        assert_says(warnings(&host), &[phrase]);
+        let expected =
+            if is_kept { &["s.a.b", "s.odd", "s.last"][..] } else { &["s.a.b", "s.last"] };
+        assert_eq!(keys_of(&host, "s"), expected, "{phrase}");
+        assert_eq!(host.call("s__a__b", json!({})).await.unwrap().text(), "a.b");
+        host.reload().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_server_takes_no_name_from_another_tool() {
+    let (project, model) = (Project::with(&["echo"]), Model::start());
+    let taken = ["echo.say", "load_skill", "agent-lead", "b.own"];
+    list(&project, "a", taken.into_iter().chain(["free"]).map(tool).collect::<Value>());
+    list(&project, "b", [tool("own")]);
+    project.write("plugins/p/skills/k/SKILL.md", SKILL).write("agents/lead.md", "You lead.");
+    project.config(&format!(
+        "{}{}prefix = ''\n{}",
+        model.config("openai"),
+        server("a"),
+        server("b")
+    ));
+    let host = project_builder(&project).load().await.unwrap();
+    assert_eq!(
+        (keys_of(&host, "a"), keys_of(&host, "b")),
+        (vec!["free".into()], vec!["b.own".into()])
+    );
+    for name in taken {
+        assert_says(warnings(&host), &[&format!("the tool `{name}` is left out")]);
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_drops_a_named_tool_stops_no_reload() {
+    let project = Project::with(&["echo"]);
+    let config = format!("{}only = ['grow', 'named']\n", server("s"));
+    list(&project, "s", [tool("grow"), tool("named")]);
+    project.write("agents/lead.md", "---\ntools: [mcp__s__named]\n---\nYou lead.");
+    let host = project_builder(project.config(&config)).load().await.unwrap();
+    assert_eq!(warnings(&host), "");
+
+    list(&project, "s", [tool("grow")]);
+    host.call("s.grow", json!({})).await.unwrap();
+    eventually(async || keys_of(&host, "s") == ["s.grow"]).await;
+    assert_says(
+        warnings(&host),
+        &["toolcrib.toml:4: `only` names `named`", "lead.md: for the plugin `s`"],
+    );
+    project.config(&format!("plugin.echo.only = ['say']\n{config}"));
+    host.reload().await.unwrap();
+    assert_eq!(keys_of(&host, "echo"), ["echo.say"]);
+}
+
+#[tokio::test]
+async fn a_missing_variable_makes_only_its_plugin_unavailable_and_says_so() {
+    let secret = "[plugin.counter]\nallow.net = ['a.test']\nsecrets.key = { env = 'TOOLCRIB_TEST_KEY', host = 'a.test' }";
+    let in_header = "[mcp.s]\nurl = 'http://127.0.0.1:1'\nheaders.a = '${TOOLCRIB_TEST_KEY}'";
+    for (config, value, tool, phrase) in [
+        (secret, None, "counter.next", "the variable TOOLCRIB_TEST_KEY is not set"),
+        (secret, Some("a\nb"), "counter__next", "TOOLCRIB_TEST_KEY holds a line break"),
+        (in_header, None, "s.any", "needs the variable TOOLCRIB_TEST_KEY"),
+        (in_header, Some("a\nb"), "s.any", "once its variables are filled in"),
+    ] {
+        let (project, plugin) =
+            (Project::with(&["echo", "counter"]), tool.split(['.', '_']).next().unwrap());
+        project.write("agents/lead.md", format!("---\nplugins: [{plugin}]\n---\nYou lead."));
+        let builder =
+            project_builder(project.config(config)).secrets(move |_| value.map(str::to_owned));
+        let host = builder.load().await.unwrap();
+        host.call("echo.calls", json!({})).await.unwrap();
+        assert_eq!(host.snapshot().warnings[0].kind(), ProblemKind::Unavailable);
+        assert_says(warnings(&host), &[phrase, "lead.md: the agent cannot run while"]);
+        let error = host.call(tool, json!({})).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::UnknownTool);
+        assert_says(error, &["is not available", phrase]);
+    }
+
+    let project = Project::with(&["echo", "counter"]);
+    project.trusted(secret).run(&["call", "echo.calls"]).ok();
+    project.run(&["list"]).ends(0, &["warning: toolcrib.toml:3: this plugin stays out"]);
+    project.run(&["call", "counter.next"]).ends(1, &["`counter.next` is not available"]);
+}
+
+#[tokio::test]
+async fn a_call_to_a_server_that_has_never_been_up_says_why() {
+    let host = crate::support::host(&[], "mcp.s.command = 'no-such-program-here'").await;
+    let error = host.call("s.any", json!({})).await.unwrap_err();
+    assert_says(error, &["the MCP server `s` is down: there is no program"]);
+}
