@@ -21,7 +21,7 @@ mod soak;
 mod timing;
 
 /// How long a process or an HTTP response may take. A soak keeps its server for a long time.
-const DEADLINE: std::time::Duration = std::time::Duration::from_secs(24 * 60 * 60);
+const DEADLINE: std::time::Duration = std::time::Duration::from_hours(24);
 
 fn main() {
     let tables: [(&str, fn()); _] = [

@@ -85,7 +85,7 @@ impl Scene {
         let context = CallContext::new(Caller::new(caller.to_string()));
         let mut count = None;
         let take = |next| (next < end).then_some(next + 1);
-        while let Ok(number) = self.next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take) {
+        while let Ok(number) = self.next.try_update(Ordering::Relaxed, Ordering::Relaxed, take) {
             let call =
                 async |tool, arguments| self.host.call_with(tool, arguments, &context).await.result;
             let error = match number % 100 {

@@ -22,7 +22,7 @@ fn functions_are_listed_under_their_own_names() {
     }
     assert_eq!(
         project.keys(),
-        ["divide", "last-id", "left.name", "nothing", "read", "right.name", "zeros"]
+        ["divide", "last-id", "left.name", "nothing", "read-file", "right.name", "zeros"]
     );
     assert_says(
         project.run(&["show", "divide"]).ok().stdout,
@@ -58,7 +58,7 @@ async fn results_errors_limits_and_grants_are_as_for_any_tool() {
         ),
         ("divide", json!({"a": 1, "b": 0}), Err((ToolFailed, "which JSON cannot hold"))),
         ("zeros", json!({"count": 5_000_000}), Err((OutputTooLarge, "limits.output"))),
-        ("read", json!({"path": "a"}), Err((Denied, "allow.read"))),
+        ("read-file", json!({"path": "a"}), Err((Denied, "allow.read"))),
         ("misbehave", json!({"how": "spin"}), Err((OutOfFuel, "limits.fuel"))),
         ("misbehave", json!({"how": "panic"}), Err((Trap, "the guest's own words"))),
     ] {

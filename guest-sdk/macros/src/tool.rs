@@ -128,7 +128,7 @@ fn check_signature(signature: &Signature) -> Result<()> {
             "remove `async`: a tool may block, since the host runs calls side by side",
         ));
     }
-    if let Some(token) = signature.unsafety {
+    if let syn::Safety::Unsafe(token) = signature.safety {
         return Err(Error::new_spanned(
             token,
             "a tool cannot be `unsafe`: a model chooses its arguments",

@@ -93,7 +93,7 @@ impl CallLedger {
     pub fn try_charge_write(&self, bytes: u64) -> bool {
         let limit = self.write_limit.load(Ordering::Relaxed);
         let add = |written: u64| written.checked_add(bytes).filter(|&total| total <= limit);
-        let fits = self.written.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok();
+        let fits = self.written.try_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok();
         if !fits {
             self.refuse(Refusal::Written(limit));
         }

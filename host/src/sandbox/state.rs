@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use wasmtime::{CallHook, CallHookHandler, StoreContextMut, component::ResourceTable};
+use wasmtime::{CallHook, CallHookHandler, StoreHookState, component::ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView, filesystem::WasiFilesystemCtxView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
@@ -247,7 +247,7 @@ pub struct HostCallHook;
 impl CallHookHandler<InstanceState> for HostCallHook {
     async fn handle_call_event(
         &self,
-        mut store: StoreContextMut<'_, InstanceState>,
+        mut store: StoreHookState<'_, InstanceState>,
         event: CallHook,
     ) -> wasmtime::Result<()> {
         let state = store.data_mut();

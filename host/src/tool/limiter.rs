@@ -68,7 +68,7 @@ impl Limiter {
 
     fn release(&self, count: usize) {
         let reduce = |excess: usize| (excess > 0).then(|| excess.saturating_sub(count));
-        let excess = self.excess.fetch_update(Relaxed, Relaxed, reduce).unwrap_or(0);
+        let excess = self.excess.try_update(Relaxed, Relaxed, reduce).unwrap_or(0);
         self.free.add_permits(count.saturating_sub(excess));
     }
 }

@@ -102,8 +102,8 @@ fn rate_limit(response: &Response) -> Option<u64> {
     let number = |name| response.header(name)?.parse::<u64>().ok();
     let until_reset = || {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs();
-        Some(number("x-ratelimit-reset")?.saturating_sub(now))
-            .filter(|_| number("x-ratelimit-remaining") == Some(0))
+        let reset = number("x-ratelimit-reset")?;
+        (number("x-ratelimit-remaining")? == 0).then(|| reset.saturating_sub(now))
     };
     number("retry-after").or_else(until_reset).filter(|_| matches!(response.status, 403 | 429))
 }

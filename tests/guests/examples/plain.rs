@@ -21,7 +21,7 @@ wit_bindgen::generate!({ inline: "
         export last-id: func(order: order) -> result<u64, string>;
         export divide: func(a: f32, b: f32) -> f32;
         export zeros: func(count: u32) -> list<u8>;
-        export read: func(path: string) -> result<string, string>;
+        export read-file: func(path: string) -> result<string, string>;
         export misbehave: func(how: string) -> string;
         export rewritten-length: func(json: string) -> u64;
         export count-vowels: func(text: string) -> u32;
@@ -43,7 +43,7 @@ impl Guest for Plain {
         vec![0; count as usize]
     }
 
-    fn read(path: String) -> Result<String, String> {
+    fn read_file(path: String) -> Result<String, String> {
         std::fs::read_to_string(path).map_err(|error| error.to_string())
     }
 

@@ -19,9 +19,12 @@ fn script(key: &str) -> Option<String> {
         .map(|value| value.replace("<LF>", "\n"))
 }
 
-/// A component runs this as it is instantiated.
-#[unsafe(no_mangle)]
-extern "C" fn _initialize() {
+/// A component runs its constructors as it is instantiated.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = start;
+
+extern "C" fn start() {
     misbehave(&script("start").unwrap_or_default());
 }
 

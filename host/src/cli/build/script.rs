@@ -14,7 +14,7 @@ use super::Built;
 use crate::cli::{language::Language, sdk, terminal};
 
 const PYTHON_TOOLCHAIN: &str = "`pip install componentize-py`";
-const JS_TOOLCHAIN: &str = "`npm install --global @bytecodealliance/jco`, on Node.js 22 or later";
+const JS_TOOLCHAIN: &str = "`npm install --global @bytecodealliance/jco`, on Node.js 26 or later";
 const VIRTUAL_ENVIRONMENTS: [&str; 2] = [".venv", "venv"];
 
 #[derive(Deserialize)]

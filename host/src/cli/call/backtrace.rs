@@ -63,7 +63,9 @@ fn modules(component: &[u8]) -> Vec<Module<'_>> {
     let (mut modules, mut code, mut sections) = (Vec::new(), 0..0, HashMap::new());
     for payload in Parser::new(0).parse_all(component).map_while(Result::ok) {
         match payload {
-            Payload::CodeSectionStart { range, .. } => code = range,
+            Payload::CodeSectionStart { unchecked_range: range, .. } => {
+                code = range.start as usize..range.end as usize
+            }
             Payload::CustomSection(section) => _ = sections.insert(section.name(), section.data()),
             Payload::End(_) => {
                 let (code, sections) = (std::mem::take(&mut code), std::mem::take(&mut sections));

@@ -33,11 +33,12 @@ impl Sender {
         if size.sum::<usize>() > MAX_HEADER_BYTES {
             return Err(format!("the headers are longer than {MAX_HEADER_BYTES} bytes"));
         }
+        let is_forbidden = self.forbidden_header_filter();
         let mut request = http::Request::builder().method(&*method).uri(url);
         for (name, value) in headers {
             let header = HeaderName::try_from(&name).ok().zip(HeaderValue::try_from(value).ok());
             let (name, value) = header
-                .filter(|(name, _)| !self.is_forbidden_header(name))
+                .filter(|(name, _)| !is_forbidden(name))
                 .ok_or_else(|| format!("the header `{name}`, or its value, is not allowed"))?;
             request = request.header(name, value);
         }

@@ -43,6 +43,8 @@ pub enum Shape {
 pub enum UnsupportedType {
     #[error("it has to do with a resource, a stream or a future, which JSON cannot stand for")]
     Handle,
+    #[error("it uses the type `map`, which Toolcrib cannot convert. Use a list of pairs")]
+    Map,
     #[error("its types are too large, or nested too deeply")]
     TooLarge,
 }
@@ -109,6 +111,7 @@ impl TypeBudget {
                 self.case("ok", result.ok())?,
                 self.case("err", result.err())?,
             ])),
+            Type::Map(_) => return Err(UnsupportedType::Map),
             _ => return Err(UnsupportedType::Handle),
         };
         self.depth -= 1;
