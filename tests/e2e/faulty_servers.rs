@@ -63,7 +63,9 @@ async fn a_server_takes_no_name_from_another_tool() {
     let taken = ["echo.say", "load_skill", "agent-lead", "b.own"];
     list(&project, "a", taken.into_iter().chain(["free"]).map(tool).collect::<Value>());
     list(&project, "b", [tool("own")]);
-    project.write("plugins/p/skills/k/SKILL.md", SKILL).write("agents/lead.md", "You lead.");
+    project
+        .write("plugins/p/skills/k/SKILL.md", SKILL)
+        .write("agents/lead.md", "---\n---\nYou lead.");
     project.config(&format!(
         "{}{}prefix = ''\n{}",
         model.config("openai"),

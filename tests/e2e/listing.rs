@@ -143,7 +143,7 @@ async fn every_way_in_gives_the_same_refusal() {
         ("mcp.a.url = 'https://a.test'", none(), "and so is [mcp.a]"),
         ("[mcp.z]", none(), "has neither a `command` nor a `url`"),
         ("[mcp.z]\ntype = 'sse'\nurl = 'https://a.test'", none(), "uses the `sse` transport"),
-        ("mcp.z.url = 'https://${UNSET_HERE}'", none(), "UNSET_HERE, which is not set"),
+        ("mcp.z.url = 'no URL'", none(), "has a malformed `url`"),
         ("[plugin.z]", none(), "there is no plugin `z`"),
         ("plugin.a.only = ['nope']", none(), "`only` names `nope`"),
         ("plugin.a.allow.write = ['plugins']", none(), "change the plugins"),

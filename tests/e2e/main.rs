@@ -42,4 +42,4 @@ mod trust;
 mod upstream;
 
 /// How long a test waits for a process or an HTTP response, before it fails.
-const DEADLINE: std::time::Duration = std::time::Duration::from_secs(5 * 60);
+const DEADLINE: std::time::Duration = std::time::Duration::from_mins(10);

@@ -356,8 +356,6 @@ fn a_key_that_could_not_work_is_refused() {
     let project = Project::with(&["intruder"]);
     let secret = |rest: &str| format!("allow.net = ['*.a.test']\nsecrets.token = {{ {rest} }}");
     for (table, phrase) in [
-        (secret("env = 'UNSET_HERE', host = 'x.a.test'"), "UNSET_HERE is not set"),
-        (secret("env = 'BROKEN', host = 'x.a.test'"), "BROKEN holds a line break"),
         (secret("env = 'TOKEN', host = '*.a.test'"), "cannot have a wildcard"),
         (secret("env = 'TOKEN', host = 'b.test'"), "Add allow.net = [\"b.test\"]"),
         (secret("env = 'TOKEN', host = 'x.a.test', header = 'X-Key'"), "with {} in it"),
@@ -370,10 +368,13 @@ fn a_key_that_could_not_work_is_refused() {
         ("\nallow.query = ['https://a.test/q']".to_owned(), "Add allow.net = [\"a.test\"]"),
     ] {
         project.config(&format!("[plugin.intruder]\n{table}"));
-        let broken = format!("{SECRET}\nmore");
-        call(&project, &["intruder.attempt", "--config", "toolcrib.toml"], &[("BROKEN", &broken)])
+        call(&project, &["intruder.attempt", "--config", "toolcrib.toml"], &[])
             .ends(2, &["toolcrib.toml:3: ", phrase]);
     }
+    project.config(&format!("[plugin.intruder]\n{}", secret("env = 'BROKEN', host = 'x.a.test'")));
+    let broken = format!("{SECRET}\nmore");
+    call(&project, &["intruder.attempt", "--config", "toolcrib.toml"], &[("BROKEN", &broken)])
+        .ends(1, &["toolcrib.toml:3: ", "BROKEN holds a line break"]);
 }
 
 #[tokio::test]

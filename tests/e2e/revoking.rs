@@ -116,13 +116,14 @@ async fn a_plugin_a_server_a_skill_and_an_agents_tools_go_too() {
     project
         .write("plugins/p/skills/k/SKILL.md", "---\ndescription: A skill.\n---\nDo it.")
         .write("agents/lead.md", "---\nplugins: [echo, kept]\n---\nYou lead.")
-        .write("agents/gone.md", "You go.")
+        .write("agents/gone.md", "---\n---\nYou go.")
         .config(&format!("{kept}{}{}", server("removed"), server("changed")));
     let host = project_builder(&project).load().await.unwrap();
     let pid = async |server: &str| {
         let about = host.call(&format!("{server}.about"), json!({})).await.ok()?;
         Some(about.parse::<Value>().unwrap()["pid"].to_string())
     };
+    host.snapshot().agent("gone").unwrap();
     let [kept_pid, removed_pid] = [pid("kept").await.unwrap(), pid("removed").await.unwrap()];
 
     for file in ["plugins/counter.wasm", "agents/gone.md"] {

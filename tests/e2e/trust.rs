@@ -191,12 +191,15 @@ fn trust_names_the_files_that_it_covers() {
 async fn a_server_is_not_restarted_from_changed_code_when_the_reload_is_refused() {
     let project = Project::with(&[]);
     let script = format!("exec '{}'", test_server().display());
-    project.write("server.sh", &script).trusted("mcp.s = { command = 'sh', args = ['server.sh'] }");
+    let config = "mcp.s = { command = 'sh', args = ['server.sh'] }";
+    project.write("server.sh", &script).trusted(config);
     let found = Config::find(project.root()).unwrap();
     let host = project_builder(&project).config(found).load().await.unwrap();
     host.call("s.echo", json!({})).await.unwrap();
 
-    project.write("server.sh", format!("touch ran; {script}")).config("audit = false");
+    project
+        .write("server.sh", format!("touch ran; {script}"))
+        .config(&format!("{config}\naudit = false"));
     host.reload().await.unwrap_err();
     host.call("s.crash", json!({})).await.unwrap_err();
     assert_says(

@@ -11,7 +11,8 @@ use toml_edit::DocumentMut;
 
 use super::{ProjectOptions, terminal};
 use crate::{
-    Config, files,
+    config::Config,
+    files,
     load::{LoadRequest, trust::Renewal},
 };
 

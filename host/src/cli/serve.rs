@@ -13,7 +13,7 @@ use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::Sub
 
 use super::{Exit, ProjectOptions, terminal};
 use crate::{
-    LoadError,
+    load::LoadError,
     serve::{
         ServeError, Server,
         http::{Auth, Http},

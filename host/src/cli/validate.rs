@@ -14,8 +14,8 @@ use super::{
     terminal::{self, FAINT, NAME, Safe, count},
 };
 use crate::{
-    Host, LoadError,
-    load::{PluginInfo, Problem, Severity},
+    host::Host,
+    load::{LoadError, PluginInfo, Problem, Severity},
     plugin::{Transport, masked},
 };
 

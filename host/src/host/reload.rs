@@ -49,12 +49,12 @@ impl Host {
     async fn reload_or_revoke(&self) -> Result<(), LoadError> {
         let request = self.plan().request.clone();
         let old = request.project.config.clone();
-        let read =
-            on_blocking_thread(move || old.read_again().map_err(|error| (error, old.salvage())));
-        let config = match read.await {
+        let config = match on_blocking_thread(move || old.read_again()).await {
             Ok(config) => config,
-            Err((error, salvaged)) => {
-                self.revoke(salvaged.unwrap_or_else(|| request.config().clone())).await;
+            Err(error) => {
+                let old = request.project.config;
+                let salvage = move || old.salvage().unwrap_or_else(|| Config::clone(&old));
+                self.revoke(on_blocking_thread(salvage).await).await;
                 return Err(error.into());
             }
         };

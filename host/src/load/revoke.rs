@@ -79,16 +79,18 @@ fn narrow_plugin(plugin: &mut LoadedPlugin, new: &LoadRequest, listed: &Switches
     // Restrictions count under either of the plugin's names, but grants only in its own table.
     let wanted = config.table(&plugin.table).unwrap_or(&defaults);
     let mut options = plugin.options.narrowed_by(wanted);
+    let mut limits = plugin.limits.min(new.limits(wanted));
     let mut switches = vec![listed.clone(), wanted.switches()];
     for name in
         [plugin.name(), &plugin.given].into_iter().filter(|name| *name != plugin.table.name())
     {
         if let Some(other) = config.plugin.get(name) {
             options.restrict_by(other);
+            limits = limits.min(other.limits.over(limits));
             switches.push(other.switches());
         }
     }
-    let limits = plugin.limits.min(new.limits(wanted));
+
     let is_stricter = options != plugin.options || limits != plugin.limits;
     if options.allow != plugin.options.allow
         || options.deny != plugin.options.deny

@@ -6,13 +6,14 @@ use async_trait::async_trait;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::to_raw_value};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Call, CallContext, Definition, Effect, Failure, Output, Provider, Report, Reservation, Schema,
     Tool,
 };
 
-/// Nested calls run on the native tool's own stack, so recursion needs a limit.
+/// Stops a tool that keeps calling itself.
 const MAX_NESTING: u32 = 32;
 
 type OutputFuture = Pin<Box<dyn Future<Output = Result<Output, Failure>> + Send>>;
@@ -66,17 +67,18 @@ impl Tool {
         F: Future<Output = Result<R, E>> + Send + 'static,
     {
         Self::native(name, description, move |context, arguments| {
-            let running = (context.depth <= MAX_NESTING).then(|| function(context, arguments));
+            let depth = context.depth;
+            let running = (depth <= MAX_NESTING).then(|| function(context, arguments));
             async move {
                 let too_deep = || format!("calls may be nested only {MAX_NESTING} deep");
                 let running = running.ok_or_else(|| Failure::Denied(too_deep()))?;
-                let failed = |error: &dyn Display| Failure::Failed(error.to_string());
-                let value = running.await.map_err(|error| failed(&error))?;
-                let json = to_raw_value(&value).map_err(|error| failed(&error))?;
-                Ok(match serde_json::from_str::<String>(json.get()) {
-                    Ok(text) => text.into(),
-                    Err(_) => Output { content: Vec::new(), structured: Some(json) },
-                })
+                let output = async { output_of(running.await) };
+                if depth == 1 {
+                    return output.await;
+                }
+                // A nested call gets a task of its own, so that nesting cannot overflow the stack.
+                let task = AbortOnDropHandle::new(tokio::spawn(output));
+                task.await.unwrap_or_else(|error| Err(Failure::Trap(error.to_string())))
             }
         })
     }
@@ -115,6 +117,16 @@ impl Tool {
         Arc::make_mut(&mut self.definition).effect = effect;
         self
     }
+}
+
+fn output_of(result: Result<impl Serialize, impl Display>) -> Result<Output, Failure> {
+    let failed = |error: &dyn Display| Failure::Failed(error.to_string());
+    let json =
+        to_raw_value(&result.map_err(|error| failed(&error))?).map_err(|error| failed(&error))?;
+    Ok(match serde_json::from_str::<String>(json.get()) {
+        Ok(text) => text.into(),
+        Err(_) => Output { content: Vec::new(), structured: Some(json) },
+    })
 }
 
 fn schema_of<A: JsonSchema>() -> Schema {

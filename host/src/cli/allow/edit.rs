@@ -72,7 +72,7 @@ mod tests {
         }
         for before in ["plugin = { q = {} }", "plugin.q.only = []", "[plugin]\np = { only = [] }"] {
             let edited = add(before, "p", &[Grant::Env("B".to_owned())]).unwrap();
-            assert_eq!(crate::Config::parse(&edited).unwrap().plugin["p"].allow.env, ["B"]);
+            assert_eq!(crate::config::Config::parse(&edited).unwrap().plugin["p"].allow.env, ["B"]);
         }
     }
 }

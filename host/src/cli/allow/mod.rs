@@ -15,10 +15,10 @@ use super::{
     terminal::{self, NAME, Safe},
 };
 use crate::{
-    Config, LoadError,
+    config::Config,
     grant::{Grant, HostPattern, Withheld},
     load::{
-        PluginInfo,
+        LoadError, PluginInfo,
         trust::{self, Renewal},
     },
     project::Project,

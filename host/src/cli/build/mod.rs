@@ -127,8 +127,9 @@ async fn install(project: &ProjectOptions, built: &[Built], folder: &Path) -> Re
     });
     let staged: Vec<_> = staged.collect::<Result<_>>()?;
     // Load the new builds first, so that a broken plugin never replaces a working one.
-    let check =
-        crate::Host::builder().only_paths(staged.clone()).on_compile(terminal::compile_spinner());
+    let check = crate::host::Host::builder()
+        .only_paths(staged.clone())
+        .on_compile(terminal::compile_spinner());
     let snapshot = check.resolve().await?.snapshot();
 
     let names = || built.iter().map(|plugin| plugin.name.clone());

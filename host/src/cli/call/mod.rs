@@ -14,9 +14,9 @@ use reply::{Reply, Usage};
 
 use super::{Exit, ProjectOptions, project, terminal};
 use crate::{
-    CallContext, ErrorKind, LoadError,
     config::{self, CallLimits},
-    tool::{Body, Content, Event, HiddenFiles, Outcome, Output},
+    load::LoadError,
+    tool::{Body, CallContext, Content, ErrorKind, Event, HiddenFiles, Outcome, Output},
 };
 
 const EXAMPLES: &str = r#"Examples:

@@ -10,16 +10,18 @@ use anyhow::{Context, Result, ensure};
 use toml_edit::{DocumentMut, Item, Value};
 
 use crate::{
-    Config, LoadError,
     cli::{
         ProjectOptions,
         config_file::{self, ProjectLock},
         terminal,
     },
-    config::{LOCK_NAME, Lock, Pin},
+    config::{Config, LOCK_NAME, Lock, Pin},
     host::Snapshot,
     install::Installer,
-    load::trust::{self, Renewal},
+    load::{
+        LoadError,
+        trust::{self, Renewal},
+    },
     project::Dirs,
     tool::Suggestion,
 };

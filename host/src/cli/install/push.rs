@@ -6,8 +6,8 @@ use anyhow::Result;
 use clap::{Args, ValueHint};
 
 use crate::{
-    Host,
     cli::{Exit, terminal, validate},
+    host::Host,
     install::{self, Source},
 };
 

@@ -12,8 +12,8 @@ use clap::Args;
 
 use super::{Exit, ProjectOptions, call::read_text, terminal};
 use crate::{
-    Host,
     agent::{self, Agent, ApproveAll, Event, Plugins, Stop},
+    host::Host,
     tool::{Caller, CancellationToken, names::shorten},
 };
 

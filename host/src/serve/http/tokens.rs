@@ -243,13 +243,18 @@ impl TokenCache {
         config: &Config,
     ) -> Result<Option<Arc<str>>, ()> {
         let mut cache = self.0.lock();
-        let is_current = |cached: &CachedTokens| {
+        let is_unchanged = |cached: &CachedTokens| {
             cached.configured_path == config.http.tokens
                 && cached.stamp == files::stamp(&cached.tokens.0)
         };
-        if !cache.as_ref().is_some_and(is_current) {
-            let log =
-                |error: TokenError| tracing::error!(error = ?error.to_string(), "nobody is let in");
+        let unchanged = cache.as_ref().filter(|cached| is_unchanged(cached));
+        // A failed read is tried again, since its cause may pass, and is logged only once.
+        if unchanged.is_none_or(|cached| cached.users.is_none()) {
+            let log = |error: TokenError| {
+                if unchanged.is_none() {
+                    tracing::error!(error = ?error.to_string(), "nobody is let in");
+                }
+            };
             let tokens = Tokens::of_project(&server.project()).map_err(log)?;
             let (stamp, users) = (files::stamp(&tokens.0), tokens.read().map_err(log).ok());
             *cache = Some(CachedTokens {
