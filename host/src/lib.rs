@@ -29,6 +29,7 @@
 //! | `install` | fetching and publishing plugins |
 //! | `cli` (default) | all of those, and the `toolcrib` binary |
 
+#![warn(unnameable_types)]
 // The full build, which has every module, is the one that checks for unused code.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 

@@ -46,7 +46,7 @@ pub struct Pin {
 /// A BLAKE3 digest, in hexadecimal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct ContentDigest(pub(crate) blake3::Hash);
+pub(crate) struct ContentDigest(pub(crate) blake3::Hash);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "u32", into = "u32")]

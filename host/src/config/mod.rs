@@ -36,7 +36,7 @@ use source::ConfigText;
 
 use crate::tool::{ConfigTable, Effect, Limits, Options};
 pub use crate::{
-    grant::{DenyPattern, HostPattern, SecretSpec, Sensitive},
+    grant::{DenyError, DenyPattern, HostPattern, PatternError, SecretSpec, Sensitive},
     plugin::{Declaration, Part, Switch, Switches},
 };
 

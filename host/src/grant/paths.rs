@@ -3,19 +3,10 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::{
-    Closed, Deny, Folder, Grants, Refusal, Reserved,
+    Closed, Deny, Folder, Grants, Intent, Refusal, Reserved,
     folded::{Folded, fold_path},
     quoted,
 };
-
-/// The access that a guest wants to a path, ordered from least to most invasive.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Intent {
-    Read,
-    Write,
-    /// Deleting the path, moving it, or moving something onto it.
-    Remove,
-}
 
 /// The paths that are closed inside a plugin's folders, in addition to the built-in closed names.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

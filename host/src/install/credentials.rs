@@ -4,11 +4,7 @@ use std::env;
 
 use url::Url;
 
-use super::InstallError;
-
-/// The environment variable that lists URL prefixes with their credentials. Each prefix names its
-/// server, so an untrusted lockfile cannot send a credential elsewhere.
-pub const VARIABLE: &str = "TOOLCRIB_DOWNLOAD_AUTH";
+use super::{InstallError, error::VARIABLE};
 
 /// Query parameters that are known only to select a file. Any other parameter may be a credential.
 const PUBLIC_PARAMETERS: [&str; 18] = [

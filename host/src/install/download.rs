@@ -30,7 +30,7 @@ pub async fn get(url: &Url, file: &Path) -> Result<(), InstallError> {
         // Some servers answer 404 for a private file.
         let advice = match status.as_u16() {
             401 | 403 | 404 => {
-                format!(". If it is private, {} has to hold its token", credentials::VARIABLE)
+                format!(". If it is private, {} has to hold its token", super::error::VARIABLE)
             }
             _ => String::new(),
         };

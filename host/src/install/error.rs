@@ -2,7 +2,9 @@
 
 use std::io;
 
-use super::credentials::VARIABLE;
+/// The environment variable that lists URL prefixes with their credentials. Each prefix names its
+/// server, so an untrusted lockfile cannot send a credential elsewhere.
+pub const VARIABLE: &str = "TOOLCRIB_DOWNLOAD_AUTH";
 
 /// Why a plugin was not fetched or published. Nothing has been changed.
 #[derive(Debug, thiserror::Error)]

@@ -15,7 +15,7 @@ use std::{fs, path::Path, time::Duration};
 
 pub use error::InstallError;
 pub use oci::push;
-pub use source::Source;
+pub use source::{Format, Repository, Source};
 
 pub use crate::project::Dirs;
 use tempfile::TempDir;

@@ -33,10 +33,15 @@ pub struct Repository {
     folder: String,
 }
 
+/// What a download holds.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
 pub enum Format {
+    /// A `.wasm` file.
     Component,
+    /// A `.tar.gz` or `.tgz` archive.
     TarGz,
+    /// A `.zip` archive.
     Zip,
 }
 

@@ -2,13 +2,15 @@
 
 use std::{io, path::PathBuf};
 
-use super::{Part, reader::MAX_FILE_BYTES};
+use super::Part;
 use crate::tool::Suggestion;
+
+pub const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// A fault and its location.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Finding {
+pub(crate) struct Finding {
     /// The file or folder. `None` if the fault is in the user's switches.
     pub file: Option<PathBuf>,
     /// The line in `file`.
@@ -20,7 +22,7 @@ pub struct Finding {
 /// What is wrong in a plugin's folder, and what to do about it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum Fault {
+pub(crate) enum Fault {
     /// A file or folder cannot be read.
     #[error(
         "cannot read this: {0}. Check that it is there, and that a text file is saved as UTF-8"

@@ -7,28 +7,31 @@ mod fault;
 mod frontmatter;
 mod manifest;
 pub(crate) mod masked;
+mod part;
 mod reader;
 mod servers;
 mod skill_files;
 mod skills;
 mod switches;
 mod tool_items;
+mod variables;
 
 use std::path::PathBuf;
 
 pub use agents::AgentDefinition;
 pub(crate) use agents::{agent_files, project_agents};
 pub use commands::Command;
-pub use fault::{Fault, Finding};
+pub(crate) use fault::{Fault, Finding};
 pub(crate) use manifest::Manifest;
+pub use part::Part;
 pub(crate) use reader::{DATA_VARIABLES, ROOT_VARIABLES, Reader};
 pub use servers::{Declaration, DeclaredServer, Transport};
-pub(crate) use servers::{Piece, pieces};
 pub use skill_files::SkillFileError;
 pub use skills::Skill;
-pub use switches::{Off, Part, Switch, Switches};
+pub use switches::{Off, Switch, Switches};
 pub use tool_items::ToolItem;
 pub(crate) use tool_items::ToolRequest;
+pub(crate) use variables::{Piece, pieces};
 
 /// The parts of a plugin that are switched on.
 #[derive(Debug, Clone, Default)]

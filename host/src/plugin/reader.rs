@@ -6,14 +6,13 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use super::{Fault, Finding, switches::PartFilter};
+use super::{Fault, Finding, fault::MAX_FILE_BYTES, switches::PartFilter};
 use crate::files::{WatchedFiles, has_extension, is_hidden};
 
 /// The variables that expand to the plugin's folder.
 pub const ROOT_VARIABLES: [&str; 2] = ["PLUGIN_ROOT", "CLAUDE_PLUGIN_ROOT"];
 /// The variables that expand to the plugin's data folder.
 pub const DATA_VARIABLES: [&str; 2] = ["PLUGIN_DATA", "CLAUDE_PLUGIN_DATA"];
-pub const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_ENTRIES: usize = 10_000;
 const MAX_DEPTH: usize = 16;
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Fault, Manifest, Reader, manifest::one_or_many, masked, reader::PluginPath,
+    Fault, Manifest, Piece, Reader, manifest::one_or_many, masked, pieces, reader::PluginPath,
     switches::PartFilter,
 };
 use crate::grant::{Sensitive, quoted};
@@ -73,6 +73,7 @@ pub struct DeclaredServer {
 
 /// The transport of an MCP server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Transport<'a> {
     /// A child process started with this command.
     Stdio(&'a str),
@@ -165,34 +166,6 @@ impl Declaration {
             .filter(move |(key, value)| !is_harmless(key, value))
             .map(|(key, _)| key.as_str())
     }
-}
-
-/// A segment of a string in a declaration: literal text or a variable reference.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Piece<'a> {
-    Text(&'a str),
-    /// `${name}` or `${name:-default}`.
-    Variable {
-        name: &'a str,
-        default: Option<&'a str>,
-    },
-}
-
-pub fn pieces(mut text: &str) -> Vec<Piece<'_>> {
-    let mut pieces = Vec::new();
-    while let Some((before, (inside, after))) =
-        text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
-    {
-        let (name, default) =
-            inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-        pieces.extend([
-            Piece::Text(before),
-            Piece::Variable { name: name.strip_prefix("env:").unwrap_or(name), default },
-        ]);
-        text = after;
-    }
-    pieces.push(Piece::Text(text));
-    pieces
 }
 
 /// A string that also accepts a number or a boolean, because people write ports and flags unquoted.

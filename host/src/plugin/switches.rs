@@ -8,49 +8,12 @@ use std::{
 
 use serde::Deserialize;
 
-use super::{Fault, Finding};
+use super::{Fault, Finding, Part};
 use crate::tool::Suggestion;
-
-/// A kind of plugin part.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Part {
-    /// The Wasm components.
-    Tools,
-    /// The skills.
-    Skills,
-    /// The commands.
-    Commands,
-    /// The agents.
-    Agents,
-    /// The MCP servers.
-    Mcp,
-}
-
-impl Part {
-    /// Every kind.
-    pub const ALL: [Self; 5] = [Self::Tools, Self::Skills, Self::Commands, Self::Agents, Self::Mcp];
-
-    /// The config key of the switch for this kind of part.
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::Tools => "tools",
-            Self::Skills => "skills",
-            Self::Commands => "commands",
-            Self::Agents => "agents",
-            Self::Mcp => "mcp",
-        }
-    }
-}
-
-impl fmt::Display for Part {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.key())
-    }
-}
 
 /// A part, or a whole kind of part, that is switched off. It displays as `mcp:tracker` or `mcp`.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Off {
     /// The kind of part.
     pub part: Part,

@@ -4,12 +4,10 @@ use std::{io, path::PathBuf};
 
 use bytesize::ByteSize;
 
-use super::{
-    bindings::{INTERFACE, VERSION},
-    source::MAX_BYTES,
-};
+use super::bindings::{INTERFACE, VERSION};
 use crate::tool::{ConfigTable, Failure, SchemaError};
 
+pub const MAX_BYTES: u64 = 128 << 20;
 const REBUILD: &str = "Build it with toolcrib-sdk and `toolcrib build`";
 
 /// Why a component cannot be loaded. Each message gives the cause and how to fix it.

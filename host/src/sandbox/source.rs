@@ -7,9 +7,8 @@ use std::{
     sync::Arc,
 };
 
-use super::ComponentError;
+use super::{ComponentError, error::MAX_BYTES};
 
-pub const MAX_BYTES: u64 = 128 << 20;
 const MAGIC: &[u8] = b"\0asm";
 const CORE_MODULE: &[u8] = b"\0asm\x01\0\0\0";
 

@@ -35,13 +35,14 @@ pub use error::{CallError, ErrorKind, Failure};
 pub use event::{Event, Level};
 pub use index::{Collision, Entry, Index};
 pub use limits::Limits;
+pub use names::Suggestion;
 pub use output::{Body, Content, Output};
 pub use provider::Tool;
 pub use record::{Record, Recorder};
 pub use report::Report;
 pub use schema::Schema;
 pub use tokio_util::sync::CancellationToken;
-pub use toolkit::{Options, Toolkit};
+pub use toolkit::{Options, Toolkit, ToolkitError};
 pub(crate) use {
     arguments::check as check_arguments,
     deadline::{Timeout, run_with_deadline},
@@ -52,13 +53,11 @@ pub(crate) use {
     hidden_files::HiddenFiles,
     index::unknown_tool,
     limiter::{Limiter, Permit},
-    names::Suggestion,
     provider::{Call, Provider, Reservation},
     report::{Backtrace, Frame},
     schema::SchemaError,
     slots::{PluginSlots, Slot, Slots, UserQuota},
     table::ConfigTable,
-    toolkit::ToolkitError,
 };
 
-pub use crate::grant::{Effect, Refusal};
+pub use crate::grant::{Closed, Effect, Grant, Need, Refusal, Withheld};

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 
 /// The result of a call that worked.
 #[derive(Debug, Clone, Default)]
+#[non_exhaustive]
 pub struct Output {
     /// What a model or a person is shown.
     pub content: Vec<Content>,

@@ -1,5 +1,6 @@
 //! `toolcrib build`
 
+mod built;
 mod cargo;
 mod script;
 mod stage;
@@ -13,6 +14,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueHint};
 
+use built::Built;
 use stage::Stage;
 
 use super::{Exit, ProjectOptions, config_file, language::Language, terminal};
@@ -29,14 +31,6 @@ pub struct Build {
     /// Keep what `call -v` needs to show source lines. The plugin is larger and slower
     #[arg(long)]
     debug: bool,
-}
-
-/// A component that has been built, and the folder of its source.
-struct Built {
-    name: String,
-    language: Language,
-    source: PathBuf,
-    component: PathBuf,
 }
 
 impl Build {

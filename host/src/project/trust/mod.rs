@@ -11,4 +11,4 @@ mod shown;
 
 pub use code::Fingerprint;
 pub use mark::{TrustMark, Untrusted};
-pub use privileges::Privileges;
+pub(crate) use privileges::Privileges;

@@ -15,7 +15,7 @@ type Key = Vec<String>;
 
 #[derive(Default, Clone, Serialize, Deserialize)]
 #[serde(from = "Vec<(Key, Term)>", into = "Vec<(Key, Term)>")]
-pub struct Privileges {
+pub(crate) struct Privileges {
     privileges: BTreeMap<Key, Term>,
     /// The text to show the user, by key and grant digest (empty for other terms). Not stored.
     lines: BTreeMap<(Key, String), String>,
