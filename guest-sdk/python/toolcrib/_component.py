@@ -11,8 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from componentize_py_types import Err
-from wit_world.exports import toolkit as wit
-from wit_world.imports import host
+
+try:
+    from wit.exports.toolcrib.plugin_v0_1 import toolkit as wit
+    from wit.imports.toolcrib.plugin_v0_1 import host
+except ModuleNotFoundError:
+    raise ImportError(
+        "Toolcrib needs componentize-py 0.26 or later. Run `pip install --upgrade componentize-py`"
+    ) from None
 
 from . import _host, http
 from ._library import StandardLibrary
@@ -116,6 +122,7 @@ def _print_traceback(error: BaseException) -> None:
         _print_traceback(error.__cause__)
 
 
+@wit.guest
 class Toolkit:
     def describe(self) -> Any:
         return _MANIFEST
