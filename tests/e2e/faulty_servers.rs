@@ -1,10 +1,14 @@
 //! A fault in one server's list costs at most one tool, and a missing variable at most one plugin.
 
 use serde_json::{Value, json};
-use toolcrib::{ErrorKind, Host, registry::ProblemKind};
+use toolcrib::{ErrorKind, Host, registry::ProblemKind, tool::Effect};
 
 use crate::support::{
-    Project, assert_says, eventually, guests::test_server, model::Model, project_builder, warnings,
+    Project, assert_says, eventually,
+    guests::test_server,
+    model::Model,
+    project_builder, warnings,
+    web::{Reply, Request, Web},
 };
 
 const SKILL: &str = "---\ndescription: A skill.\n---\nDo it.";
@@ -55,6 +59,78 @@ async fn an_odd_tool_costs_at_most_itself_and_is_named() {
         assert_eq!(host.call("s__a__b", json!({})).await.unwrap().text(), "a.b");
         host.reload().await.unwrap();
     }
+}
+
+/// A list whose second tool has a field that is JSON, but that serde_json refuses.
+fn unreadable_lists() -> [String; 3] {
+    let deep = format!("{}{}", "[".repeat(125), "]".repeat(125));
+    [r#""cut \ud83d""#, "1e999", &deep].map(|value| {
+        format!(r#"{{"tools":[{},{{"name":"odd","x":{value}}},{}]}}"#, tool("first"), tool("last"))
+    })
+}
+
+fn with_unreadable_list(request: &Request) -> Reply {
+    let Ok(message) = serde_json::from_str(&request.body) else { return Reply::new(405, "", "") };
+    let Some(answer) = test_server::answer(&message, false).pop() else {
+        return Reply::new(202, "", "");
+    };
+    let list = &unreadable_lists()[request.path()[1..].parse::<usize>().unwrap()];
+    let data = match answer["result"].get("tools") {
+        Some(_) => format!(r#"{{"jsonrpc":"2.0","id":{},"result":{list}}}"#, answer["id"]),
+        None => answer.to_string(),
+    };
+    Reply::new(200, "content-type: text/event-stream\r\n", format!("data: {data}\n\n"))
+}
+
+#[tokio::test]
+async fn a_tool_that_cannot_be_parsed_costs_only_itself() {
+    let web = Web::start(with_unreadable_list);
+    for (number, list) in unreadable_lists().iter().enumerate() {
+        for config in [server("s"), format!("mcp.s.url = '{}'", web.url(&format!("/{number}")))] {
+            let project = Project::with(&["echo"]);
+            let host = project_builder(project.write("s.json", list).config(&config))
+                .load()
+                .await
+                .unwrap();
+            assert_eq!(keys_of(&host, "s"), ["s.first", "s.last"], "{}", warnings(&host));
+            assert_says(warnings(&host), &["lists the tool `odd` with half of a character"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_output_that_cannot_be_parsed_fails_its_call_at_once() {
+    let project = Project::with(&[]);
+    project.config(&format!(
+        "[mcp.s]\ncommand = {}\nargs = ['--output', 'output']\nlimits.timeout = '1h'",
+        json!(test_server())
+    ));
+    let host = project_builder(&project).load().await.unwrap();
+    let call = async |text: &[u8]| {
+        project.write(
+            "output",
+            [br#"{"content":[{"type":"text","text":""#, text, br#""}]}"#].concat(),
+        );
+        host.call("s.echo", json!({})).await
+    };
+    assert_says(call(br"cut \ud83d").await.unwrap_err(), &["answer cannot be read", "hex escape"]);
+    assert_eq!(call(b"caf\xe9").await.unwrap().text(), "caf\u{fffd}");
+}
+
+#[tokio::test]
+async fn an_output_schema_loses_what_some_clients_cannot_compile() {
+    let (project, mut odd) = (Project::with(&[]), tool("odd"));
+    odd["annotations"] = json!({"destructiveHint": true, "readOnlyHint": "no"});
+    odd["outputSchema"] = json!({"$schema": 4, "id": "x", "type": "object", "properties": {
+        "id": {"type": "number", "minimum": 0, "exclusiveMinimum": true},
+        "pattern": {"type": "string", "pattern": "^(?P<a>\\_)$", "enum": [{"id": "kept"}]},
+    }});
+    list(&project, "s", [odd]);
+    let host = project_builder(project.config(&server("s"))).load().await.unwrap();
+    let definition = host.snapshot().index.get("s.odd").unwrap().definition().clone();
+    let properties = json!({"id": {"type": "number", "minimum": 0}, "pattern": {"type": "string", "enum": [{"id": "kept"}]}});
+    assert_eq!(json!(definition.output), json!({"type": "object", "properties": properties}));
+    assert_eq!(definition.effect, Effect::Destructive);
 }
 
 #[tokio::test]

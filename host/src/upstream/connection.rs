@@ -11,7 +11,9 @@ use rmcp::{
     transport::{
         StreamableHttpClientTransport,
         async_rw::AsyncRwTransport,
-        streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
+        streamable_http_client::{
+            StreamableHttpClientTransportConfig, StreamableHttpError, StreamableHttpResponseLimits,
+        },
     },
 };
 
@@ -20,6 +22,7 @@ use super::{
     listener::{self, NotificationHandler},
     listing,
     process::Process,
+    transports::{RepairingClient, repaired_lines},
 };
 use crate::{
     grant::HostPattern,
@@ -76,6 +79,7 @@ impl Connection {
                     .and_then(|()| Process::start(program, arguments, env, folder));
                 let (process, output, input) =
                     started.map_err(|error| DownReason::Process(error.to_string()))?;
+                let output = repaired_lines(output, target.max_message);
                 let transport =
                     AsyncRwTransport::new(output, input).with_max_line_length(target.max_message);
                 match NotificationHandler::default().serve_with_lifecycle(transport, mode).await {
@@ -101,8 +105,10 @@ impl Connection {
                 let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                 config.custom_headers =
                     headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
-                (config.max_sse_event_size, config.max_json_response_size) =
+                let mut limits = StreamableHttpResponseLimits::default();
+                (limits.max_sse_event_size, limits.max_json_response_size) =
                     (target.max_message, target.max_message);
+                let client = RepairingClient { client, limits };
                 let service = NotificationHandler::default().serve_with_lifecycle(
                     StreamableHttpClientTransport::with_client(client, config),
                     mode,

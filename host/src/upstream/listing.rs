@@ -9,7 +9,7 @@ use rmcp::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
-use super::{DownReason, ListDefect, ToolList};
+use super::{DownReason, ListDefect, ToolList, repair::UNREADABLE};
 use crate::{
     tool::{
         Definition, Effect, MAX_DESCRIPTION, MAX_NAME, MAX_TOOLS, Schema, SchemaError,
@@ -73,6 +73,9 @@ fn read_list(listed: Vec<Value>, failure: Option<ListDefect>) -> ToolList {
                 break;
             }
             None => list.defects.push(ListDefect::BadName(tool["name"].to_string())),
+            Some(name) if tool[UNREADABLE] == true => {
+                list.defects.push(ListDefect::Unreadable(name.to_owned()));
+            }
             Some(name) if names.contains(name) => {
                 list.defects.push(ListDefect::Duplicate(name.to_owned()));
             }
@@ -110,7 +113,8 @@ impl ToolReader<'_> {
         };
         let hints: ToolAnnotations = self.optional("annotations").unwrap_or_default();
         // `readOnlyHint` is ignored, because Toolcrib cannot enforce it.
-        let is_destructive = hints.destructive_hint == Some(true);
+        // `destructiveHint` counts even if another hint is malformed.
+        let is_destructive = self.tool["annotations"]["destructiveHint"] == true;
         Some(Definition {
             name: self.name.to_owned(),
             description: shorten(self.optional("description").unwrap_or_default(), MAX_DESCRIPTION),
@@ -124,8 +128,10 @@ impl ToolReader<'_> {
 
     /// Clients compile output schemas as they list them, so a broken one is not passed on.
     fn output_schema(&mut self) -> Option<Schema> {
-        let given = Some(&self.tool["outputSchema"]).filter(|schema| !schema.is_null())?;
-        match well_formed(given).map(Schema::of_server) {
+        let mut given =
+            Some(self.tool["outputSchema"].clone()).filter(|schema| !schema.is_null())?;
+        drop_dialect_keywords(&mut given);
+        match well_formed(&given).map(Schema::of_server) {
             None | Some((_, Some(SchemaError::BadReference(_) | SchemaError::Invalid(_)))) => {
                 self.report("outputSchema");
                 None
@@ -140,6 +146,33 @@ impl ToolReader<'_> {
 
     fn report(&mut self, field: &'static str) {
         self.defects.push(ListDefect::BadField(self.name.to_owned(), field));
+    }
+}
+
+/// Removes the keywords whose syntax differs between validators, so that a client cannot fail on
+/// them. This only loosens the schema, which the server has already checked its output against.
+fn drop_dialect_keywords(schema: &mut Value) {
+    match schema {
+        Value::Object(keywords) => {
+            keywords.retain(|keyword, value| match (keyword.as_str(), value) {
+                ("pattern" | "id", Value::String(_))
+                | ("exclusiveMinimum" | "exclusiveMaximum", Value::Bool(_)) => false,
+                ("$schema", draft) => {
+                    draft.as_str().is_some_and(|draft| !draft.contains("draft-04"))
+                }
+                ("const" | "enum" | "default" | "examples", _) => true,
+                ("properties" | "$defs" | "definitions", Value::Object(named)) => {
+                    named.values_mut().for_each(drop_dialect_keywords);
+                    true
+                }
+                (_, value) => {
+                    drop_dialect_keywords(value);
+                    true
+                }
+            })
+        }
+        Value::Array(schemas) => schemas.iter_mut().for_each(drop_dialect_keywords),
+        _ => {}
     }
 }
 

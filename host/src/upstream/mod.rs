@@ -11,9 +11,13 @@ mod listing;
 #[cfg(feature = "upstream")]
 mod process;
 mod provider;
+#[cfg(feature = "upstream")]
+mod repair;
 mod status;
 mod supervisor;
 mod target;
+#[cfg(feature = "upstream")]
+mod transports;
 
 pub use status::{DownReason, ListDefect, ServerStatus, ToolList};
 pub use supervisor::{Upstream, Upstreams};

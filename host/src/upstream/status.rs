@@ -61,6 +61,10 @@ pub enum ListDefect {
     BadName(String),
     #[error("lists the tool `{0}` with a malformed `inputSchema`. That tool is left out")]
     BadInputSchema(String),
+    #[error(
+        "lists the tool `{0}` with half of a character, a number out of range or too much nesting. That tool is left out"
+    )]
+    Unreadable(String),
     /// The tool's name, and the field.
     #[error("lists the tool `{0}` with a missing or malformed `{1}`. The tool is used without it")]
     BadField(String, &'static str),

@@ -1,6 +1,11 @@
 //! The server on standard input and output. Its arguments choose how it behaves.
 
-use std::{env, fs, io, path::Path, process, thread};
+use std::{
+    env, fs,
+    io::{self, Write},
+    path::Path,
+    process, thread,
+};
 
 fn main() {
     let arguments: Vec<_> = env::args().collect();
@@ -15,15 +20,20 @@ fn main() {
         process::exit(1);
     }
     for line in io::stdin().lines().map_while(Result::ok).filter(|_| !has("--silent")) {
-        for mut message in
+        for message in
             test_server::answer(&serde_json::from_str(&line).unwrap(), has("--stateless"))
         {
-            // The file is read for each list, so that a test can change it.
-            if let Some(file) = after("--list").filter(|_| message["result"].get("tools").is_some())
-            {
-                message["result"] = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
+            let is_list = message["result"].get("tools").is_some();
+            let is_output = message["result"].get("content").is_some();
+            // The file is read each time, so that a test can change it, and is sent as it is.
+            match after("--list").filter(|_| is_list).or(after("--output").filter(|_| is_output)) {
+                Some(file) => {
+                    let start = format!(r#"{{"jsonrpc":"2.0","id":{},"result":"#, message["id"]);
+                    let line = [start.as_bytes(), &fs::read(file).unwrap(), b"}\n"].concat();
+                    io::stdout().write_all(&line).unwrap();
+                }
+                None => println!("{message}"),
             }
-            println!("{message}");
         }
     }
     if let Some(farewell) = after("--farewell") {
