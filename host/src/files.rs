@@ -122,3 +122,13 @@ pub fn stamp(path: &Path) -> Option<Stamp> {
         inode: (metadata.dev(), metadata.ino()),
     })
 }
+
+/// walkdir's own message leaves out the cause.
+pub fn walk_error(error: walkdir::Error) -> io::Error {
+    match (error.path(), error.io_error()) {
+        (Some(path), Some(cause)) => {
+            io::Error::new(cause.kind(), format!("{}: {cause}", path.display()))
+        }
+        _ => error.into(),
+    }
+}

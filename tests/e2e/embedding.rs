@@ -4,21 +4,25 @@
 #[expect(dead_code, reason = "its `main` is for `cargo run`")]
 mod example;
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use axum::Router;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, sync::Notify};
 use toolcrib::{
-    CallContext, ErrorKind, Host,
-    agent::{Agent, ApproveAll, Run, Stop},
+    CallContext, Config, ErrorKind, Host,
+    agent::{Agent, ApproveAll, Approver, Question, Run, Stop},
     serve::{Server, http::Routes},
-    tool::{Caller, Effect, Tool},
+    tool::{Caller, Effect, Failure, Output, Tool},
 };
 
 use crate::support::{
     Project, assert_says, builder, guest,
     model::{Model, call},
+    project_builder,
     served::{User, messages, status},
     web::{Web, echo},
 };
@@ -47,19 +51,12 @@ pub fn pausing_tool(paused: Arc<Notify>, resumed: Arc<Notify>) -> Tool {
 
 /// A host with `counter`, and `app.forward`, which calls the tool that it is told to.
 async fn forwarding_host(config: &str) -> Host {
-    let shared = Arc::<OnceLock<Host>>::default();
-    let host = shared.clone();
-    let forward = move |context: CallContext, Forward { tool, arguments }| {
-        let host = host.get().unwrap().clone();
-        async move {
-            let outcome = host.call_with(&tool, arguments, &context).await;
-            outcome.result.map(|output| output.text().into_owned())
-        }
+    let forward = async |context: CallContext, Forward { tool, arguments }| {
+        context.call(&tool, arguments).await.map(|output| output.text().into_owned())
     };
     let forward = Tool::from_fn_with_context("forward", "", forward).with_effect(Effect::Read);
     let builder = builder(config).component("counter", guest("counter")).tools("app", [forward]);
-    let host = builder.load().await.unwrap();
-    shared.get_or_init(|| host).clone()
+    builder.load().await.unwrap()
 }
 
 fn forward(tool: &str, arguments: Value) -> Value {
@@ -134,6 +131,87 @@ async fn a_call_made_by_an_agents_call_meets_the_gate_and_the_budget() {
     let answer = ready.run(json!([step, step]).to_string(), approved()).await;
     assert_eq!(answer.stop, Stop::MaxToolCalls(3));
     assert_says(format!("{:?}", answer.messages.last()), &["all of the tool calls that it may"]);
+}
+
+/// Approves after an hour, on a clock that is paused for just that long.
+struct Slow;
+
+#[async_trait::async_trait]
+impl Approver for Slow {
+    async fn approves(&self, _: Question<'_>) -> bool {
+        tokio::time::pause();
+        tokio::time::sleep(Duration::from_hours(1)).await;
+        tokio::time::resume();
+        true
+    }
+}
+
+#[tokio::test]
+async fn a_native_tools_timeout_stands_still_while_its_own_call_waits_for_approval() {
+    let model = Model::start();
+    let config = format!(
+        "{}plugin.counter.effects.next = 'write'\nrun.approval_timeout = '2h'",
+        model.config("openai")
+    );
+    let plugins = forwarding_host(&config).await.into();
+    let ready = Agent::new("").plugins(["app"]).prepare(&plugins).await.unwrap();
+    let script = json!([call("app__forward", forward("counter.next", json!({})))]);
+    assert_eq!(ready.run(script.to_string(), Run::default().with_approver(Slow)).await.text, "1");
+
+    let config = format!("{}plugin.app.limits.timeout = '50ms'", model.config("openai"));
+    let host = builder(&config).tools("app", [pausing_tool(Arc::default(), Arc::default())]).load();
+    let ready = Agent::new("").plugins(["app"]).prepare(&host.await.unwrap().into()).await.unwrap();
+    let answer =
+        ready.run(json!([call("app__pause", json!({}))]).to_string(), Run::default()).await;
+    assert_says(answer.text, &["time limit of 50ms"]);
+}
+
+#[tokio::test]
+async fn a_native_tool_chooses_its_failure_and_its_panic_fails_only_the_call() {
+    let act = async |_, Forward { tool, .. }| match tool.as_str() {
+        "refuse" => Err::<Output, _>(Failure::InvalidArguments("not that".into())),
+        _ => panic!("as asked"),
+    };
+    let host =
+        builder("").tools("app", [Tool::from_output_fn("act", "", act)]).load().await.unwrap();
+    for (what, kind) in [("panic", ErrorKind::Trap), ("refuse", ErrorKind::InvalidArguments)] {
+        assert_eq!(host.call("app.act", forward(what, json!({}))).await.unwrap_err().kind(), kind);
+    }
+
+    let spaced = Tool::from_fn("a b", "", async |_: Nothing| Ok::<_, String>(()));
+    let of_a_number = Tool::from_fn("number", "", async |_: u32| Ok::<_, String>(()));
+    let error = builder("").tools("app", [spaced, of_a_number]).load().await.unwrap_err();
+    assert_says(error, &[r#"the tool name "a b" is not"#, "`number` have to be a struct"]);
+}
+
+#[tokio::test]
+async fn a_host_function_can_call_a_tool_as_a_user_whose_quota_is_used_up() {
+    let shared = Arc::<OnceLock<Host>>::default();
+    let host = shared.clone();
+    let next = move |caller, (): ()| {
+        let host = host.get().unwrap().clone();
+        async move {
+            let outcome =
+                host.call_with("counter.next", json!({}), &CallContext::new(caller)).await;
+            outcome.result.map(|output| output.text().into_owned())
+        }
+    };
+    let builder = builder("http.max_calls_per_user = 1\nplugin.x.allow.host = ['next']");
+    let builder = builder.component("x", guest("intruder")).component("counter", guest("counter"));
+    let host = builder.function("next", next).load().await.unwrap();
+    let routes = Routes::new(Server::from(shared.get_or_init(|| host).clone())).unwrap();
+    let app = routes.into_router().layer(axum::Extension(Caller::new("ada")));
+    let arguments = json!({"what": "invoke", "a": "next", "b": "null"});
+    let answer = User::at(serve(app).await).call("x__attempt", arguments).await;
+    assert_eq!(answer["result"]["content"][0]["text"], r#""1""#);
+}
+
+#[tokio::test]
+async fn routes_refuse_a_config_that_is_not_trusted() {
+    let project = Project::with(&["echo"]);
+    project.config("http.database = 'threads.db'");
+    let builder = project_builder(&project).config(Config::find(project.root()).unwrap());
+    assert_says(Routes::new(Server::start(builder)).err().unwrap(), &["toolcrib trust"]);
 }
 
 #[tokio::test]

@@ -1,20 +1,27 @@
 //! Taking a right away always takes effect, even when the rest of the reload is refused.
 #![cfg(unix)]
 
-use std::{fs, sync::Arc};
+use std::{
+    fs,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
+};
 
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use toolcrib::{
     CallContext, Config, ErrorKind, Host,
     agent::{Agent, Plugins, Run},
-    tool::{Caller, CancellationToken},
+    tool::{Caller, CancellationToken, Effect},
 };
 
 use crate::support::{
     Project, assert_says, eventually, guest,
     guests::test_server,
-    model::{Model, call},
+    model::{Model, call, delegate},
     project_builder,
     scene::Scene,
     scripted, start_mischief, warnings,
@@ -163,6 +170,102 @@ async fn a_right_goes_while_the_reload_waits_for_a_slow_plugin() {
 }
 
 #[tokio::test]
+async fn a_right_that_is_taken_during_a_slow_reload_goes_and_does_not_come_back() {
+    let project = Project::with(&["intruder", "echo"]);
+    project.write("docs/a.txt", "doc").config("plugin.intruder.allow.read = ['docs']");
+    let (entered, (release, released)) = (Arc::new(Notify::new()), mpsc::channel());
+    let (has_entered, released) = (entered.clone(), Mutex::new(released));
+    let block = move |_: &str| {
+        entered.notify_one();
+        released.lock().unwrap().recv_timeout(crate::DEADLINE).unwrap()
+    };
+    let host = project_builder(&project).secrets(block).load().await.unwrap();
+    let scene = Scene { host, project };
+    let slow = "plugin.echo.allow.env = ['SLOW']";
+    scene.project.config(&format!("{slow}\nplugin.intruder.allow.read = ['docs']"));
+    let revoke = async {
+        has_entered.notified().await;
+        scene.project.config(slow);
+        eventually(async || scene.run("attempt", "read docs/a.txt").await.is_err()).await;
+        release.send(None).unwrap();
+    };
+    tokio::join!(scene.host.reload(), revoke).0.unwrap();
+    scene.denied("attempt", "read docs/a.txt").await;
+}
+
+#[tokio::test]
+async fn what_is_taken_out_of_a_plugins_folder_or_an_agents_file_goes() {
+    let (project, model) = (Project::with(&["echo"]), Model::start());
+    let servers = |changed: &[&str]| {
+        let server = |args: &[&str]| json!({"command": test_server(), "args": args});
+        json!({"mcpServers": {"kept": server(&[]), "changed": server(changed)}}).to_string()
+    };
+    let config =
+        format!("{}plugin.p.allow.exec = [{}]", model.config("openai"), json!(test_server()));
+    project
+        .write("plugins/p/.mcp.json", servers(&[]))
+        .write("plugins/p/counter.wasm", guest("counter"))
+        .write("agents/lead.md", "---\nplugins: [echo]\n---\nYou lead.")
+        .config(&config);
+    let host = project_builder(&project).load().await.unwrap();
+    let has = || {
+        ["p.kept.echo", "p.changed.echo", "p.next"]
+            .map(|key| host.snapshot().index.get(key).is_ok())
+    };
+    assert_eq!(has(), [true; 3]);
+
+    fs::remove_file(project.root().join("plugins/p/counter.wasm")).unwrap();
+    project.write("plugins/p/.mcp.json", servers(&["--read-only"]));
+    project.write("agents/lead.md", "---\nplugins: [\n---\nYou lead.");
+    refused_reload(&project, &host, &config).await;
+    assert_eq!(has(), [true, false, false]);
+    let lead = Agent::from(host.snapshot().agent("lead").unwrap().clone());
+    assert_eq!(lead.prepare(&Plugins::from(host)).await.unwrap().tools(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_removed_model_goes_and_the_default_does_not_take_its_place() {
+    let model = |name| format!("model.{name} = {{ url = 'http://127.0.0.1:1', name = 'm' }}\n");
+    let (project, kept) = (Project::with(&["echo"]), model("default") + &model("kept"));
+    let host = project_builder(project.config(&(model("local") + &kept))).load().await.unwrap();
+    refused_reload(&project, &host, &kept).await;
+    assert_eq!(Vec::from_iter(host.snapshot().config.model.keys()), ["kept"]);
+}
+
+#[tokio::test]
+async fn a_refused_reload_gives_a_tool_the_higher_of_its_two_effects() {
+    use Effect::{Destructive, Read, Write};
+    // By themselves, `peek` is `read` and `attempt` is `write`.
+    for (old, new, expected) in [
+        ("", "effects = { peek = 'write', attempt = 'read' }", [Write, Write]),
+        ("effects = { peek = 'write', attempt = 'read' }", "", [Write, Write]),
+        ("effects.attempt = 'read'", "effects.attempt = 'destructive'", [Read, Destructive]),
+        ("effects.attempt = 'read'", "effects.attempt = 'read'", [Read, Read]),
+    ] {
+        let scene = Scene::new(&format!("{GRANTS}{old}")).await;
+        let config = format!("[plugin.intruder]\n{GRANTS}{new}");
+        refused_reload(&scene.project, &scene.host, &config).await;
+        let snapshot = scene.host.snapshot();
+        let effect = |key| snapshot.index.get(key).unwrap().definition().effect;
+        assert_eq!(["intruder.peek", "intruder.attempt"].map(effect), expected, "{old} to {new}");
+    }
+}
+
+#[tokio::test]
+async fn a_variable_that_the_program_no_longer_supplies_goes() {
+    let (project, config) = (Project::with(&["intruder"]), "plugin.intruder.allow.env = ['KEY']");
+    let is_supplied = Arc::new(AtomicBool::new(true));
+    let flag = is_supplied.clone();
+    let vault = move |_: &str| flag.load(Ordering::SeqCst).then(|| "the key".to_owned());
+    let host = project_builder(project.config(config)).secrets(vault).load().await.unwrap();
+    let scene = Scene { host, project };
+    assert_says(scene.run("attempt", "env").await.unwrap(), &["the key"]);
+    is_supplied.store(false, Ordering::SeqCst);
+    refused_reload(&scene.project, &scene.host, config).await;
+    assert_eq!(scene.run("attempt", "env").await.unwrap(), "[]");
+}
+
+#[tokio::test]
 async fn deleting_the_trust_mark_takes_the_grants_away() {
     let project = Project::with(&["intruder"]);
     project.write("docs/a.txt", "doc").trusted("plugin.intruder.allow.read = ['docs']");
@@ -226,5 +329,30 @@ async fn an_agent_in_mid_run_loses_the_right_too() {
         let (answer, ()) = tokio::join!(ready.run(script.to_string(), Run::default()), reload);
         assert_eq!(model.asked().pop().unwrap().results[0], ["doc"]);
         assert_says(answer.text, &[phrase]);
+    }
+}
+
+#[tokio::test]
+async fn an_agent_in_mid_run_loses_what_its_file_no_longer_lists() {
+    let (project, model) = (Project::with(&["counter"]), Model::start());
+    let define =
+        |lists: &str| project.write("agents/lead.md", format!("---\n{lists}\n---\nYou lead."));
+    project.write("agents/sub.md", "---\n---\nYou help.").config(&model.config("openai"));
+    for step in [call("counter__next", json!({})), delegate("sub", json!([]))] {
+        define("plugins: [counter, test]\nagents: [sub]");
+        let (paused, resumed) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
+        let pause = crate::embedding::pausing_tool(paused.clone(), resumed.clone());
+        let host = project_builder(&project).tools("test", [pause]).load().await.unwrap();
+        let lead = Agent::from(host.snapshot().agent("lead").unwrap().clone());
+        let ready = lead.prepare(&host.clone().into()).await.unwrap();
+        let script = json!([call("test__pause", json!({})), step]);
+        let reload = async {
+            paused.notified().await;
+            define("plugins: [test]");
+            host.reload().await.unwrap();
+            resumed.notify_one();
+        };
+        let (answer, ()) = tokio::join!(ready.run(script.to_string(), Run::default()), reload);
+        assert_says(answer.text, &["a reload has removed it"]);
     }
 }

@@ -35,11 +35,20 @@ impl Admission for Gate {
     }
 
     async fn interrupt(&self, tool: &Entry) -> Failure {
-        match self.scope.timers.last().filter(|_| !has_own_timeout(tool)) {
-            Some(timer) => timer.sleep_unpaused(self.scope.run.limits.tool_timeout).await,
+        let limit = match has_own_timeout(tool) {
+            true => tool.limits().timeout,
+            false => self.scope.run.limits.tool_timeout,
+        };
+        match self.scope.timers.last().filter(|_| self.keeps_time(tool)) {
+            Some(timer) => timer.sleep_unpaused(limit).await,
             None => pending().await,
         }
-        Failure::Timeout(self.scope.run.limits.tool_timeout)
+        Failure::Timeout(limit)
+    }
+
+    /// A native tool can make calls that wait for approval, and that wait is not its time.
+    fn keeps_time(&self, tool: &Entry) -> bool {
+        tool.tool.is_native()
     }
 }
 
@@ -54,6 +63,7 @@ impl Gate {
         let gate = (context.admission.as_deref()? as &dyn Any).downcast_ref::<Self>()?;
         Some(Scope { context: context.clone(), ..gate.scope.clone() })
     }
+
     async fn approve(&self, tool: &Entry, arguments: &Value) -> Result<(), Failure> {
         let deny = |why: &str| Err(Failure::Denied(why.to_owned()));
         let is_nested = self.has_admitted.swap(true, Ordering::Relaxed);

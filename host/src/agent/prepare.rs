@@ -32,8 +32,13 @@ impl Agent {
             }
             None => None,
         };
-        let bound = view.snapshot.bind(&self.definition, self.extras(chosen_tools))?;
-        Ready::new(&view, Arc::new(bound), subagents)
+        let (snapshot, extras) = (&view.snapshot, self.extras(chosen_tools));
+        let bound = match extras.is_empty() && snapshot.agents().any(|own| *own == self.definition)
+        {
+            true => snapshot.bound_agent(&self.definition.full_name())?,
+            false => Arc::new(snapshot.bind(&self.definition, extras)?),
+        };
+        Ready::new(&view, bound, subagents)
     }
 
     /// The plugins whose tools the agent or its sub-agents use. Their MCP servers must be started.

@@ -7,6 +7,9 @@ use url::Url;
 
 use crate::grant::Sensitive;
 
+/// The name of the model that an agent runs on unless it names another.
+pub const DEFAULT_MODEL: &str = "default";
+
 /// A model that agents can run on.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]

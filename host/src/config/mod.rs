@@ -18,6 +18,7 @@ use std::{
     sync::Arc,
 };
 
+pub(crate) use agents::DEFAULT_MODEL;
 pub use agents::{Api, ModelConfig, RunConfig};
 pub use allow::{Allow, Audit};
 

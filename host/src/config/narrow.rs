@@ -5,8 +5,7 @@
 
 use std::num::NonZeroU32;
 
-use super::{Allow, Config, HttpConfig, PluginConfig};
-use crate::tool::Effect;
+use super::{Allow, Config, DEFAULT_MODEL, HttpConfig, PluginConfig};
 
 impl Config {
     /// Takes the stricter value of each host-wide key. Plugin tables are left unchanged.
@@ -20,6 +19,15 @@ impl Config {
         run.tool_timeout = run.tool_timeout.min(new.run.tool_timeout);
         run.auto_inherit &= new.run.auto_inherit;
         http.narrow_by(&new.http);
+        config.model.retain(|name, model| {
+            new.model
+                .get(name)
+                .is_some_and(|new| (&new.url, &new.key_env) == (&model.url, &model.key_env))
+        });
+        // Or the agents of a lost model would send their conversations to the default one.
+        if config.model.len() < self.model.len() {
+            config.model.remove(DEFAULT_MODEL);
+        }
         if new.calls_per_user() < self.calls_per_user() {
             http.max_calls_per_user = Some(new.calls_per_user());
         }
@@ -56,14 +64,6 @@ impl PluginConfig {
         table.allow.narrow_by(&new.allow);
         table.secrets.retain(|name, spec| new.secrets.get(name) == Some(spec));
         table.restrict_by(new);
-        // Of the effects, only `read` grants a right: to run without approval.
-        table
-            .effects
-            .retain(|name, effect| *effect != Effect::Read || new.effects.contains_key(name));
-        for (name, &effect) in new.effects.iter().filter(|(_, effect)| **effect != Effect::Read) {
-            let old = table.effects.entry(name.clone()).or_insert(effect);
-            *old = effect.max(*old);
-        }
         table
     }
 
@@ -131,8 +131,6 @@ mod tests {
             ("deny = ['a']\nexcept = ['x']", "deny = ['b']", "deny = ['a', 'b']\nexcept = ['x']"),
             ("users = ['a', 'b']", "users = ['b', 'c']", "users = ['b']"),
             ("users = ['a']", "only = ['x']", "users = ['a']\nonly = ['x']"),
-            ("effects = { a = 'read', b = 'read' }", "effects.b = 'write'", "effects.b = 'write'"),
-            ("effects.a = 'write'", "effects = { a = 'read', b = 'read' }", "effects.a = 'write'"),
             ("prefix = 'a'", "prefix = 'b'\nsettings.x = 1", "prefix = 'a'"),
         ] {
             assert_eq!(table(old).narrowed_by(&table(new)), table(expected), "{old} by {new}");

@@ -36,10 +36,44 @@ impl Config {
 }
 
 fn valid_part(text: &str) -> Table {
-    let (parsed, _mistakes) = DeTable::parse_recoverable(text);
+    let (parsed, mistakes) = DeTable::parse_recoverable(text);
     let mut table = Table::deserialize(Deserializer::from(parsed)).unwrap_or_default();
+    for mistake in mistakes.iter().filter_map(toml::de::Error::span) {
+        // The parser drops or guesses such a value. Put in one that `keep_valid` finds invalid.
+        if let Some(key) = key_at(text, mistake.start) {
+            spoil_restriction(&mut table, key);
+        }
+    }
     keep_valid(&mut table, &[]);
     table
+}
+
+/// The key whose assignment is at `offset`, set to 0 in a document of its own.
+fn key_at(text: &str, offset: usize) -> Option<Table> {
+    let end = text.get(offset..)?.find('\n').map_or(text.len(), |length| offset + length);
+    let mut lines = text[..end].lines().rev().map(str::trim_start);
+    let assignment =
+        lines.find(|line| line.starts_with(|c: char| c.is_alphabetic() || c == '['))?;
+    let key = assignment.split(['=', ':', ' ']).next()?;
+    let header = lines.find(|line| line.starts_with('[')).unwrap_or_default();
+    format!("{header}\n{key} = 0").parse().ok()
+}
+
+/// Copies the one value in `key` to its place in `table`, if it is a restriction.
+fn spoil_restriction(table: &mut Table, key: Table) {
+    for (name, value) in key {
+        match value {
+            _ if RESTRICTING_KEYS.contains(&name.as_str()) && !value.is_table() => {
+                _ = table.insert(name, value)
+            }
+            Value::Table(inner) => {
+                if let Value::Table(table) = table.entry(name).or_insert(Table::new().into()) {
+                    spoil_restriction(table, inner);
+                }
+            }
+            _ => {}
+        }
+    }
 }
 
 /// Removes the invalid keys from `table`, which is at the key path `path`.
@@ -78,7 +112,10 @@ mod tests {
             ("descr", ""),
             ("prefix = unquoted", "prefix = 'unquoted'"),
             ("[modle.default]\nname = 'x'", ""),
-            ("[plugin.b]\nonly = ['x'\n", "[plugin.b]\nonly = ['x']"),
+            ("[plugin.b]\nonly = ['x'\n", "[plugin.b]\nonly = []\nusers = []"),
+            ("users = ['ada', 'bo']\nusers = ['ada']", "only = []\nusers = []"),
+            ("users: ['ada']", "only = []\nusers = []"),
+            ("except = [\n  'x',\n  'y\n]", "only = []\nusers = []"),
             ("users = 'ada'", "only = []\nusers = []"),
         ] {
             let salvaged = valid_part(&format!("{grant}{mistake}")).try_into::<Config>().unwrap();

@@ -29,7 +29,7 @@ impl Snapshot {
             let bound = match other_default {
                 _ if team.contains_key(&name) => Err(BindError::DuplicateAgent(name.clone())),
                 Some(other_default) => Err(BindError::TwoDefaults(other_default)),
-                None => self.bind(definition, Extras::default()),
+                None => self.bind_as_defined(definition),
             };
             match bound {
                 Ok(bound) => {
@@ -71,10 +71,14 @@ impl Snapshot {
         if let Some(bound) = self.bound.get(name) {
             return Ok(bound.clone());
         }
-        let definition = self
-            .agent(name)
-            .map_err(|_| BindError::Unknown("agent", name.to_owned(), String::new()))?;
-        self.bind(definition, Extras::default()).map(Arc::new)
+        let definition = self.agents().find(|agent| agent.full_name() == name);
+        let definition = definition
+            .ok_or_else(|| BindError::Unknown("agent", name.to_owned(), String::new()))?;
+        self.bind_as_defined(definition).map(Arc::new)
+    }
+
+    fn bind_as_defined(&self, definition: &AgentDefinition) -> Result<BoundAgent, BindError> {
+        Ok(BoundAgent { follows_file: true, ..self.bind(definition, Extras::default())? })
     }
 
     /// Binds these agents and, transitively, their sub-agents. Fails on a cycle.

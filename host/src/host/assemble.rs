@@ -212,6 +212,9 @@ fn apply_table(
         if let Some(&effect) = effects.get(&tool.definition.name) {
             Arc::make_mut(&mut tool.definition).effect = effect;
         }
+        if let Some(&least) = plugin.min_effects.get(&tool.definition.name) {
+            Arc::make_mut(&mut tool.definition).effect = least.max(tool.definition.effect);
+        }
     }
     let (toolkit, mut errors) = Toolkit::new(plugin.name(), &tools, &options);
     errors.append(&mut unknown);

@@ -47,6 +47,7 @@ impl Snapshot {
             tools: extras.tools.unwrap_or_default(),
             agent: BoundAgent {
                 definition: definition.clone(),
+                follows_file: false,
                 model: self.model_for(definition).map(str::to_owned),
                 tools: Index::default(),
                 missing_servers: Vec::new(),

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 
 use crate::{
     plugin::AgentDefinition,
-    tool::{Collision, Index, Suggestion, Toolkit, ToolkitError},
+    tool::{
+        Collision, Entry, Index, Suggestion, Toolkit, ToolkitError,
+        names::{SKILL_TOOLS, agent_key},
+    },
 };
 
 /// Why an agent cannot work as it is defined.
@@ -64,6 +67,8 @@ fn choices_unless_given(error: &ToolkitError, choices: &Suggestion) -> String {
 #[derive(Debug)]
 pub struct BoundAgent {
     pub definition: AgentDefinition,
+    /// Whether it is just what its file defines, so that it loses what a reload takes from that.
+    pub follows_file: bool,
     /// The name of its `[model]` table. `None` if the config has neither that model nor a default.
     pub model: Option<String>,
     /// Its tools, other than those for skills and sub-agents.
@@ -90,4 +95,26 @@ pub struct Extras {
     pub plugins: Vec<String>,
     /// The names of sub-agents that are defined in code, and so are not in the snapshot.
     pub agents: Vec<String>,
+}
+
+impl Extras {
+    pub fn is_empty(&self) -> bool {
+        self.tools.is_none() && self.plugins.is_empty() && self.agents.is_empty()
+    }
+}
+
+impl BoundAgent {
+    /// Whether it still has `tool`, which it had when it was bound as `before`.
+    pub fn still_has(&self, tool: &Entry, before: &Self) -> bool {
+        let is_same = |own: &Entry| {
+            (own.plugin(), &own.definition().name) == (tool.plugin(), &tool.definition().name)
+        };
+        match tool.tool.table {
+            Some(_) => self.tools.entries().iter().any(is_same),
+            None if SKILL_TOOLS.contains(&tool.key()) => {
+                self.skills_of.is_superset(&before.skills_of)
+            }
+            None => self.agents.iter().any(|name| agent_key(name) == tool.key()),
+        }
+    }
 }

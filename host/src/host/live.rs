@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{
     sync::{OnceCell, watch},
-    task::JoinSet,
+    task::{JoinHandle, JoinSet},
 };
 
 use super::Snapshot;
@@ -129,7 +129,7 @@ impl Host {
     }
 
     /// Shuts the MCP servers down gracefully, then [flushes](Self::flush) the audit log. Without
-    /// this, the servers are killed when the program ends.
+    /// this, the servers are killed when the program ends. They do not start again.
     pub async fn close(&self) -> Result<(), AuditError> {
         let stop = |server: Arc<Upstream>| async move { server.stop().await };
         let stopping: JoinSet<_> = self.plan().servers().cloned().map(stop).collect();
@@ -180,7 +180,12 @@ async fn follow_servers(host: Weak<HostState>, mut changes: watch::Receiver<()>)
 
 /// Runs `work` on Tokio's blocking pool. If it panics, so does the caller.
 pub async fn on_blocking_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+    join(tokio::task::spawn_blocking(work)).await
+}
+
+/// Waits for a task. If it panics, so does the caller.
+pub(super) async fn join<T>(task: JoinHandle<T>) -> T {
+    match task.await.map_err(|error| error.try_into_panic()) {
         Ok(result) => result,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is shutting down, and is about to drop this future.

@@ -1,19 +1,22 @@
 //! Loads a host's plugins again.
 
-use std::{pin::pin, sync::atomic::Ordering, time::Duration};
+use std::{
+    pin::pin,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use super::{
     Host, Snapshot,
-    live::{on_blocking_thread, start_servers},
+    live::{join, on_blocking_thread, start_servers},
 };
 use crate::{
     config::Config,
     files::WatchedFiles,
-    load::{self, LoadError, LoadRequest, Selection},
+    load::{self, LoadError, LoadRequest, Plan, Selection},
 };
 
-/// If a reload takes longer than this, say to compile or start a server, its revocations are
-/// applied without waiting for the rest.
+/// While a reload is slow, say to compile or start a server, revocations are applied this often.
 const MAX_REVOCATION_DELAY: Duration = Duration::from_secs(1);
 
 impl Host {
@@ -25,11 +28,16 @@ impl Host {
     ///
     /// If the file has changed, it replaces any changes that were made to the config in code.
     pub async fn reload(&self) -> Result<(), LoadError> {
-        let _reloading = self.0.reloading.lock().await;
-        let result = self.reload_or_revoke().await;
-        let count = if result.is_ok() { &self.0.reloads } else { &self.0.failed_reloads };
-        count.fetch_add(1, Ordering::Relaxed);
-        result
+        let host = self.clone();
+        // It has a task of its own, so that dropping this future cannot lose a revocation.
+        join(tokio::spawn(async move {
+            let _reloading = host.0.reloading.lock().await;
+            let result = host.reload_or_revoke().await;
+            let count = if result.is_ok() { &host.0.reloads } else { &host.0.failed_reloads };
+            count.fetch_add(1, Ordering::Relaxed);
+            result
+        }))
+        .await
     }
 
     /// Also loads the plugins of `selection`, unless they are already loaded.
@@ -43,33 +51,39 @@ impl Host {
         if selection == request.selection {
             return Ok(());
         }
-        self.replace(LoadRequest { selection, ..request }).await
+        self.install(self.prepare(LoadRequest { selection, ..request }).await?);
+        Ok(())
     }
 
     async fn reload_or_revoke(&self) -> Result<(), LoadError> {
-        let request = self.plan().request.clone();
-        let old = request.project.config.clone();
-        let config = match on_blocking_thread(move || old.read_again()).await {
-            Ok(config) => config,
-            Err(error) => {
-                let old = request.project.config;
-                let salvage = move || old.salvage().unwrap_or_else(|| Config::clone(&old));
-                self.revoke(on_blocking_thread(salvage).await).await;
-                return Err(error.into());
+        let mut loading = pin!(async {
+            let request = self.plan().request.clone();
+            let old = request.project.config.clone();
+            let config = on_blocking_thread(move || old.read_again()).await?;
+            self.prepare(request.with_config(config)).await
+        });
+        let mut was_slow = false;
+        let loaded = loop {
+            let in_time = tokio::time::timeout(MAX_REVOCATION_DELAY, &mut loading).await;
+            if !matches!(in_time, Ok(Ok(_)))
+                && let Some(narrower) = self.without_revoked(self.plan()).await
+            {
+                self.install(narrower);
+            }
+            match in_time {
+                Ok(loaded) => break loaded?,
+                Err(_) => was_slow = true,
             }
         };
-        let mut replacing = pin!(self.replace(request.with_config(config.clone())));
-        let in_time = tokio::time::timeout(MAX_REVOCATION_DELAY, &mut replacing).await;
-        if !matches!(in_time, Ok(Ok(()))) {
-            self.revoke(config).await;
-        }
-        match in_time {
-            Ok(result) => result,
-            Err(_) => replacing.await,
-        }
+        // The files that a slow load read may have lost a right since.
+        let narrower =
+            if was_slow { self.without_revoked(loaded.plan.clone()).await } else { None };
+        self.install(narrower.unwrap_or(loaded));
+        Ok(())
     }
 
-    async fn replace(&self, request: LoadRequest) -> Result<(), LoadError> {
+    /// Loads and checks a plan, and waits for its servers. Nothing is published.
+    async fn prepare(&self, request: LoadRequest) -> Result<Snapshot, LoadError> {
         let (host, old) = (self.0.clone(), self.plan());
         let audit = old.audit.clone().filter(|_| old.config.audit == request.config().audit);
         // Release the old plan, so that servers revoked during this load can shut down.
@@ -81,30 +95,31 @@ impl Host {
             Snapshot::check(plan)
         });
         let checked = checked.await?;
-        let servers: Vec<_> = checked.plan.servers().collect();
-        let has_servers = !servers.is_empty();
         if self.0.wants_servers.load(Ordering::SeqCst) {
-            start_servers(&servers).await;
+            start_servers(&Vec::from_iter(checked.plan.servers())).await;
         }
-        self.0.publish(|_| if has_servers { checked.reassemble() } else { checked });
-        // `connect` may have been called since the check above, and have seen only the old plan.
+        Ok(checked)
+    }
+
+    /// A snapshot of `plan` without the rights that the files no longer give. `None` if they give
+    /// them all.
+    async fn without_revoked(&self, plan: Arc<Plan>) -> Option<Snapshot> {
+        let host = self.0.clone();
+        on_blocking_thread(move || {
+            let old = &plan.request.project.config;
+            let config = old.read_again().ok().or_else(|| old.salvage());
+            let config = config.unwrap_or_else(|| Config::clone(old));
+            Some(Snapshot::assemble(load::revoke(&plan, config, &host.services)?.into()))
+        })
+        .await
+    }
+
+    fn install(&self, snapshot: Snapshot) {
+        let has_servers = snapshot.plan.servers().next().is_some();
+        self.0.publish(|_| if has_servers { snapshot.reassemble() } else { snapshot });
+        // A revocation can make a new `Upstream`, and a first `connect` may have seen the old plan.
         if self.0.wants_servers.load(Ordering::SeqCst) {
             self.plan().servers().for_each(|server| server.start());
         }
-        Ok(())
-    }
-
-    async fn revoke(&self, config: Config) {
-        let (host, old) = (self.0.clone(), self.plan());
-        let Some(plan) =
-            on_blocking_thread(move || load::revoke(&old, config, &host.services)).await
-        else {
-            return;
-        };
-        // A server whose variables or grants changed is a new `Upstream`, which needs starting.
-        if self.0.wants_servers.load(Ordering::SeqCst) {
-            plan.servers().for_each(|server| server.start());
-        }
-        self.0.publish(|_| Snapshot::assemble(plan.into()));
     }
 }

@@ -4,14 +4,12 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use super::{BoundAgent, LookupError, pick};
 use crate::{
-    config::Config,
+    config::{Config, DEFAULT_MODEL},
     load::{LoadedPlugin, Plan, PluginInfo, Problem},
     plugin::{AgentDefinition, Command, Contents, Skill},
     tool::{Entry, Index, Recorder},
     upstream::DownReason,
 };
-
-const DEFAULT_MODEL: &str = "default";
 
 /// Everything that is loaded, for all callers. It is immutable: a reload makes a new snapshot.
 pub struct Snapshot {

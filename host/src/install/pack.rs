@@ -9,7 +9,7 @@ use super::{
     InstallError,
     unpack::{MAX_BYTES, MAX_FILES},
 };
-use crate::files::is_hidden;
+use crate::files::{is_hidden, walk_error};
 
 /// The hidden files that belong to a plugin. Others, such as `.env`, are private to the author.
 const HIDDEN_PARTS: [&str; 5] = [".claude-plugin", ".github", ".plugin", ".mcp.json", ".lsp.json"];
@@ -29,7 +29,7 @@ pub fn folder(root: &Path) -> Result<(Vec<u8>, Vec<PathBuf>), InstallError> {
             !is_private_file
         });
     for entry in entries {
-        let entry = entry.map_err(std::io::Error::from)?;
+        let entry = entry.map_err(walk_error)?;
         (files, bytes) = (files + 1, bytes + entry.path().symlink_metadata()?.len());
         if files > MAX_FILES || bytes > MAX_BYTES {
             return Err(InstallError::TooLarge);

@@ -10,7 +10,7 @@ use crate::{
     plugin::{Fault, Part},
     project::{PinError, trust::Untrusted},
     sandbox::{CacheError, ComponentError},
-    tool::{Collision, ConfigTable, Suggestion, ToolkitError},
+    tool::{Collision, ConfigTable, Suggestion, ToolkitError, names::BadToolName},
     upstream::{DownReason, ListDefect},
 };
 
@@ -99,6 +99,11 @@ pub enum Cause {
     /// Why a function exported by a plain component cannot be a tool.
     #[error("{0}")]
     NotATool(String),
+    #[error(transparent)]
+    BadToolName(#[from] BadToolName),
+    /// The name of a native tool.
+    #[error("the arguments of the tool `{0}` have to be a struct with named fields, or a map")]
+    NotAStruct(String),
     #[error(
         "this folder has no .wasm file, skills, commands, agents or MCP servers. Check that it is a plugin's own folder"
     )]
@@ -181,7 +186,7 @@ impl Cause {
             | Narrowed => ProblemKind::Config,
             Untrusted(_) | Withheld(_) => ProblemKind::Untrusted,
             Pin(_) | Component(_) | ChangedMeanwhile | Stray | BadName | Plugin(_)
-            | NotATool(_) | NoParts => ProblemKind::Plugin,
+            | NotATool(_) | BadToolName(_) | NotAStruct(_) | NoParts => ProblemKind::Plugin,
             StaysOut(_) => ProblemKind::Unavailable,
             NotConfigured(_) | Down(..) | BadList(..) | ToolLeftOut(..) => ProblemKind::Server,
             Agent(_) => ProblemKind::Agent,

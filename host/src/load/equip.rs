@@ -11,7 +11,7 @@ use crate::{
     plugin::Part,
     project::Database,
     sandbox::{Component, ComponentRequest, PluginPolicy},
-    tool::Tool,
+    tool::{Tool, names::check_tool_name},
 };
 
 /// Loads all plugins' components in one batch. Removes a plugin if any of its components fails.
@@ -64,6 +64,14 @@ pub fn equip(
     let native =
         plugin.native_tools.iter().map(|tool| Tool { share: None, ..plugin.adopt(tool.clone()) });
     plugin.tools = native.collect();
+    for Tool { definition, .. } in &plugin.native_tools {
+        let not_a_struct = (!definition.input.is_for_an_object())
+            .then(|| Cause::NotAStruct(definition.name.clone()));
+        let bad_name = check_tool_name(&definition.name).err().map(Cause::from);
+        problems.extend(
+            bad_name.or(not_a_struct).map(|cause| Problem::error(cause).of(&plugin.info.name)),
+        );
+    }
 
     let (components, settings) = (plugin.components.clone(), plugin.options.settings.clone());
     for (component, settings) in

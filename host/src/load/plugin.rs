@@ -1,6 +1,6 @@
 //! A plugin's state, from when its files are read until it is unloaded.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use super::errors::Exclusion;
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
     plugin::Contents,
     project::trust::Fingerprint,
     sandbox::{Component, ComponentSource},
-    tool::{ConfigTable, Limits, PluginSlots, Tool},
+    tool::{ConfigTable, Effect, Limits, PluginSlots, Tool},
     upstream::{ToolList, Upstream},
 };
 
@@ -58,6 +58,8 @@ pub struct LoadedPlugin {
     pub(super) native_tools: Vec<Tool>,
 
     pub(super) limits: Limits,
+    /// The least effect of some tools, by local name. Only a revocation sets these.
+    pub min_effects: BTreeMap<String, Effect>,
     /// The fingerprint of its code, if the config needs trust and the code matched the trust mark.
     pub(super) trusted_code: Option<Fingerprint>,
     /// Why it is excluded from the load, if it is. It then has no servers, components or tools.
@@ -84,6 +86,7 @@ impl LoadedPlugin {
             sources: Vec::new(),
             native_tools: Vec::new(),
             limits: Limits::default(),
+            min_effects: BTreeMap::new(),
             trusted_code: None,
             exclusion: None,
             servers: Vec::new(),
@@ -95,6 +98,12 @@ impl LoadedPlugin {
 
     pub fn name(&self) -> &str {
         &self.info.name
+    }
+
+    /// Whether it has every grant that `old` had, and the same servers with the same variables.
+    pub fn has_rights_of(&self, old: &Self) -> bool {
+        let is_kept = |server| self.servers.iter().any(|own| Arc::ptr_eq(own, server));
+        self.info.grants.include(&old.info.grants) && old.servers.iter().all(is_kept)
     }
 
     /// The prefix that turns the name of a server's tool into its local name in this plugin.

@@ -19,11 +19,12 @@ use crate::{
 
 /// Finds, reads and checks the plugins. `audit` is an open audit log to reuse, if there is one.
 pub fn resolve(
-    request: LoadRequest,
+    mut request: LoadRequest,
     services: &Services,
     audit: Option<Arc<AuditLog>>,
     inputs: &WatchedFiles,
 ) -> Plan {
+    request.project.variables = request.project.variables.fresh();
     let mut problems = Vec::new();
     let lock = read_lock(&request, inputs, &mut problems);
     let discovery = discover(&request, lock.as_ref(), inputs, &mut problems);

@@ -1,25 +1,35 @@
 //! Applies only the revocations in a new config to the running plan.
 //!
 //! This runs when a reload is refused, or is slow. It starts from what is loaded and only removes,
-//! so it needs no trust and reads no plugin, and a broken file cannot hold it up.
+//! so it needs no trust and compiles nothing, and a broken file cannot hold it up.
 
-use std::{collections::HashSet, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    path::Path,
+    sync::Arc,
+};
 
 use super::{
     Cause, LoadRequest, LoadedPlugin, Plan, Problem, Services,
-    discover::{Found, discover, read_lock},
+    discover::{discover, read_lock},
     equip::equip,
     folders::anchor_deny,
+    read::read_plugins,
     servers::attach_servers,
 };
 use crate::{
     config::{Config, PluginConfig, keep_common},
     files::WatchedFiles,
     grant::{Grants, Withheld},
-    plugin::{AgentDefinition, Off, Part, Switches, project_agents},
+    plugin::{AgentDefinition, DeclaredServer, Off, Part, Switches, project_agents},
     project::{Project, ResolvedPath, trust::TrustMark},
     sandbox::ComponentSource,
+    tool::Effect,
 };
+
+/// The switches of each entry in `plugins`, by the name that the user gave the plugin.
+type Listed = BTreeMap<String, Switches>;
+type Effects = BTreeMap<String, Effect>;
 
 /// `old` without the rights that `config` and the files no longer give. `None` if nothing changes.
 pub fn revoke(old: &Plan, mut config: Config, services: &Services) -> Option<Plan> {
@@ -28,19 +38,29 @@ pub fn revoke(old: &Plan, mut config: Config, services: &Services) -> Option<Pla
     }
     let (new, inputs) = (old.request.with_config(config), WatchedFiles::default());
     let lock = read_lock(&new, &inputs, &mut Vec::new()).or_else(|| old.lock.clone());
-    let found = discover(&new, lock.as_ref(), &inputs, &mut Vec::new()).found;
+    let mut discovery = discover(&new, lock.as_ref(), &inputs, &mut Vec::new());
+    let listed: Listed =
+        discovery.found.iter().map(|found| (found.given.clone(), found.switches.clone())).collect();
+    let has_servers = |plugin: &&LoadedPlugin| !plugin.info.contents.servers.is_empty();
+    let with_servers: HashSet<_> =
+        old.plugins.iter().filter(has_servers).map(|plugin| &plugin.given).collect();
+    discovery.found.retain(|found| with_servers.contains(&found.given));
+    let (reread, _) = read_plugins(&new, discovery, &inputs, &mut Vec::new());
+    let withdrawn = new.project.variables.withdrawn();
 
     let mut plan = Plan { config: Arc::new(old.config.narrowed_by(new.config())), ..old.clone() };
-    let [before, after] =
-        [&old.config, &plan.config].map(|config| (config.limits, config.run, &config.http));
+    let [before, after] = [&old.config, &plan.config]
+        .map(|config| (config.limits, config.run, &config.http, &config.model));
     let mut has_changed = before != after;
     has_changed |= narrow_agents(&mut plan.agents, &new);
     plan.plugins.retain_mut(|plugin| {
-        let Some(switches) = entry_switches(plugin, &old.request, &new, &found) else {
+        let Some(switches) = entry_switches(plugin, &old.request, &new, &listed) else {
             has_changed = true;
             return false;
         };
-        if !narrow_plugin(plugin, &new, &switches) {
+        let now = reread.iter().find(|now| now.table == plugin.table || now.given == plugin.given);
+        let has_lost_parts = drop_missing_parts(plugin, now);
+        if !narrow_plugin(plugin, &new, &switches, &withdrawn) && !has_lost_parts {
             return true;
         }
         has_changed = true;
@@ -62,7 +82,7 @@ fn entry_switches(
     plugin: &LoadedPlugin,
     old: &LoadRequest,
     new: &LoadRequest,
-    found: &[Found],
+    listed: &Listed,
 ) -> Option<Switches> {
     if plugin.table.is_server() {
         // Any change could be a revocation, such as removing a key or a folder from `args`.
@@ -70,11 +90,33 @@ fn entry_switches(
             [old, new].map(|request| Some(&request.config().mcp.get(plugin.name())?.declaration));
         return (before == after).then(Switches::default);
     }
-    found.iter().find(|found| found.given == plugin.given).map(|found| found.switches.clone())
+    listed.get(&plugin.given).cloned()
+}
+
+/// Switches off each component whose file is gone, and each server that `now`, the plugin as its
+/// files are now, does not declare in the same way. Returns whether there was any.
+fn drop_missing_parts(plugin: &mut LoadedPlugin, now: Option<&LoadedPlugin>) -> bool {
+    let declared = now.map_or(&[][..], |now| &now.info.contents.servers);
+    let is_declared = |old: &DeclaredServer| {
+        declared.iter().any(|new| (&new.name, &new.declaration) == (&old.name, &old.declaration))
+    };
+    let servers = plugin.info.contents.servers.iter().filter(|server| !is_declared(server));
+    let sources = plugin.components.iter().map(|component| component.source());
+    let sources = sources.filter(|source| source.path().is_some_and(|path| !path.exists()));
+    let missing: Vec<_> = servers
+        .map(|server| (Part::Mcp, server.name.clone()))
+        .chain(sources.map(|source| (Part::Tools, part_name(source, &plugin.given).to_owned())))
+        .collect();
+    switch_parts_off(plugin, |part, name| !missing.contains(&(part, name.to_owned())))
 }
 
 /// Applies the new config's restrictions to one plugin. Returns whether anything changed.
-fn narrow_plugin(plugin: &mut LoadedPlugin, new: &LoadRequest, listed: &Switches) -> bool {
+fn narrow_plugin(
+    plugin: &mut LoadedPlugin,
+    new: &LoadRequest,
+    listed: &Switches,
+    withdrawn: &BTreeSet<String>,
+) -> bool {
     let (config, defaults) = (new.config(), PluginConfig::default());
     // Restrictions count under either of the plugin's names, but grants only in its own table.
     let wanted = config.table(&plugin.table).unwrap_or(&defaults);
@@ -91,7 +133,15 @@ fn narrow_plugin(plugin: &mut LoadedPlugin, new: &LoadRequest, listed: &Switches
         }
     }
 
-    let is_stricter = options != plugin.options || limits != plugin.limits;
+    options.secrets.retain(|_, spec| !withdrawn.contains(&spec.env));
+    let old_effects = plugin.min_effects.clone();
+    raise_effects(&mut options.effects, &mut plugin.min_effects, &wanted.effects);
+
+    // Equipping the plugin again reads its variables again.
+    let is_stricter = options != plugin.options
+        || limits != plugin.limits
+        || old_effects != plugin.min_effects
+        || !withdrawn.is_empty();
     if options.allow != plugin.options.allow
         || options.deny != plugin.options.deny
         || options.secrets != plugin.options.secrets
@@ -101,6 +151,16 @@ fn narrow_plugin(plugin: &mut LoadedPlugin, new: &LoadRequest, listed: &Switches
     (plugin.options, plugin.limits) = (options, limits);
     let is_on = |part, name: &str| switches.iter().all(|switches| switches.get(part).keeps(name));
     switch_parts_off(plugin, is_on) || is_stricter
+}
+
+/// Gives each tool the higher of its effects under the old and the new config. Where only one of
+/// them sets it, the other has the tool's own effect, so the one that is set becomes a minimum.
+fn raise_effects(old: &mut Effects, least: &mut Effects, new: &Effects) {
+    let only_old: Vec<_> = old.extract_if(.., |name, _| !new.contains_key(name)).collect();
+    for (name, effect) in only_old.into_iter().chain(new.clone()) {
+        let kept = old.get_mut(&name).unwrap_or_else(|| least.entry(name).or_insert(effect));
+        *kept = effect.max(*kept);
+    }
 }
 
 /// Keeps the grants that `options` still has, and adds its new `deny` patterns.
@@ -142,11 +202,7 @@ fn switch_parts_off(plugin: &mut LoadedPlugin, is_on: impl Fn(Part, &str) -> boo
     contents.agents.retain(|agent| keeps(Part::Agents, &agent.name));
     contents.servers.retain(|server| keeps(Part::Mcp, &server.name));
     let given = plugin.given.as_str();
-    let mut keeps_source = |source: &ComponentSource| {
-        let stem = source.path().and_then(Path::file_stem).and_then(|stem| stem.to_str());
-        keeps(Part::Tools, stem.unwrap_or(given))
-    };
-    plugin.components.retain(|component| keeps_source(component.source()));
+    plugin.components.retain(|component| keeps(Part::Tools, part_name(component.source(), given)));
     if !plugin.native_tools.is_empty() && !keeps(Part::Tools, given) {
         plugin.native_tools.clear();
     }
@@ -156,6 +212,11 @@ fn switch_parts_off(plugin: &mut LoadedPlugin, is_on: impl Fn(Part, &str) -> boo
         plugin.info.contents = Arc::new(contents);
     }
     has_changed
+}
+
+/// The name that switches know a component by.
+fn part_name<'a>(source: &'a ComponentSource, plugin: &'a str) -> &'a str {
+    source.path().and_then(Path::file_stem).and_then(|stem| stem.to_str()).unwrap_or(plugin)
 }
 
 fn equip_again(
@@ -180,9 +241,9 @@ fn equip_again(
     }
 }
 
-/// Removes project agents whose files are gone. If an agent's file now lists fewer tools, plugins
-/// or sub-agents, clears all three lists, because the new ones cannot be resolved without the new
-/// plugins. Returns whether anything changed.
+/// Removes project agents whose files are gone. If an agent's file is broken, or now lists fewer
+/// tools, plugins or sub-agents, clears all three lists, because the new ones cannot be resolved
+/// without the new plugins. Returns whether anything changed.
 fn narrow_agents(agents: &mut Vec<AgentDefinition>, new: &LoadRequest) -> bool {
     fn still_has<T: PartialEq>(old: Option<&Vec<T>>, new: Option<&Vec<T>>) -> bool {
         match (old, new) {
@@ -194,11 +255,13 @@ fn narrow_agents(agents: &mut Vec<AgentDefinition>, new: &LoadRequest) -> bool {
     let (before, (now, _)) = (agents.clone(), project_agents(&folder, &WatchedFiles::default()));
     agents.retain(|agent| agent.file.exists());
     for agent in &mut *agents {
-        if let Some(new) = now.iter().find(|new| new.file == agent.file)
-            && !(still_has(agent.tools.as_ref(), new.tools.as_ref())
+        let has_all = |new: &AgentDefinition| {
+            new.file == agent.file
+                && still_has(agent.tools.as_ref(), new.tools.as_ref())
                 && still_has(agent.plugins.as_ref(), new.plugins.as_ref())
-                && still_has(Some(&agent.agents), Some(&new.agents)))
-        {
+                && still_has(Some(&agent.agents), Some(&new.agents))
+        };
+        if !now.iter().any(has_all) {
             (agent.tools, agent.plugins, agent.agents) =
                 (Some(Vec::new()), Some(Vec::new()), Vec::new());
         }

@@ -10,7 +10,7 @@ use std::{
 use walkdir::WalkDir;
 
 use super::Dirs;
-use crate::config::ContentDigest;
+use crate::{config::ContentDigest, files::walk_error};
 
 /// Folders that a plugin's servers create when they run. Not verified unless the plugin ships them.
 const GENERATED: [&str; 3] = ["__pycache__", ".venv", "node_modules"];
@@ -93,7 +93,7 @@ fn listing(root: &Path, should_skip: impl Fn(&str) -> bool) -> io::Result<Listin
         parts.join("/")
     };
     let (mut files, mut entries) = (Listing::new(), WalkDir::new(root).min_depth(1).into_iter());
-    while let Some(entry) = entries.next().transpose()? {
+    while let Some(entry) = entries.next().transpose().map_err(walk_error)? {
         let path = with_slashes(entry.path().strip_prefix(root).map_err(io::Error::other)?);
         let digest = match entry.file_type() {
             kind if kind.is_dir() => {

@@ -1,16 +1,34 @@
 //! The variables that a config names, which come from the embedding program or the environment.
 
-use std::{env, ffi::OsString, sync::Arc};
+use std::{collections::BTreeSet, env, ffi::OsString, sync::Arc};
+
+use parking_lot::Mutex;
 
 type Lookup = dyn Fn(&str) -> Option<String> + Send + Sync;
 
 #[derive(Clone, Default)]
-pub struct Variables(Option<Arc<Lookup>>);
+pub struct Variables {
+    lookup: Option<Arc<Lookup>>,
+    /// The names that `lookup` has had a value for.
+    supplied: Arc<Mutex<BTreeSet<String>>>,
+}
 
 impl Variables {
     /// Asks `lookup` first, and the environment for a name that it does not know.
     pub fn new(lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(lookup)))
+        Self { lookup: Some(Arc::new(lookup)), supplied: Arc::default() }
+    }
+
+    /// The same variables, for a load that has not asked for any yet.
+    pub fn fresh(&self) -> Self {
+        Self { lookup: self.lookup.clone(), supplied: Arc::default() }
+    }
+
+    /// The names that the program has supplied, and no longer does.
+    pub fn withdrawn(&self) -> BTreeSet<String> {
+        let mut names = self.supplied.lock().clone();
+        names.retain(|name| self.lookup.as_ref().is_some_and(|lookup| lookup(name).is_none()));
+        names
     }
 
     /// The variable's value, if it is set and is UTF-8.
@@ -19,7 +37,8 @@ impl Variables {
     }
 
     pub fn get_os(&self, name: &str) -> Option<OsString> {
-        let supplied = self.0.as_ref().and_then(|lookup| lookup(name));
+        let supplied = self.lookup.as_ref().and_then(|lookup| lookup(name));
+        self.supplied.lock().extend(supplied.is_some().then(|| name.to_owned()));
         supplied.map(OsString::from).or_else(|| env::var_os(name))
     }
 }

@@ -7,7 +7,8 @@ use serde_json::Map;
 
 use super::{ComponentError, bindings::toolkit, needs};
 use crate::tool::{
-    Effect, MAX_DESCRIPTION, MAX_NAME, MAX_TOOLS, Schema, SchemaError, names::shorten,
+    Effect, MAX_DESCRIPTION, MAX_NAME, MAX_TOOLS, Schema, SchemaError,
+    names::{check_tool_name, shorten},
 };
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -85,12 +86,8 @@ impl TryFrom<toolkit::Tool> for DeclaredTool {
             idempotent,
             auto_inherit,
         } = tool;
-        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
-        if !(1..=MAX_NAME).contains(&name.len()) || !name.chars().all(is_allowed) {
-            let name = shorten(name, MAX_NAME);
-            return refuse(format!(
-                "the tool name {name:?} is not 1 to {MAX_NAME} ASCII letters, digits, `_`, `-` and `.`"
-            ));
+        if let Err(error) = check_tool_name(&name) {
+            return refuse(error.to_string());
         }
         if description.len() > MAX_DESCRIPTION {
             return refuse(format!(

@@ -13,7 +13,7 @@ use tokio::sync::{SetOnce, watch};
 use crate::{
     config::Config,
     host::{Builder, Host, Snapshot},
-    load::LoadError,
+    load::{LoadError, LoadRequest, trust},
     project::Project,
     tool::{Caller, CancellationToken, Collision},
     view::{Toolset, View},
@@ -52,8 +52,8 @@ pub enum ServeError {
 pub struct Server(Arc<ServerState>);
 
 struct ServerState {
-    /// The project at startup. `Server::project` has the current config.
-    project: Project,
+    /// The request at startup. `Server::project` has the current config.
+    request: LoadRequest,
     loaded: SetOnce<Result<Host, Arc<LoadError>>>,
     /// Set once the host's MCP servers have answered or have timed out.
     connected: SetOnce<Result<(), Arc<LoadError>>>,
@@ -66,7 +66,7 @@ struct ServerState {
 /// been started, and so needs a Tokio runtime.
 impl From<Host> for Server {
     fn from(host: Host) -> Self {
-        let server = Self::new(host.plan().request.project.clone());
+        let server = Self::new(host.plan().request.clone());
         _ = server.0.loaded.set(Ok(host));
         tokio::spawn(server.clone().connect());
         server
@@ -76,7 +76,7 @@ impl From<Host> for Server {
 impl Server {
     /// Starts to load the plugins and to connect to their servers.
     pub fn start(builder: Builder) -> Self {
-        let server = Self::new(builder.request.project.clone());
+        let server = Self::new(builder.request.clone());
         let loading = server.clone();
         tokio::spawn(async move {
             _ = loading.0.loaded.set(builder.resolve().await.map_err(Arc::new));
@@ -87,15 +87,15 @@ impl Server {
 
     /// A server whose load has already failed. It reports `error` to its first client.
     pub(crate) fn failed(error: LoadError) -> Self {
-        let (server, error) = (Self::new(Project::default()), Arc::new(error));
+        let (server, error) = (Self::new(LoadRequest::default()), Arc::new(error));
         _ = server.0.loaded.set(Err(error.clone()));
         _ = server.0.connected.set(Err(error));
         server
     }
 
-    fn new(project: Project) -> Self {
+    fn new(request: LoadRequest) -> Self {
         Self(Arc::new(ServerState {
-            project,
+            request,
             loaded: SetOnce::new(),
             connected: SetOnce::new(),
             builtins: Mutex::default(),
@@ -125,7 +125,9 @@ impl Server {
         self.host().await
     }
 
-    /// Stops accepting calls. The server exits once running calls have finished, or after 30 s.
+    /// Stops accepting calls, and ends the streams that listen for changes. On standard input or
+    /// its own listener, the server then exits once running calls have finished, or after 30 s.
+    /// With mounted routes, your app decides how long to wait.
     pub fn stop(&self) {
         self.0.stopping.cancel();
     }
@@ -140,12 +142,20 @@ impl Server {
 
     /// The config of the plugins that are served now, or of those that are being loaded.
     pub(super) fn config(&self) -> Arc<Config> {
-        self.host_now()
-            .map_or_else(|| self.0.project.config.clone(), |host| host.snapshot().config.clone())
+        self.host_now().map_or_else(
+            || self.0.request.project.config.clone(),
+            |host| host.snapshot().config.clone(),
+        )
     }
 
     pub(super) fn project(&self) -> Project {
-        self.0.project.with_config(self.config())
+        self.0.request.project.with_config(self.config())
+    }
+
+    /// Fails if the config needs trust and lacks it. A loaded host has passed this check.
+    pub(super) fn require_trust(&self) -> Result<(), Arc<LoadError>> {
+        self.host_now()
+            .map_or_else(|| trust::require(&self.0.request).map_err(Arc::new), |_| Ok(()))
     }
 
     /// The view for `caller`. It lacks the tools of MCP servers that have not connected yet.

@@ -29,13 +29,18 @@ impl Caller {
         self.name.as_deref().unwrap_or("local")
     }
 
-    pub(crate) fn is_local(&self) -> bool {
+    /// Whether this is the local caller, rather than a user who has the name `local`.
+    pub fn is_local(&self) -> bool {
         self.name.is_none()
     }
 
     /// The same caller with separate instances, which are dropped once `ended` is cancelled.
     pub(crate) fn scoped_to(&self, ended: CancellationToken) -> Self {
         Self { scope: Some(Arc::new(ended)), ..self.clone() }
+    }
+
+    pub(super) fn without_quota(self) -> Self {
+        Self { quota: None, ..self }
     }
 
     pub(crate) fn ended(&self) -> Option<&CancellationToken> {

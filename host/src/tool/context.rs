@@ -5,7 +5,7 @@ use std::{any::Any, sync::Arc, time::Instant};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{Caller, CancellationToken, Entry, Event, Failure, Observer};
+use super::{CallError, Caller, CancellationToken, Entry, Event, Failure, Observer, Output};
 
 /// Per-call options. The default is the local caller, bound only by the tool's own limits.
 ///
@@ -32,6 +32,8 @@ pub struct CallContext {
     pub admission: Option<Arc<dyn Admission>>,
     /// How many calls this one is nested in.
     pub(crate) depth: u32,
+    /// The host that runs the native tool which has this context.
+    host: Option<Arc<dyn CallByName>>,
 }
 
 impl CallContext {
@@ -60,10 +62,34 @@ impl CallContext {
         Self { admission: Some(admission), ..self }
     }
 
+    /// From a native tool, calls another tool of its host. The call inherits this context.
+    pub async fn call(&self, tool: &str, arguments: Value) -> Result<Output, CallError> {
+        let Some(host) = &self.host else {
+            let why = "this context was not given to a tool. Use `Host::call_with`".to_owned();
+            return Err(CallError::new(tool.to_owned(), Failure::Unavailable(why)));
+        };
+        host.call_tool(tool, arguments, self).await
+    }
+
+    pub(crate) fn within(self, host: Arc<dyn CallByName>) -> Self {
+        Self { host: Some(host), ..self }
+    }
+
     /// The context for the calls that this call makes. They inherit everything, one level deeper.
     pub(crate) fn nested(&self) -> Self {
         Self { depth: self.depth + 1, ..self.clone() }
     }
+}
+
+/// Looks a tool up, and calls it.
+#[async_trait]
+pub trait CallByName: Send + Sync {
+    async fn call_tool(
+        &self,
+        tool: &str,
+        arguments: Value,
+        context: &CallContext,
+    ) -> Result<Output, CallError>;
 }
 
 /// A hook that decides whether a call runs, for example to enforce a budget or ask for approval.
@@ -77,5 +103,11 @@ pub trait Admission: Any + Send + Sync {
     /// recorded with this failure. The default never finishes.
     async fn interrupt(&self, _tool: &Entry) -> Failure {
         std::future::pending().await
+    }
+
+    /// Whether `interrupt` enforces the tool's timeout, so that dispatch must not.
+    #[doc(hidden)]
+    fn keeps_time(&self, _tool: &Entry) -> bool {
+        false
     }
 }

@@ -89,6 +89,8 @@ async fn run(
 
     let started = *record.started.insert(Instant::now());
     let timeout = Timeout { started, limit: limits.timeout, slot: slot.as_deref() };
+    let is_timed_by_hook = context.admission.as_ref().is_some_and(|hook| hook.keeps_time(entry));
+    let timeout = (!is_timed_by_hook).then_some(timeout);
     let (json, slot) = (&record.arguments, slot.as_ref());
     let call = Call { tool, arguments, json, context, limits, slot };
     let call = provider.call(call, reservation, &mut record.report);
@@ -100,7 +102,7 @@ async fn run(
             failure = admission.interrupt(entry) => Err(failure),
         }
     };
-    let mut output = check_output(entry, run_with_deadline(context, Some(timeout), call).await?)?;
+    let mut output = check_output(entry, run_with_deadline(context, timeout, call).await?)?;
     if !record.report.hidden_files.is_empty() {
         output.content.push(Content::Text { text: record.report.hidden_files.to_string() });
     }

@@ -32,7 +32,9 @@ impl HostFunction {
     }
 
     pub fn call(&self, caller: Caller, arguments: &str) -> ReplyFuture {
-        self.0(caller, arguments)
+        // The calling guest holds one of the user's permits, so a call that waited for another could
+        // deadlock.
+        self.0(caller.without_quota(), arguments)
     }
 }
 

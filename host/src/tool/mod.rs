@@ -28,6 +28,7 @@ mod table;
 mod toolkit;
 
 pub use caller::Caller;
+pub(crate) use context::CallByName;
 pub use context::{Admission, CallContext};
 pub use definition::Definition;
 pub use dispatch::Outcome;

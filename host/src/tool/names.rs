@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::MAX_NAME;
+
 /// The built-in tools that read skills. No plugin may use these names while any skill is loaded.
 pub const SKILL_TOOLS: [&str; 2] = ["load_skill", "read_skill_file"];
 
@@ -125,6 +127,17 @@ pub fn shorten(mut text: String, limit: usize) -> String {
         text += &format!("… (cut from {whole} bytes)");
     }
     text
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the tool name {0:?} is not 1 to {MAX_NAME} ASCII letters, digits, `_`, `-` and `.`")]
+pub struct BadToolName(String);
+
+/// Checks the name that a component or the program gives a tool.
+pub fn check_tool_name(name: &str) -> Result<(), BadToolName> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+    let is_valid = (1..=MAX_NAME).contains(&name.len()) && name.chars().all(is_allowed);
+    is_valid.then_some(()).ok_or_else(|| BadToolName(shorten(name.to_owned(), MAX_NAME)))
 }
 
 #[cfg(test)]

@@ -42,7 +42,7 @@ impl Tool {
 
     /// Like [`from_fn`](Self::from_fn), but `function` also gets the call's context and caller.
     ///
-    /// A call that is made with that context inherits the caller, the deadline, the cancellation
+    /// A call made with [`CallContext::call`] inherits the caller, the deadline, the cancellation
     /// and, in an agent's run, the budget and the approval gate.
     ///
     /// ```
@@ -66,24 +66,36 @@ impl Tool {
         E: Display,
         F: Future<Output = Result<R, E>> + Send + 'static,
     {
+        Self::from_output_fn(name, description, move |context, arguments| {
+            let running = function(context, arguments);
+            async { output_of(running.await) }
+        })
+    }
+
+    /// Like [`from_fn_with_context`](Self::from_fn_with_context), for a function that returns
+    /// images or several blocks, or that chooses the kind of its failure.
+    pub fn from_output_fn<A, F>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        function: impl Fn(CallContext, A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        F: Future<Output = Result<Output, Failure>> + Send + 'static,
+    {
         Self::native(name, description, move |context, arguments| {
-            let depth = context.depth;
-            let running = (depth <= MAX_NESTING).then(|| function(context, arguments));
+            let running = (context.depth <= MAX_NESTING).then(|| function(context, arguments));
             async move {
                 let too_deep = || format!("calls may be nested only {MAX_NESTING} deep");
                 let running = running.ok_or_else(|| Failure::Denied(too_deep()))?;
-                let output = async { output_of(running.await) };
-                if depth == 1 {
-                    return output.await;
-                }
-                // A nested call gets a task of its own, so that nesting cannot overflow the stack.
-                let task = AbortOnDropHandle::new(tokio::spawn(output));
+                // On its own task, a panic fails only this call and nesting cannot overflow the stack.
+                let task = AbortOnDropHandle::new(tokio::spawn(running));
                 task.await.unwrap_or_else(|error| Err(Failure::Trap(error.to_string())))
             }
         })
     }
 
-    /// A tool whose function returns an `Output` or a `Failure` directly.
+    /// A built-in tool, which runs on its caller's task.
     pub(crate) fn native<A, F>(
         name: impl Into<String>,
         description: impl Into<String>,

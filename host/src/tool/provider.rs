@@ -70,6 +70,11 @@ impl Tool {
         let limits = Limits { timeout: Duration::MAX, ..Limits::default() };
         Self { definition: Arc::new(definition), provider, limits, table: None, share: None }
     }
+
+    /// Whether it is a function of this program, which may call other tools.
+    pub(crate) fn is_native(&self) -> bool {
+        self.share.is_none()
+    }
 }
 
 impl fmt::Debug for Tool {

@@ -1,11 +1,16 @@
 //! Calls a tool through a view.
 
+use std::sync::Arc;
+
+use async_trait::async_trait;
 use serde_json::Value;
 
 use super::View;
 use crate::{
-    host::Host,
-    tool::{CallContext, CallError, Entry, Failure, Outcome, Output, dispatch, unknown_tool},
+    host::{Host, Snapshot},
+    tool::{
+        CallByName, CallContext, CallError, Entry, Failure, Outcome, Output, dispatch, unknown_tool,
+    },
 };
 
 impl Host {
@@ -18,6 +23,18 @@ impl Host {
     /// started keeps its snapshot, even across a reload.
     pub async fn call_with(&self, tool: &str, arguments: Value, context: &CallContext) -> Outcome {
         self.view(context.caller.clone()).call(tool, arguments, context).await
+    }
+}
+
+#[async_trait]
+impl CallByName for Host {
+    async fn call_tool(
+        &self,
+        tool: &str,
+        arguments: Value,
+        context: &CallContext,
+    ) -> Result<Output, CallError> {
+        self.call_with(tool, arguments, context).await.result
     }
 }
 
@@ -34,16 +51,25 @@ impl View {
         context: &CallContext,
     ) -> Outcome {
         let renewed;
+        let removed = |entry: &Entry| {
+            CallError::new(
+                entry.key().to_owned(),
+                Failure::Unavailable("a reload has removed it".to_owned()),
+            )
+        };
         let entry = match self.get(name) {
+            Ok(entry) if !self.agent_keeps(entry, &self.snapshot) => Err(removed(entry)),
             // An agent chose its tools from an earlier snapshot, whose grants may be gone by now.
             Ok(entry) if self.agent().is_some() && entry.tool.table.is_some() => {
                 renewed = self.counterpart(entry).map(|now| entry.with_tool(now.tool.clone()));
-                let removed = || Failure::Unavailable("a reload has removed it".to_owned());
-                renewed.as_ref().ok_or_else(|| CallError::new(entry.key().to_owned(), removed()))
+                renewed.as_ref().ok_or_else(|| removed(entry))
             }
             other => other,
         };
-        let recorders = &self.snapshot.recorders;
+        let is_native = entry.as_ref().is_ok_and(|entry| entry.tool.is_native());
+        let with_host = is_native.then(|| context.clone().within(Arc::new(self.host.clone())));
+        let (context, recorders) =
+            (with_host.as_ref().unwrap_or(context), &self.snapshot.recorders);
         dispatch(entry, arguments, context, recorders, |entry| self.is_still_allowed(entry)).await
     }
 
@@ -66,20 +92,28 @@ impl View {
         entries.find(|own| own.definition().name == entry.definition().name)
     }
 
+    /// `false` if this view is for an agent whose file, as `snapshot` has it, lacks `entry`.
+    fn agent_keeps(&self, entry: &Entry, snapshot: &Snapshot) -> bool {
+        self.agent().filter(|agent| agent.follows_file).is_none_or(|before| {
+            let now = snapshot.bound_agent(&before.definition.full_name());
+            now.is_ok_and(|now| std::ptr::eq(&*now, before) || now.still_has(entry, before))
+        })
+    }
+
     /// `false` if a reload since this view was made has revoked anything that the call would use.
     fn is_still_allowed(&self, entry: &Entry) -> bool {
         if self.host.is_current(&self.snapshot) {
             return true;
         }
         let now = self.host.view(self.caller.clone());
-        let [old, new] = [self, &now].map(|view| view.snapshot.plugin(entry.plugin()));
-        let keeps_grants =
-            || old.zip(new).is_some_and(|(old, new)| new.grants.include(&old.grants));
+        let [old, new] = [self, &now].map(|view| view.snapshot.plan.plugin(entry.plugin()));
+        let keeps_rights = || old.zip(new).is_some_and(|(old, new)| new.has_rights_of(old));
         let is_offered = || {
             now.counterpart(entry)
                 .is_some_and(|now| now.definition().effect <= entry.definition().effect)
         };
         now.sees(entry.plugin.as_deref())
-            && (entry.tool.table.is_none() || (is_offered() && keeps_grants()))
+            && self.agent_keeps(entry, &now.snapshot)
+            && (entry.tool.table.is_none() || (is_offered() && keeps_rights()))
     }
 }

@@ -36,8 +36,10 @@ pub struct Routes {
 }
 
 impl Routes {
-    /// Fails if the config's `database` setting is invalid.
+    /// Fails if the config is not trusted, or its `database` setting is invalid.
     pub fn new(server: Server) -> Result<Self, ServeError> {
+        // The routes read `[http]` before the load has checked the config.
+        server.require_trust()?;
         Ok(Self {
             #[cfg(feature = "http")]
             api: ApiState::new(server.clone())?,
