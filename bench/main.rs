@@ -15,6 +15,7 @@ mod http;
 mod languages;
 mod library;
 mod mcp;
+mod pressure;
 mod race;
 mod scale;
 mod soak;
@@ -38,6 +39,7 @@ fn main() {
         ("grants", grants::run),
         ("folders", folders::run),
         ("deadlines", deadlines::run),
+        ("pressure", pressure::run),
         ("soak", soak::run),
         ("languages", languages::run),
     ];

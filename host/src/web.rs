@@ -1,6 +1,6 @@
 //! Pooled HTTP clients that check the IP address they actually connect to.
 
-use std::{collections::HashMap, error::Error};
+use std::{collections::HashMap, error::Error, net::ToSocketAddrs};
 
 use parking_lot::Mutex;
 use reqwest::{
@@ -8,10 +8,14 @@ use reqwest::{
     dns::{Addrs, Name, Resolve, Resolving},
     redirect,
 };
+use tokio::{sync::Semaphore, task::JoinError};
 
 use crate::grant::Reach;
 
 const IDLE_PER_HOST: usize = 8;
+/// A look-up cannot be cancelled, so it may outlive its call. Unbounded, slow ones would take all
+/// of the blocking threads, which files and loads need too.
+static LOOKUPS: Semaphore = Semaphore::const_new(128);
 #[cfg(feature = "agent")]
 const MODEL_CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 
@@ -89,7 +93,8 @@ impl Resolve for CheckedResolver {
     fn resolve(&self, name: Name) -> Resolving {
         let reach = self.0;
         Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            let look_up = move || (name.as_str(), 0).to_socket_addrs();
+            let found = on_counted_thread(&LOOKUPS, look_up).await??;
             let allowed: Vec<_> = found.filter(|address| reach.allows(address.ip())).collect();
             if allowed.is_empty() {
                 Err(AddressRefused.into())
@@ -98,6 +103,15 @@ impl Resolve for CheckedResolver {
             }
         })
     }
+}
+
+/// Runs `work` on a blocking thread, which keeps a permit until it ends, even if this is dropped.
+async fn on_counted_thread<T: Send + 'static>(
+    permits: &'static Semaphore,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, JoinError> {
+    let permit = permits.acquire().await;
+    tokio::task::spawn_blocking(move || (work(), permit).0).await
 }
 
 /// The innermost error. The outer errors repeat the URL, which may contain a token.
@@ -121,5 +135,22 @@ pub fn is_loopback(url: &url::Url) -> bool {
         Some(url::Host::Ipv4(address)) => address.is_loopback(),
         Some(url::Host::Ipv6(address)) => address.is_loopback(),
         name => name == Some(url::Host::Domain("localhost")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_look_up_that_nobody_waits_for_still_counts() {
+        static ONE: Semaphore = Semaphore::const_new(1);
+        let (answer, slow) = std::sync::mpsc::channel::<()>();
+        assert!(on_counted_thread(&ONE, move || slow.recv()).now_or_never().is_none());
+        assert_eq!(ONE.available_permits(), 0);
+        drop(answer);
+        on_counted_thread(&ONE, || ()).await.unwrap();
     }
 }

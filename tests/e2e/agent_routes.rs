@@ -16,7 +16,7 @@ use toolcrib::{
 use crate::{
     store::{database, nested, unique},
     support::{
-        Project, assert_says, builder, eventually,
+        Project, assert_says, builder, costly, eventually,
         model::{APIS, Model, call, delegate},
         served::{Events, Served, User, messages, status},
     },
@@ -428,4 +428,31 @@ async fn a_database_that_is_not_there_is_a_500_and_a_bad_one_stops_the_start() {
     assert_eq!(served.stranger().get("/threads").await.status(), 500);
     served.logs("the store of threads failed").await;
     assert!(!format!("{:?}", served.log).contains("s3cr3t"));
+}
+
+#[tokio::test]
+async fn a_very_long_thread_is_read_whole_but_not_continued() {
+    let (scene, name) = (Scene::new("openai", ""), unique("cy"));
+    let user = scene.served.user(&scene.project, &name);
+    let store = SqlStore::new(match database(&scene.project) {
+        Database::Sqlite(_) => {
+            Database::Sqlite(scene.project.home().join(".local/share/toolcrib/threads.db"))
+        }
+        shared => shared,
+    });
+    let id = costly::long_thread(&store, &name, 400).await;
+    let page = store.page(&name, &id, 7).await.unwrap().unwrap();
+    assert_eq!((page.messages.len(), page.is_last), (21, false));
+
+    let thread = user.json(&format!("/threads/{id}")).await;
+    let numbers = thread["messages"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|said| said["content"].as_str().unwrap().trim().parse::<u32>().unwrap());
+    assert!(numbers.eq(0..400) && thread["title"] == "long");
+    let refused =
+        user.post("/chat", json!({"message": "[]", "threadId": id})).send().await.unwrap();
+    assert_eq!(refused.status(), 409);
+    assert_says(refused.text().await.unwrap(), &["more than 16 MiB. Begin another"]);
 }

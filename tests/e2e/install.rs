@@ -552,3 +552,17 @@ fn update_reads_a_marketplace_that_someone_else_added_only_for_a_pin_that_it_gav
         .run(&["update"])
         .ends(2, &["you did not add `p` here"]);
 }
+
+#[test]
+fn a_repository_whose_few_trees_name_billions_of_files_is_refused() {
+    let origin = repository(&[("a", b"a")]);
+    let mut tree = git(&origin, &["rev-parse", "HEAD^{tree}"]);
+    for _ in 0..10 {
+        let entries: String = (0..10).map(|name| format!("040000 tree {tree}\t{name}\n")).collect();
+        tree = Run::of(origin.program("git").arg("mktree"), &entries).ok().stdout.trim().to_owned();
+    }
+    git(&origin, &["update-ref", "HEAD", &git(&origin, &["commit-tree", "-m", "Grow", &tree])]);
+    Project::with(&[])
+        .run(&["add", &source(&origin, ""), "--name", "x"])
+        .ends(2, &["a plugin may have 20,000 files"]);
+}

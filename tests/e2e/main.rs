@@ -12,6 +12,7 @@ mod config;
 mod connect;
 mod dispatch;
 mod embedding;
+mod exhaustion;
 mod faulty_servers;
 mod files;
 mod folders;

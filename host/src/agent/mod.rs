@@ -48,7 +48,7 @@ pub use crate::store::{Message, ToolCall};
 pub mod threads {
     pub use crate::{
         project::Database,
-        store::{SqlStore, Store, StoreError, Thread, ThreadLock},
+        store::{SqlStore, Store, StoreError, Thread, ThreadLock, ThreadPage},
     };
 }
 

@@ -1,6 +1,12 @@
 //! The model client. This is the only file that uses genai's types.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use futures_util::StreamExt;
 use genai::{
@@ -31,6 +37,8 @@ const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
 /// A local server may take minutes to load its model.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 const MAX_TEXT: usize = 8 << 20;
+/// All of a reply's events, with its reasoning and its calls.
+const MAX_STREAM: usize = 64 << 20;
 const MAX_QUOTED: usize = 1000;
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
@@ -165,8 +173,13 @@ impl Model {
         on_text: &(dyn Fn(&str) + Sync),
     ) -> Result<StreamEnd, (ModelError, Option<Duration>)> {
         let ModelClient { client, target, .. } = &*self.0;
+        let received = Arc::new(AtomicUsize::new(0));
+        let counter = received.clone();
+        let options = options
+            .clone()
+            .with_raw_frame_fn(move |_, frame| _ = counter.fetch_add(frame.data.len(), Relaxed));
         let started =
-            client.exec_chat_stream(target.clone(), conversation.0.clone(), Some(options)).await;
+            client.exec_chat_stream(target.clone(), conversation.0.clone(), Some(&options)).await;
         let mut events = started.map_err(|error| self.convert_error(&error))?.stream;
         let broke_off = |why: &str| (ModelError::BrokeOff(why.to_owned()), None);
         loop {
@@ -175,7 +188,7 @@ impl Model {
             match event.ok_or_else(|| {
                 broke_off("its server ended the stream early, or does not speak this `api`")
             })? {
-                Ok(ChatStreamEvent::Chunk(_)) if text.len() > MAX_TEXT => {
+                Ok(_) if text.len() > MAX_TEXT || received.load(Relaxed) > MAX_STREAM => {
                     return Err(broke_off("it is too long"));
                 }
                 Ok(ChatStreamEvent::Chunk(chunk)) => {

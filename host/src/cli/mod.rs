@@ -26,6 +26,8 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use project::ProjectOptions;
 
+use crate::sandbox::{COMPILE_COMMAND, compile_for_host};
+
 const EXAMPLES: &str = "\
 Examples:
   toolcrib build sample-plugins
@@ -102,6 +104,11 @@ enum Exit {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
+    if let [_, command, fingerprint] = &Vec::from_iter(std::env::args_os())[..]
+        && command == COMPILE_COMMAND
+    {
+        return compile_for_host(&fingerprint.to_string_lossy());
+    }
     let exit = run(Cli::parse()).unwrap_or_else(|error| {
         // A reader such as `head` closed the pipe early, which is not an error.
         if error

@@ -76,6 +76,7 @@ impl ProjectOptions {
     pub fn builder(&self, config: Config) -> Builder {
         let builder = Host::builder()
             .config(config)
+            .compiler(this_program())
             .workspace(self.workspace.clone().unwrap_or_default())
             .on_compile(terminal::compile_spinner());
         match &self.dir {
@@ -83,6 +84,12 @@ impl ProjectOptions {
             None => builder.default_plugin_dir(),
         }
     }
+}
+
+/// On Linux this is the running program even after an upgrade has replaced its file.
+fn this_program() -> PathBuf {
+    let running = Some(PathBuf::from("/proc/self/exe")).filter(|path| path.exists());
+    running.or_else(|| std::env::current_exe().ok()).unwrap_or_else(|| "toolcrib".into())
 }
 
 pub fn absolute(path: &Path) -> Result<String> {

@@ -1,9 +1,10 @@
 //! The `limits` tables, and the units that they share with the command line.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, de::Error};
+use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::tool::Limits;
 
@@ -55,6 +56,33 @@ pub struct HostLimits {
     pub concurrency: usize,
     /// How many more may wait.
     pub queue: usize,
+    /// Bytes that all calls may hold together. `None` is half of the machine's or its cgroup's memory.
+    pub total_memory: Option<u64>,
+}
+
+impl HostLimits {
+    pub(crate) fn default_total_memory() -> u64 {
+        machine_memory() / 2
+    }
+}
+
+/// The memory of the machine, or of this process's cgroup if that is less.
+pub fn machine_memory() -> u64 {
+    /// For a system that does not tell.
+    const ASSUMED: u64 = 4 << 30;
+    fn ask() -> Option<u64> {
+        let (mut system, own) = (System::new().ok()?, Pid::from_u32(std::process::id()));
+        system.refresh_memory();
+        let nothing = ProcessRefreshKind::nothing().without_tasks();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, nothing);
+        let cgroup =
+            system.process(own).and_then(Process::cgroup_limits).or_else(|| system.cgroup_limits());
+        let known =
+            cgroup.map(|limits| limits.total_memory).into_iter().chain([system.total_memory()]);
+        known.filter(|&bytes| bytes > 0).min()
+    }
+    static BYTES: LazyLock<u64> = LazyLock::new(|| ask().unwrap_or(ASSUMED));
+    *BYTES
 }
 
 impl Default for HostLimits {
@@ -80,16 +108,19 @@ struct LimitsTable {
     #[serde(deserialize_with = "concurrency")]
     concurrency: Option<usize>,
     queue: Option<usize>,
+    #[serde(deserialize_with = "size")]
+    total_memory: Option<u64>,
 }
 
 impl From<LimitsTable> for HostLimits {
     fn from(
-        LimitsTable { fuel, timeout, memory, output, written, concurrency, queue }: LimitsTable,
+        LimitsTable { fuel, timeout, memory, output, written, concurrency, queue, total_memory }: LimitsTable,
     ) -> Self {
         Self {
             call: CallLimits { fuel, timeout, memory, output, written }.over(Limits::default()),
             concurrency: concurrency.unwrap_or(64),
             queue: queue.unwrap_or(1024),
+            total_memory,
         }
     }
 }

@@ -21,6 +21,7 @@ use std::{
 pub(crate) use agents::DEFAULT_MODEL;
 pub use agents::{Api, ModelConfig, RunConfig};
 pub use allow::{Allow, Audit};
+pub(crate) use limits::machine_memory;
 
 pub use entries::{Listed, ServerConfig};
 pub use http::HttpConfig;

@@ -5,7 +5,7 @@
 
 use std::num::NonZeroU32;
 
-use super::{Allow, Config, DEFAULT_MODEL, HttpConfig, PluginConfig};
+use super::{Allow, Config, DEFAULT_MODEL, HostLimits, HttpConfig, PluginConfig};
 
 impl Config {
     /// Takes the stricter value of each host-wide key. Plugin tables are left unchanged.
@@ -14,6 +14,11 @@ impl Config {
         let (limits, run, http) = (&mut config.limits, &mut config.run, &mut config.http);
         limits.concurrency = limits.concurrency.min(new.limits.concurrency);
         limits.queue = limits.queue.min(new.limits.queue);
+        if limits.total_memory != new.limits.total_memory {
+            let [old, new] = [&*limits, &new.limits]
+                .map(|limits| limits.total_memory.unwrap_or_else(HostLimits::default_total_memory));
+            limits.total_memory = if new < old { Some(new) } else { limits.total_memory };
+        }
         run.max_tool_calls = run.max_tool_calls.min(new.run.max_tool_calls);
         run.max_depth = run.max_depth.min(new.run.max_depth);
         run.tool_timeout = run.tool_timeout.min(new.run.tool_timeout);

@@ -164,7 +164,11 @@ impl fmt::Display for Refusal {
             }
             Self::BadUrl => write!(f, "a request to a URL with no proper host"),
             Self::Bodies(limit) => {
-                write!(f, "more than {} of HTTP bodies at once", ByteSize(*limit as u64))
+                write!(
+                    f,
+                    "more than {} of HTTP bodies at once, or more than is left of `total_memory`",
+                    ByteSize(*limit as u64)
+                )
             }
             Self::Compressed => {
                 write!(

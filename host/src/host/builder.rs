@@ -151,6 +151,16 @@ impl Builder {
         self
     }
 
+    /// Compiles components by running `program`, a `toolcrib` binary of this version, as a child
+    /// whose memory and time are limited. Set this if plugins come from people you do not trust.
+    ///
+    /// Without it, this process compiles them. It refuses code that looks too costly, but cannot
+    /// stop a compile that has begun.
+    pub fn compiler(mut self, program: impl Into<PathBuf>) -> Self {
+        self.request.compiler = Some(program.into());
+        self
+    }
+
     /// Calls `hook` with a plugin's name when it starts to compile, which can take seconds. What
     /// the hook returns is dropped when the compile ends.
     pub fn on_compile<T: Any>(mut self, hook: impl Fn(&str) -> T + Send + Sync + 'static) -> Self {

@@ -60,7 +60,7 @@ impl Host {
     pub(super) async fn resolve(request: LoadRequest) -> Result<Self, LoadError> {
         on_blocking_thread(move || {
             let (services, inputs) = (Services::new(&request)?, WatchedFiles::default());
-            let snapshot = Snapshot::check(load::resolve(request, &services, None, &inputs))?;
+            let snapshot = Snapshot::check(load::resolve(request, &services, None, &inputs, None))?;
             Ok(Self(Arc::new(HostState {
                 services,
                 snapshot: watch::Sender::new(Arc::new(snapshot)),
@@ -159,6 +159,7 @@ impl HostState {
         self.services
             .slots
             .resize(snapshot.config.limits.concurrency, snapshot.config.limits.queue);
+        self.services.sandbox.total_memory.resize(&snapshot.config.limits);
         self.snapshot.send_replace(Arc::new(snapshot));
     }
 }

@@ -1,6 +1,7 @@
 //! Loads a host's plugins again.
 
 use std::{
+    convert::Infallible,
     pin::pin,
     sync::{Arc, atomic::Ordering},
     time::Duration,
@@ -14,6 +15,7 @@ use crate::{
     config::Config,
     files::WatchedFiles,
     load::{self, LoadError, LoadRequest, Plan, Selection},
+    tool::CancellationToken,
 };
 
 /// While a reload is slow, say to compile or start a server, revocations are applied this often.
@@ -32,7 +34,13 @@ impl Host {
         // It has a task of its own, so that dropping this future cannot lose a revocation.
         join(tokio::spawn(async move {
             let _reloading = host.0.reloading.lock().await;
-            let result = host.reload_or_revoke().await;
+            let result = loop {
+                let outdated = CancellationToken::new();
+                match host.reload_or_revoke(&outdated).await {
+                    Err(_) if outdated.is_cancelled() => {}
+                    result => break result,
+                }
+            };
             let count = if result.is_ok() { &host.0.reloads } else { &host.0.failed_reloads };
             count.fetch_add(1, Ordering::Relaxed);
             result
@@ -51,16 +59,22 @@ impl Host {
         if selection == request.selection {
             return Ok(());
         }
-        self.install(self.prepare(LoadRequest { selection, ..request }).await?);
+        self.install(self.prepare(LoadRequest { selection, ..request }, None).await?);
         Ok(())
     }
 
-    async fn reload_or_revoke(&self) -> Result<(), LoadError> {
+    /// Cancels `outdated`, which stops any compile, if the config changes meanwhile.
+    async fn reload_or_revoke(&self, outdated: &CancellationToken) -> Result<(), LoadError> {
         let mut loading = pin!(async {
             let request = self.plan().request.clone();
             let old = request.project.config.clone();
             let config = on_blocking_thread(move || old.read_again()).await?;
-            self.prepare(request.with_config(config)).await
+            let request = request.with_config(config);
+            let config = request.project.config.clone();
+            tokio::select! {
+                loaded = self.prepare(request, Some(outdated.clone())) => loaded,
+                never = cancel_on_change(config, outdated) => match never {},
+            }
         });
         let mut was_slow = false;
         let loaded = loop {
@@ -83,14 +97,18 @@ impl Host {
     }
 
     /// Loads and checks a plan, and waits for its servers. Nothing is published.
-    async fn prepare(&self, request: LoadRequest) -> Result<Snapshot, LoadError> {
+    async fn prepare(
+        &self,
+        request: LoadRequest,
+        outdated: Option<CancellationToken>,
+    ) -> Result<Snapshot, LoadError> {
         let (host, old) = (self.0.clone(), self.plan());
         let audit = old.audit.clone().filter(|_| old.config.audit == request.config().audit);
         // Release the old plan, so that servers revoked during this load can shut down.
         drop(old);
         let checked = on_blocking_thread(move || {
             let inputs = WatchedFiles::default();
-            let plan = load::resolve(request, &host.services, audit, &inputs);
+            let plan = load::resolve(request, &host.services, audit, &inputs, outdated.as_ref());
             *host.stamps.lock() = inputs.into_stamps();
             Snapshot::check(plan)
         });
@@ -120,6 +138,18 @@ impl Host {
         // A revocation can make a new `Upstream`, and a first `connect` may have seen the old plan.
         if self.0.wants_servers.load(Ordering::SeqCst) {
             self.plan().servers().for_each(|server| server.start());
+        }
+    }
+}
+
+async fn cancel_on_change(config: Arc<Config>, outdated: &CancellationToken) -> Infallible {
+    loop {
+        tokio::time::sleep(MAX_REVOCATION_DELAY).await;
+        let old = config.clone();
+        if !on_blocking_thread(move || old.read_again().is_ok_and(|now| now.text() == old.text()))
+            .await
+        {
+            outdated.cancel();
         }
     }
 }

@@ -2,12 +2,16 @@
 //! out.
 
 use std::{
-    fs,
+    fs::{self, File},
+    io::{self, Read, Seek},
     path::Path,
-    process::{Command, Stdio},
+    process::{Command, Output, Stdio},
+    thread,
+    time::Duration,
 };
 
 use url::Url;
+use walkdir::WalkDir;
 
 use super::{InstallError, credentials::redact_urls, source::Repository, unpack};
 use crate::web::is_loopback;
@@ -16,6 +20,12 @@ use crate::web::is_loopback;
 /// configures.
 const RAW_EXPORT_ATTRIBUTES: &str =
     "* -export-ignore -export-subst -text -eol -filter -ident -working-tree-encoding\n";
+
+/// A plugin may be one folder of a larger repository, all of whose commit is fetched.
+const MAX_FETCHED: u64 = 2 * unpack::MAX_BYTES;
+/// Enough to list the most files that a plugin may have. A few trees can name billions.
+const MAX_PRINTED: u64 = 16 << 20;
+const MAX_PAUSE: Duration = Duration::from_millis(50);
 
 /// Exports the files into `folder`. Returns the repository pinned to the fetched commit, and its
 /// submodules.
@@ -37,24 +47,31 @@ pub fn export(
         command
     };
     let spawn_failed = |error| failed(&format!("{error}. Check that git is installed"));
-    let finish = |mut command: Command| match command.output().map_err(spawn_failed)? {
-        done if done.status.success() => Ok(String::from_utf8_lossy(&done.stdout).into_owned()),
-        done => Err(failed(&String::from_utf8_lossy(&done.stderr))),
+    let finish = |command| match run_bounded(command, &store).map_err(spawn_failed)? {
+        None => Err(InstallError::TooLarge),
+        Some(done) if done.status.success() => {
+            Ok(String::from_utf8_lossy(&done.stdout).into_owned())
+        }
+        Some(done) => Err(failed(&String::from_utf8_lossy(&done.stderr))),
     };
     let run = |words: &[&str]| finish(git(words));
 
     run(&["init", "--bare", "--quiet", "--template="])?;
     fs::create_dir_all(store.join("info"))?;
     fs::write(store.join("info/attributes"), RAW_EXPORT_ATTRIBUTES)?;
-    let mut fetch = git(&[]);
+    // As one pack, the download takes no more room than its size.
+    let mut fetch =
+        git(&["-c", "fetch.unpackLimit=1", "-c", "gc.auto=0", "-c", "maintenance.auto=false"]);
     // The user's `insteadOf` may rewrite the URL, so check the URL that git will really use.
     protect_credentials(&mut fetch, run(&["ls-remote", "--get-url", "--", url])?.trim());
     fetch.args(["fetch", "--quiet", "--depth=1", "--no-tags", "--", url, reference]);
     finish(fetch)?;
     let commit = run(&["rev-parse", "--verify", "FETCH_HEAD^{commit}"])?;
     let tree = format!("{}:{within}", commit.trim());
-    let entries =
-        run(&["ls-tree", "-r", "-z", &tree]).map_err(|_| failed("it has no such folder"))?;
+    let entries = run(&["ls-tree", "-r", "-t", "-z", &tree]).map_err(|error| match error {
+        InstallError::TooLarge => error,
+        _ => failed("it has no such folder"),
+    })?;
     let submodules = entries.split('\0').filter(|entry| entry.starts_with("160000"));
     let submodules = submodules.filter_map(|entry| Some(entry.split_once('\t')?.1.to_owned()));
 
@@ -69,6 +86,33 @@ pub fn export(
         return Err(failed("its files cannot be read"));
     }
     Ok((repository.clone().at(commit.trim()).map_err(failed)?, submodules.collect()))
+}
+
+/// Runs git to its end. Stops it and returns `None` if it prints or stores too much.
+fn run_bounded(mut git: Command, store: &Path) -> io::Result<Option<Output>> {
+    let (mut output, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    let mut child = git.stdout(output.try_clone()?).stderr(errors.try_clone()?).spawn()?;
+    let mut pause = Duration::from_millis(1);
+    let status = loop {
+        thread::sleep(pause);
+        pause = MAX_PAUSE.min(pause * 2);
+        let status = child.try_wait()?;
+        let files =
+            WalkDir::new(store).into_iter().flatten().filter_map(|file| file.metadata().ok());
+        let printed = output.metadata()?.len().max(errors.metadata()?.len());
+        if printed > MAX_PRINTED || files.map(|file| file.len()).sum::<u64>() > MAX_FETCHED {
+            child.kill()?;
+            return child.wait().map(|_| None);
+        }
+        if let Some(status) = status {
+            break status;
+        }
+    };
+    let read = |file: &mut File| {
+        let mut bytes = Vec::new();
+        file.rewind().and_then(|()| file.take(MAX_PRINTED).read_to_end(&mut bytes)).map(|_| bytes)
+    };
+    Ok(Some(Output { status, stdout: read(&mut output)?, stderr: read(&mut errors)? }))
 }
 
 /// Keeps git from sending the user's credentials unencrypted, to a proxy or after a redirect.

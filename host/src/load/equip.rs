@@ -11,13 +11,14 @@ use crate::{
     plugin::Part,
     project::Database,
     sandbox::{Component, ComponentRequest, PluginPolicy},
-    tool::{Tool, names::check_tool_name},
+    tool::{CancellationToken, Tool, names::check_tool_name},
 };
 
 /// Loads all plugins' components in one batch. Removes a plugin if any of its components fails.
 pub fn load_components(
     services: &Services,
     plugins: &mut Vec<LoadedPlugin>,
+    outdated: Option<&CancellationToken>,
     problems: &mut Vec<Problem>,
 ) {
     let is_wanted = |plugin: &LoadedPlugin| plugin.exclusion.is_none();
@@ -29,7 +30,7 @@ pub fn load_components(
             limits: plugin.limits,
         })
     });
-    let mut results = services.sandbox.load(requests.collect()).into_iter();
+    let mut results = services.sandbox.load(requests.collect(), outdated).into_iter();
     plugins.retain_mut(|plugin| {
         if !is_wanted(plugin) {
             return true;

@@ -27,6 +27,8 @@ pub struct LoadRequest {
     pub selection: Selection,
     pub purpose: Purpose,
     pub on_compile: Option<CompileHook>,
+    /// A `toolcrib` binary that compiles components.
+    pub compiler: Option<PathBuf>,
 }
 
 /// A plugin passed in code or on the command line, rather than through the config.

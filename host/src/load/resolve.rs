@@ -15,14 +15,17 @@ use super::{
 };
 use crate::{
     audit::AuditLog, files::WatchedFiles, plugin::project_agents, project::trust::TrustMark,
+    tool::CancellationToken,
 };
 
 /// Finds, reads and checks the plugins. `audit` is an open audit log to reuse, if there is one.
+/// If `outdated` is cancelled when this returns, the plan is incomplete.
 pub fn resolve(
     mut request: LoadRequest,
     services: &Services,
     audit: Option<Arc<AuditLog>>,
     inputs: &WatchedFiles,
+    outdated: Option<&CancellationToken>,
 ) -> Plan {
     request.project.variables = request.project.variables.fresh();
     let mut problems = Vec::new();
@@ -49,7 +52,7 @@ pub fn resolve(
             plugin.exclusion = None;
         }
     }
-    load_components(services, &mut plugins, &mut problems);
+    load_components(services, &mut plugins, outdated, &mut problems);
     for plugin in plugins.iter_mut().filter(|plugin| plugin.exclusion.is_none()) {
         equip(&request, services, plugin, &mut problems);
     }

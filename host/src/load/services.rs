@@ -22,6 +22,8 @@ impl Services {
         let limits = project.config.limits;
         let sandbox = Sandbox::new(limits.concurrency, clients.clone(), request.on_compile.clone());
         let mut sandbox = sandbox.map_err(Problem::error)?;
+        sandbox.compiler.clone_from(&request.compiler);
+        sandbox.total_memory.resize(&limits);
         let mut warnings = Vec::new();
         warnings.extend(project.has_relative_cache.then(|| Problem::warning(Cause::RelativeCache)));
         if let Some(folder) = &project.cache {

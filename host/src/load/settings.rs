@@ -12,6 +12,7 @@ use crate::{
 };
 
 const MAX_BYTES: u64 = 1 << 20;
+const MAX_CHECK_TIME: std::time::Duration = std::time::Duration::from_secs(2);
 
 pub type Settings = Map<String, Value>;
 
@@ -46,10 +47,12 @@ pub fn resolve(
     let json = match &manifest.settings {
         // Most plugins have no settings, and compiling every schema would slow startup.
         Some(schema) if !given.is_empty() || !schema.accepts_empty_object() => {
-            check_arguments(schema, &mut settings, MAX_BYTES).map_err(|failure| match failure {
-                Failure::InvalidArguments(problems) => SettingsError::Invalid(problems),
-                other => SettingsError::Invalid(other.to_string()),
-            })?
+            check_arguments(schema, &mut settings, MAX_BYTES, MAX_CHECK_TIME).map_err(
+                |failure| match failure {
+                    Failure::InvalidArguments(problems) => SettingsError::Invalid(problems),
+                    other => SettingsError::Invalid(other.to_string()),
+                },
+            )?
         }
         _ => settings.to_string(),
     };

@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{ComponentError, files::Preopens};
+use super::{ComponentError, files::Preopens, total_memory::TotalMemory};
 use crate::{
     config::Isolation,
     grant::{Grants, Need, Refusal},
@@ -46,12 +46,25 @@ pub struct Access {
     pub settings: String,
     pub functions: Arc<BTreeMap<String, HostFunction>>,
     pub clients: Arc<Clients>,
+    pub total_memory: Arc<TotalMemory>,
 }
 
 impl Access {
-    pub fn open(policy: &PluginPolicy, clients: Arc<Clients>) -> Result<Self, ComponentError> {
+    pub fn open(
+        policy: &PluginPolicy,
+        clients: Arc<Clients>,
+        total_memory: Arc<TotalMemory>,
+    ) -> Result<Self, ComponentError> {
         let PluginPolicy { grants, env, functions, settings, .. } = policy.clone();
-        Ok(Self { preopens: Preopens::open(&grants)?, env, settings, functions, clients, grants })
+        Ok(Self {
+            preopens: Preopens::open(&grants)?,
+            env,
+            settings,
+            functions,
+            clients,
+            total_memory,
+            grants,
+        })
     }
 }
 

@@ -19,7 +19,7 @@ use crate::files;
 
 /// Increment this when [`CacheRecord`] or the validation of manifests changes, so that old entries
 /// become cache misses.
-const FORMAT: u32 = 4;
+const FORMAT: u32 = 5;
 /// The only subfolder that the cache uses inside the folder that the user configures.
 pub const FOLDER: &str = "compiled";
 const MAX_BYTES: u64 = 2 << 30;

@@ -8,12 +8,15 @@ use wasmtime::component::Component;
 use super::{
     ComponentError, ComponentSource, Sandbox,
     bindings::{INTERFACE, PluginPre},
+    compiler,
     engine::Runtime,
+    estimate,
+    footprint::Footprint,
     instance::Linked,
     plain::Plain,
 };
 
-/// Native code that this process compiled, or found in the cache with the right digest.
+/// Native code that this host compiled, or found in the cache with the right digest.
 pub struct Code(CodeLocation);
 
 enum CodeLocation {
@@ -22,22 +25,36 @@ enum CodeLocation {
 }
 
 impl Code {
-    /// Compiles the component at `source`, which must still have this `digest`.
+    /// Compiles the component at `source`, which must still have this `digest`. A child process
+    /// is stopped as soon as `should_stop`.
     pub fn compile(
         sandbox: &Sandbox,
         name: &str,
         source: &ComponentSource,
         digest: &Hash,
+        should_stop: &dyn Fn() -> bool,
     ) -> Result<Self, ComponentError> {
+        if let Some(limit) = sandbox.too_costly.lock().get(digest) {
+            return Err(ComponentError::TooCostly(limit.clone()));
+        }
         let bytes = source.read()?;
-        if blake3::hash(&bytes) != *digest {
+        if blake3::hash(&bytes) != *digest || should_stop() {
             return Err(ComponentError::Changed);
         }
+        let footprint = Footprint::check(&bytes)?;
         let _progress = sandbox.on_compile.as_ref().map(|hook| hook(name));
-        match sandbox.engines.on_demand().engine.precompile_component(&bytes) {
-            Ok(code) => Ok(Self(CodeLocation::Memory(code))),
-            Err(error) => Err(ComponentError::Invalid(error.root_cause().to_string())),
+        let code = match &sandbox.compiler {
+            Some(program) => compiler::compile(program, &sandbox.engines, &bytes, should_stop),
+            None => {
+                estimate::check(&bytes, footprint)?;
+                let code = sandbox.engines.on_demand().engine.precompile_component(&bytes);
+                code.map_err(|error| ComponentError::Invalid(error.root_cause().to_string()))
+            }
+        };
+        if let Err(ComponentError::TooCostly(limit)) = &code {
+            sandbox.too_costly.lock().insert(*digest, limit.clone());
         }
+        code.map(|code| Self(CodeLocation::Memory(code)))
     }
 
     pub fn cached(sandbox: &Sandbox, digest: &Hash) -> Option<Self> {
@@ -80,7 +97,8 @@ impl Code {
     #[expect(unsafe_code, reason = "wasmtime runs whatever native code it is given")]
     fn map(&self, runtime: &Runtime) -> wasmtime::Result<Component> {
         match &self.0 {
-            // SAFETY: these bytes are what `precompile_component` returned in this process.
+            // SAFETY: these bytes are what `precompile_component` returned, in this process or in
+            // the compiler that the program named.
             CodeLocation::Memory(code) => unsafe { Component::deserialize(&runtime.engine, code) },
             // SAFETY: the file's digest matches output of `precompile_component`. Only this user
             // can write to its folder, where files are replaced atomically and never modified in

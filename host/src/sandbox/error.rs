@@ -38,6 +38,22 @@ pub enum ComponentError {
         "this component is cut off, damaged or uses a feature that Toolcrib lacks: {0}. Copy or build the plugin again"
     )]
     Invalid(String),
+    /// Compiling the component needs more than this much memory or time.
+    #[error(
+        "compiling this component takes more than {0}, which is the limit for a file of its size. Build it with optimizations, or split its largest functions"
+    )]
+    TooCostly(String),
+    /// The component has this shape, which a host does not compile in its own process.
+    #[error(
+        "this component has {0} to be compiled inside this program. Give `Builder::compiler` the path of a `toolcrib` binary"
+    )]
+    LooksCostly(&'static str),
+    /// An instance needs more than this many bytes of this kind.
+    #[error("each instance of this component would take more than {} {}. The plugin's author has to make it smaller", ByteSize(*.0), .1)]
+    TooHeavy(u64, &'static str),
+    /// The program that compiles components did not work.
+    #[error("the compiler, {}, failed: {}", .0.display(), .1)]
+    Compiler(PathBuf, String),
     /// The component exports neither the toolkit interface nor a function that can be a tool. Holds
     /// the reason each function was skipped.
     #[error("this component exports no function that can be a tool{}. {REBUILD}", .0.iter().map(|why| format!("; {why}")).collect::<String>())]
@@ -68,6 +84,11 @@ pub enum ComponentError {
         /// How the guest failed.
         failure: Failure,
     },
+    /// Starting up, `describe` and checking its schemas took too long.
+    #[error(
+        "this component takes too long to describe itself, or its schemas too long to check. The plugin's author has to correct this"
+    )]
+    TooSlow,
     /// The plugin's manifest is invalid.
     #[error("{0}. The plugin's author has to correct this")]
     BadManifest(String),

@@ -19,8 +19,8 @@ pub fn from_trap(
     if trap == Some(&Trap::OutOfFuel) {
         return Failure::OutOfFuel(limits.fuel);
     }
-    if state.memory.refused {
-        return Failure::OutOfMemory(limits.memory);
+    if let Some(refused) = &state.memory.refused {
+        return refused.clone();
     }
     if let Some(ResourceTableError::Full) = error.downcast_ref() {
         return Failure::OutOfHandles(MAX_HANDLES);

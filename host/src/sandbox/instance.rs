@@ -98,13 +98,7 @@ impl Instance {
             Linked::Plain(plain) => self.call_plain(plain, limits, call, report).await?,
         };
         // A guest may report a refused allocation as its own error. Report the real cause instead.
-        Ok(result.map_err(|failure| {
-            if self.store.data().memory.refused {
-                Failure::OutOfMemory(limits.memory)
-            } else {
-                failure
-            }
-        }))
+        Ok(result.map_err(|failure| self.store.data().memory.refused.clone().unwrap_or(failure)))
     }
 
     async fn call_plain(

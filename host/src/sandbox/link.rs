@@ -63,7 +63,7 @@ impl LazyComponent {
         {
             return Ok(linked);
         }
-        let code = Code::compile(sandbox, &request.plugin, &request.source, digest)?;
+        let code = Code::compile(sandbox, &request.plugin, &request.source, digest, &|| false)?;
         if let Some((cache, code)) = sandbox.cache.as_ref().zip(code.in_memory()) {
             // The call does not need the cache. The next load that fails to write to the cache
             // reports the error.

@@ -1,6 +1,7 @@
 //! Loads a component's manifest: from the cache, or by compiling the component and calling `describe`.
 
 use std::{
+    cell::LazyCell,
     sync::{Arc, Weak},
     time::{Duration, Instant},
 };
@@ -13,18 +14,28 @@ use super::{
     CacheError, ComponentError, ComponentSource, Sandbox,
     bindings::toolkit,
     code::Code,
+    compiler::Allowance,
     instance::{Instance, Linked},
     manifest::ComponentManifest,
     plain::Docs,
     provider::WasmProvider,
 };
 use crate::{
-    config::Isolation,
-    tool::{CallContext, ConfigTable, Limits, Timeout, run_with_deadline},
+    config::{Isolation, machine_memory},
+    files,
+    tool::{
+        CallContext, CancellationToken, ConfigTable, Failure, Limits, Timeout, run_with_deadline,
+    },
 };
 
 /// Each compile uses every core, so more parallel loads would only use more memory.
-const LOADS_AT_ONCE: usize = 4;
+const LOADS_AT_ONCE: u64 = 4;
+/// The machine has to have this much memory for each of them.
+const MEMORY_PER_LOAD: u64 = 2 << 30;
+/// `describe` and the check of its answer get what the compile has left of its time and
+/// `MORE_TIME`, but at least `MIN_DESCRIBE_TIME`.
+const MORE_TIME: Duration = Duration::from_secs(8);
+const MIN_DESCRIBE_TIME: Duration = Duration::from_secs(8);
 
 /// A component whose manifest is known. Its code is not mapped until it is called.
 pub struct Component {
@@ -77,11 +88,15 @@ impl Component {
 
 impl Sandbox {
     /// Loads each component, and blocks until all are done. The results are in the same order.
+    ///
+    /// Compiles stop once `outdated` is cancelled. A change to a file that is compiling cancels it.
     pub fn load(
         self: &Arc<Self>,
         requests: Vec<ComponentRequest>,
+        outdated: Option<&CancellationToken>,
     ) -> Vec<Result<Arc<Component>, ComponentError>> {
-        let permits = Arc::new(Semaphore::new(LOADS_AT_ONCE));
+        let at_once = || (machine_memory() / MEMORY_PER_LOAD).clamp(1, LOADS_AT_ONCE) as usize;
+        let permits = LazyCell::new(|| Arc::new(Semaphore::new(at_once())));
         let (runtime, mut loads) = (tokio::runtime::Handle::current(), Vec::new());
         let mut results = Vec::new();
         for (position, request) in requests.into_iter().enumerate() {
@@ -93,10 +108,11 @@ impl Sandbox {
                 Err(error) => results.push((position, Err(error))),
                 Ok((Some(component), _)) => results.push((position, Ok(component))),
                 Ok((None, digest)) => {
-                    let (sandbox, permits) = (self.clone(), permits.clone());
+                    let (sandbox, permits, outdated) =
+                        (self.clone(), permits.clone(), outdated.cloned());
                     let load = runtime.spawn(async move {
                         let _permit = permits.acquire().await;
-                        sandbox.load_cold(request, digest).await.map(Arc::new)
+                        sandbox.load_cold(request, digest, outdated).await.map(Arc::new)
                     });
                     loads.push((position, load));
                 }
@@ -147,10 +163,22 @@ impl Sandbox {
         self: Arc<Self>,
         request: ComponentRequest,
         digest: Hash,
+        outdated: Option<CancellationToken>,
     ) -> Result<Component, ComponentError> {
+        let started = Instant::now();
         let (sandbox, ComponentRequest { plugin, source, .. }) = (self.clone(), request.clone());
         let (linked, code) = blocking(move || {
-            let code = Code::compile(&sandbox, &plugin, &source, &digest);
+            let stamp = || source.path().map(files::stamp);
+            let before = stamp();
+            let should_stop = || {
+                outdated.as_ref().is_some_and(|outdated| {
+                    if stamp() != before {
+                        outdated.cancel();
+                    }
+                    outdated.is_cancelled()
+                })
+            };
+            let code = Code::compile(&sandbox, &plugin, &source, &digest, &should_stop);
             code.and_then(|code| Ok((code.link(sandbox.engines.on_demand())?, code))).map_err(
                 |error| match error {
                     ComponentError::Invalid(_) | ComponentError::MissingImport(_)
@@ -164,11 +192,13 @@ impl Sandbox {
         })
         .await?;
 
-        let described = describe(&linked, &request).await?;
+        let allowed = Allowance::for_size(request.source.size()).time + MORE_TIME;
+        let deadline = (started + allowed).max(Instant::now() + MIN_DESCRIBE_TIME);
+        let described = describe(&linked, &request, deadline).await?;
         blocking(move || {
             let manifest = ComponentManifest {
                 skipped: linked.skipped().to_vec(),
-                ..ComponentManifest::try_from(described)?
+                ..ComponentManifest::check(described, deadline)?
             };
             let stored = self
                 .cache
@@ -189,6 +219,7 @@ impl Sandbox {
 async fn describe(
     linked: &Linked,
     request: &ComponentRequest,
+    deadline: Instant,
 ) -> Result<toolkit::Manifest, ComponentError> {
     let pre = match linked {
         Linked::Toolkit(pre) => pre,
@@ -197,9 +228,11 @@ async fn describe(
     let limits = limits_for_describe(request.limits);
     let ask = async { Instance::new(linked, Arc::default(), &limits).describe(pre, &limits).await };
     let timeout = Timeout { started: Instant::now(), limit: limits.timeout, slot: None };
-    run_with_deadline(&CallContext::default(), Some(timeout), ask)
-        .await
-        .map_err(|failure| ComponentError::Describe { table: request.table.clone(), failure })
+    let context = CallContext::default().with_deadline(deadline);
+    run_with_deadline(&context, Some(timeout), ask).await.map_err(|failure| match failure {
+        Failure::DeadlinePassed => ComponentError::TooSlow,
+        failure => ComponentError::Describe { table: request.table.clone(), failure },
+    })
 }
 
 /// Raises `limits` to the minimums for `describe`. Limits that suit a plugin's calls may be too

@@ -1,6 +1,6 @@
 //! A component's validated manifest: its tools, settings schema and needs.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Instant};
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Map;
@@ -39,10 +39,11 @@ pub struct DeclaredTool {
     pub auto_inherit: bool,
 }
 
-impl TryFrom<toolkit::Manifest> for ComponentManifest {
-    type Error = ComponentError;
-
-    fn try_from(manifest: toolkit::Manifest) -> Result<Self, ComponentError> {
+impl ComponentManifest {
+    pub(super) fn check(
+        manifest: toolkit::Manifest,
+        deadline: Instant,
+    ) -> Result<Self, ComponentError> {
         let toolkit::Manifest { version, description, tools, settings_schema, needs, stateful } =
             manifest;
         if !(1..=MAX_TOOLS).contains(&tools.len()) {
@@ -51,8 +52,11 @@ impl TryFrom<toolkit::Manifest> for ComponentManifest {
                 tools.len()
             ));
         }
-        let tools: Vec<DeclaredTool> =
-            tools.into_iter().map(DeclaredTool::try_from).collect::<Result<_, _>>()?;
+        let check = |tool| match Instant::now() < deadline {
+            true => DeclaredTool::try_from(tool),
+            false => Err(ComponentError::TooSlow),
+        };
+        let tools: Vec<DeclaredTool> = tools.into_iter().map(check).collect::<Result<_, _>>()?;
         let mut names = HashSet::new();
         if let Some(twin) = tools.iter().find(|tool| !names.insert(&tool.name)) {
             return refuse(format!("the plugin has two tools named `{}`", twin.name));

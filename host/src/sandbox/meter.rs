@@ -2,29 +2,32 @@
 
 use wasmtime::{ResourceLimiter, Result};
 
+use super::total_memory::Claim;
+use crate::tool::Failure;
+
 /// Each core instance, table and memory costs host memory or address space that the guest's memory
 /// limit does not count.
-const MAX_CORE_INSTANCES: usize = 1000;
+pub const MAX_CORE_INSTANCES: usize = 1000;
 const MAX_TABLES: usize = 100;
 const MAX_MEMORIES: usize = 16;
 
 pub struct MemoryMeter {
     limit: u64,
-    used: u64,
-    /// Whether an allocation was refused during this call. The guest sees only a failed
-    /// `memory.grow`, so without this flag its failure would look like any other crash.
-    pub refused: bool,
+    used: Claim,
+    /// Why an allocation was refused during this call, if one was. The guest sees only a failed
+    /// `memory.grow`, so without this its failure would look like any other crash.
+    pub refused: Option<Failure>,
     /// Whether an allocation was refused since the guest last called the host.
     pub refused_since_host_call: bool,
 }
 
 impl MemoryMeter {
-    pub fn new(limit: u64) -> Self {
-        Self { limit, used: 0, refused: false, refused_since_host_call: false }
+    pub fn new(limit: u64, used: Claim) -> Self {
+        Self { limit, used, refused: None, refused_since_host_call: false }
     }
 
     pub fn used(&self) -> u64 {
-        self.used
+        self.used.bytes()
     }
 
     /// `used` is not refunded when wasmtime reports a failed growth. wasmtime also reports failures
@@ -38,15 +41,15 @@ impl MemoryMeter {
         unit: usize,
     ) -> bool {
         let bytes = desired.saturating_sub(current).saturating_mul(unit) as u64;
-        if bytes > self.limit - self.used {
-            (self.refused, self.refused_since_host_call) = (true, true);
-            return false;
-        }
-        if maximum.is_some_and(|maximum| desired > maximum) {
-            return false;
-        }
-        self.used += bytes;
-        true
+        let claimed = match maximum {
+            _ if bytes > self.limit - self.used() => Err(Failure::OutOfMemory(self.limit)),
+            Some(maximum) if desired > maximum => return false,
+            _ if bytes == 0 => Ok(()),
+            _ => self.used.grow(bytes),
+        };
+        let Err(failure) = claimed else { return true };
+        (self.refused, self.refused_since_host_call) = (Some(failure), true);
+        false
     }
 }
 
@@ -88,12 +91,13 @@ mod tests {
 
     #[test]
     fn memories_and_tables_share_the_limit() {
-        let mut meter = MemoryMeter::new(1000);
+        let mut meter =
+            MemoryMeter::new(1000, std::sync::Arc::<super::super::TotalMemory>::default().claim());
         assert!(meter.memory_growing(0, 400, None).unwrap());
         assert!(meter.memory_growing(0, 400, None).unwrap());
         assert!(meter.table_growing(0, 200 / size_of::<usize>(), None).unwrap());
-        assert!(!meter.refused);
+        assert_eq!(meter.refused, None);
         assert!(!meter.table_growing(0, 1, None).unwrap());
-        assert_eq!((meter.used(), meter.refused), (1000, true));
+        assert_eq!((meter.used(), meter.refused), (1000, Some(Failure::OutOfMemory(1000))));
     }
 }

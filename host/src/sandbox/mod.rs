@@ -8,11 +8,14 @@ mod bindings;
 mod cache;
 mod callers;
 mod code;
+mod compiler;
 mod console;
 mod engine;
 mod error;
+mod estimate;
 mod fault;
 mod files;
+mod footprint;
 mod instance;
 mod link;
 mod load;
@@ -24,6 +27,7 @@ mod plain;
 mod provider;
 mod source;
 mod state;
+mod total_memory;
 
 use std::{
     any::Any,
@@ -39,10 +43,12 @@ pub(crate) use access::PluginPolicy;
 pub use cache::CacheError;
 use cache::CompileCache;
 pub(crate) use cache::FOLDER as CACHE_FOLDER;
+pub(crate) use compiler::{COMMAND as COMPILE_COMMAND, compile_for_host};
 use engine::Engines;
 pub use error::ComponentError;
 pub(crate) use load::{Component, ComponentRequest};
 pub(crate) use source::ComponentSource;
+use total_memory::TotalMemory;
 
 use crate::{tool::ConfigTable, web::Clients};
 
@@ -61,6 +67,11 @@ pub(crate) struct Sandbox {
     clients: Arc<Clients>,
     loaded: Mutex<LoadedComponents>,
     on_compile: Option<CompileHook>,
+    /// The program that compiles. Without one, this process does.
+    pub compiler: Option<PathBuf>,
+    /// The components that a compile has failed on, with the limit, so that no reload tries again.
+    too_costly: Mutex<HashMap<Hash, String>>,
+    pub total_memory: Arc<TotalMemory>,
 }
 
 impl Sandbox {
@@ -71,7 +82,17 @@ impl Sandbox {
         on_compile: Option<CompileHook>,
     ) -> Result<Self, ComponentError> {
         let (engines, loaded) = (Engines::new(pool_size)?, Mutex::default());
-        Ok(Self { engines, cache: None, clients, loaded, on_compile })
+        let (too_costly, total_memory) = Default::default();
+        Ok(Self {
+            engines,
+            cache: None,
+            clients,
+            loaded,
+            on_compile,
+            compiler: None,
+            too_costly,
+            total_memory,
+        })
     }
 
     /// Enables the compile cache, stored under `folder`.

@@ -136,7 +136,11 @@ impl WasmProvider {
         Ok(Self {
             lazy: LazyComponent::new(sandbox.clone(), component.clone()),
             digest: component.digest.to_string(),
-            access: Arc::new(Access::open(&policy, sandbox.clients.clone())?),
+            access: Arc::new(Access::open(
+                &policy,
+                sandbox.clients.clone(),
+                sandbox.total_memory.clone(),
+            )?),
             read_only_tools: read_only_tools.map(|tool| tool.name.clone()).collect(),
 
             callers: stateful.then(CallerInstances::new),

@@ -26,6 +26,15 @@ impl ComponentSource {
         }
     }
 
+    pub(super) fn size(&self) -> usize {
+        match self {
+            Self::File(path) => {
+                fs::metadata(path).map_or(0, |file| file.len().min(MAX_BYTES) as usize)
+            }
+            Self::Bytes(bytes) => bytes.len(),
+        }
+    }
+
     pub fn digest(&self) -> Result<blake3::Hash, ComponentError> {
         self.read().map(|bytes| blake3::hash(&bytes))
     }

@@ -60,7 +60,7 @@ struct Wasi {
 impl InstanceState {
     pub fn new(access: Arc<Access>, limits: &Limits) -> Self {
         Self {
-            memory: MemoryMeter::new(limits.memory),
+            memory: MemoryMeter::new(limits.memory, access.total_memory.claim()),
             access,
             call: CallOptions::default(),
             wasi: None,
@@ -73,7 +73,7 @@ impl InstanceState {
             wasi.begin_call(&options);
         }
         self.call = options;
-        self.memory.refused = false;
+        self.memory.refused = None;
         self.slice_started = None;
     }
 

@@ -16,5 +16,5 @@ pub use message::{Message, ToolCall, is_too_deep};
 #[cfg(feature = "http")]
 pub use {
     sql::SqlStore,
-    threads::{Store, StoreError, Thread, ThreadLock},
+    threads::{Store, StoreError, Thread, ThreadLock, ThreadPage},
 };

@@ -12,7 +12,8 @@ use sqlx::{
 use tokio::sync::OnceCell;
 
 use super::{
-    Message, Store, StoreError, Thread, ThreadLock, lock_file::LockFile, stored::read_message,
+    Message, Store, StoreError, Thread, ThreadLock, ThreadPage, lock_file::LockFile,
+    stored::read_message,
 };
 use crate::{files, project::Database};
 
@@ -35,6 +36,18 @@ CREATE TABLE toolcrib_messages (
     PRIMARY KEY (thread_id, position)
 );
 "];
+/// Up to 512 messages from position `$3` on, as far as they begin within a megabyte. Each comes
+/// with the number of messages that follow it.
+const PAGE: &str = "
+SELECT message, length - position - 1 FROM toolcrib_messages JOIN toolcrib_threads ON id = thread_id
+WHERE id = $1 AND owner = $2 AND position >= $3 AND position <= (
+    SELECT MAX(position) FROM (
+        SELECT position, SUM(size) OVER (ORDER BY position) - size AS earlier FROM (
+            SELECT position, octet_length(message) AS size FROM toolcrib_messages
+            WHERE thread_id = $1 AND position >= $3 ORDER BY position LIMIT 512
+        ) AS sizes
+    ) AS sums WHERE earlier < 1048576
+) ORDER BY position";
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 3000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
 const POSTGRES_CONNECTIONS: u32 = 10;
 
@@ -151,14 +164,37 @@ impl Store for SqlStore {
         owner: &str,
         id: &str,
     ) -> Result<Option<(Thread, Vec<Message>)>, StoreError> {
+        let mut messages = Vec::new();
+        while let Some(mut page) = self.page(owner, id, messages.len()).await? {
+            messages.append(&mut page.messages);
+            if page.is_last {
+                return Ok(Some((page.thread, messages)));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn page(
+        &self,
+        owner: &str,
+        id: &str,
+        start: usize,
+    ) -> Result<Option<ThreadPage>, StoreError> {
         let mut connection = self.pool().await?.acquire().await?;
         // Read the messages first, so that a thread deleted meanwhile is missing rather than empty.
-        let texts: Vec<String> = sqlx::query_scalar("SELECT message FROM toolcrib_messages JOIN toolcrib_threads ON id = thread_id WHERE id = $1 AND owner = $2 ORDER BY position")
-            .bind(id).bind(owner).fetch_all(&mut *connection).await?;
+        let texts: Vec<(String, i64)> = sqlx::query_as(PAGE)
+            .bind(id)
+            .bind(owner)
+            .bind(start as i64)
+            .fetch_all(&mut *connection)
+            .await?;
         let row = sqlx::query_as("SELECT id, agent, title, created_at, updated_at FROM toolcrib_threads WHERE id = $1 AND owner = $2")
             .bind(id).bind(owner).fetch_optional(&mut *connection).await?;
-        let messages = texts.iter().map(|text| read_message(text)).collect::<Result<_, _>>()?;
-        Ok(row.map(|row| (thread(row), messages)))
+        drop(connection);
+        let is_last = texts.last().is_none_or(|(_, following)| *following <= 0);
+        let messages =
+            texts.iter().map(|(text, _)| read_message(text)).collect::<Result<_, _>>()?;
+        Ok(row.map(|row| ThreadPage { thread: thread(row), messages, is_last }))
     }
 
     async fn list(&self, owner: &str, offset: u32, limit: u32) -> Result<Vec<Thread>, StoreError> {

@@ -23,6 +23,17 @@ pub struct Thread {
     pub updated_at: i64,
 }
 
+/// Some of a thread's messages, in order.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ThreadPage {
+    /// The thread that they are from.
+    pub thread: Thread,
+    /// At least one message, unless this page is the last.
+    pub messages: Vec<Message>,
+    /// Whether no message follows these.
+    pub is_last: bool,
+}
+
 /// An error from a [`Store`].
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
@@ -67,6 +78,22 @@ pub trait Store: Send + Sync {
         owner: &str,
         id: &str,
     ) -> Result<Option<(Thread, Vec<Message>)>, StoreError>;
+
+    /// A thread's messages from position `start` on. Toolcrib reads threads with this, so that a
+    /// long one is never in memory as a whole. A page should have about a megabyte.
+    ///
+    /// The default gives all the rest at once.
+    async fn page(
+        &self,
+        owner: &str,
+        id: &str,
+        start: usize,
+    ) -> Result<Option<ThreadPage>, StoreError> {
+        Ok(self.get(owner, id).await?.map(|(thread, mut messages)| {
+            messages.drain(..start.min(messages.len()));
+            ThreadPage { thread, messages, is_last: true }
+        }))
+    }
 
     /// A page of an owner's threads, most recently updated first.
     async fn list(&self, owner: &str, offset: u32, limit: u32) -> Result<Vec<Thread>, StoreError>;

@@ -1,5 +1,7 @@
 //! Checks a call's arguments before any guest starts.
 
+use std::{collections::BTreeMap, time::Duration};
+
 use jsonschema::{
     JsonType, ValidationError,
     error::{TypeKind, ValidationErrorKind},
@@ -7,9 +9,9 @@ use jsonschema::{
 use serde_json::{Map, Value};
 
 use super::{
-    Failure, Schema,
+    Failure, Schema, json,
     names::{Suggestion, shorten},
-    schema::Checker,
+    schema::{Effort, Spent},
 };
 
 const MAX_REPORTED: usize = 5;
@@ -17,35 +19,103 @@ const MAX_QUOTED: usize = 60;
 /// The first round may parse a string into an array or object. The second coerces its contents.
 const COERCION_ROUNDS: usize = 2;
 
-/// Validates the arguments, coercing them in place where needed, and returns their JSON text.
-pub fn check(schema: &Schema, arguments: &mut Value, limit: u64) -> Result<String, Failure> {
+/// A check is first tried on the calling task, if the arguments are small, with this much effort.
+const QUICK_BYTES: usize = 256 << 10;
+const QUICK_TIME: Duration = Duration::from_millis(1);
+const QUICK_MATCH_STEPS: usize = 200_000;
+/// For arguments of up to `SMALL_BYTES`, this many subschemas are quick whatever they are.
+const QUICK_STEPS: usize = 256;
+const SMALL_BYTES: usize = 4 << 10;
+/// At worst, this many take a few seconds.
+const MAX_MATCH_STEPS: usize = 500_000_000;
+
+/// Why a check gave no text.
+enum Unchecked {
+    Failed(Failure),
+    Spent(Spent),
+}
+
+impl From<Spent> for Unchecked {
+    fn from(spent: Spent) -> Self {
+        Self::Spent(spent)
+    }
+}
+
+/// Validates the arguments, coercing them in place where needed, and returns their JSON text. It
+/// gives up on a pass over them that takes longer than `timeout`.
+pub fn check(
+    schema: &Schema,
+    arguments: &mut Value,
+    limit: u64,
+    timeout: Duration,
+) -> Result<String, Failure> {
+    let effort = Effort { time: timeout, untimed_steps: 0, match_steps: MAX_MATCH_STEPS };
+    try_check(schema, arguments, limit, usize::MAX, effort).map_err(|why| match why {
+        Unchecked::Failed(failure) => failure,
+        Unchecked::Spent(Spent::Time) => Failure::Timeout(timeout),
+        Unchecked::Spent(_) => Failure::InvalidArguments(
+            "checking them against its schema costs too much. Send less, or nest it less deeply"
+                .to_owned(),
+        ),
+    })
+}
+
+/// Like [`check`], but gives `None` if that would hold up other tasks.
+pub fn check_quickly(
+    schema: &Schema,
+    arguments: &mut Value,
+    limit: u64,
+) -> Option<Result<String, Failure>> {
+    let effort =
+        Effort { time: QUICK_TIME, untimed_steps: QUICK_STEPS, match_steps: QUICK_MATCH_STEPS };
+    match try_check(schema, arguments, limit, QUICK_BYTES, effort) {
+        Ok(json) => Some(Ok(json)),
+        Err(Unchecked::Failed(failure)) => Some(Err(failure)),
+        Err(Unchecked::Spent(_)) => None,
+    }
+}
+
+fn try_check(
+    schema: &Schema,
+    arguments: &mut Value,
+    limit: u64,
+    most_bytes: usize,
+    effort: Effort,
+) -> Result<String, Unchecked> {
     if arguments.is_null() {
         *arguments = Value::Object(Map::new());
     }
-    let checker =
-        schema.checker().map_err(|error| Failure::Failed(format!("its schema {error}")))?;
-    let mut rounds = 0..COERCION_ROUNDS;
+    let bad_schema = |error| Unchecked::Failed(Failure::Failed(format!("its schema {error}")));
+    let (checker, mut rounds) = (schema.checker().map_err(bad_schema)?, 0..COERCION_ROUNDS);
     loop {
         let json = to_json(arguments);
         if json.len() as u64 > limit {
-            return Err(Failure::ArgumentsTooLarge(limit));
+            return Err(Unchecked::Failed(Failure::ArgumentsTooLarge(limit)));
         }
-        let problem = match checker.fits(arguments, json.len()) {
-            Some(true) => return Ok(json),
-            Some(false) if rounds.next().is_some() && coerce(checker, arguments) => continue,
-            Some(false) => {
-                let errors = checker.errors(arguments);
-                let problems = errors.iter().take(MAX_REPORTED).map(|error| explain(schema, error));
-                problems
-                    .reduce(|all, next| format!("{all}; {next}"))
-                    .unwrap_or("they do not fit its schema".to_owned())
+        if json.len() > most_bytes {
+            return Err(Spent::Time.into());
+        }
+        let untimed_steps = if json.len() <= SMALL_BYTES { effort.untimed_steps } else { 0 };
+        let effort = Effort { untimed_steps, ..effort };
+        if checker.fits(arguments, json.len(), effort)? {
+            return Ok(json);
+        }
+        let errors = checker.errors(arguments, effort)?;
+        let mut coercions =
+            Coercions { values: BTreeMap::new(), memory_left: json::allowance(json.len()) };
+        errors.iter().for_each(|error| coercions.collect(error));
+        if coercions.values.is_empty() || rounds.next().is_none() {
+            let problems = errors.iter().take(MAX_REPORTED).map(|error| explain(schema, error));
+            let problem = problems.reduce(|all, next| format!("{all}; {next}"));
+            let problem = problem.unwrap_or("they do not fit its schema".to_owned());
+            return Err(Unchecked::Failed(Failure::InvalidArguments(problem)));
+        }
+        drop(errors);
+        for (pointer, coerced) in coercions.values {
+            if let Some(value) = arguments.pointer_mut(&pointer) {
+                *value = coerced;
             }
-            None => {
-                "checking them against its schema costs too much. Send less, or nest it less deeply"
-                    .to_owned()
-            }
-        };
-        return Err(Failure::InvalidArguments(problem));
+        }
     }
 }
 
@@ -55,34 +125,39 @@ fn to_json(value: &Value) -> String {
 }
 
 /// Converts `"5"` to `5` and `"true"` to `true` where the schema rejects a string, since models and
-/// command lines often send strings. Returns whether anything changed.
-fn coerce(checker: &Checker, arguments: &mut Value) -> bool {
-    let mut coercions = Vec::new();
-    for error in checker.errors(arguments) {
-        collect_coercions(&error, &mut coercions);
-    }
-    let changed = !coercions.is_empty();
-    for (pointer, coerced) in coercions {
-        if let Some(value) = arguments.pointer_mut(&pointer) {
-            *value = coerced;
-        }
-    }
-    changed
+/// command lines often send strings.
+struct Coercions {
+    /// The new values, by JSON pointer.
+    values: BTreeMap<String, Value>,
+    memory_left: usize,
 }
 
-fn collect_coercions(error: &ValidationError, coercions: &mut Vec<(String, Value)>) {
-    let parsed = || serde_json::from_str::<Value>(error.instance().as_str()?).ok();
-    let coerced = match error.kind() {
-        ValidationErrorKind::Type { kind } => parsed().filter(|value| has_type(value, kind)),
-        ValidationErrorKind::Enum { options } => parsed()
-            .filter(|value| options.as_array().is_some_and(|options| options.contains(value))),
-        ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } => {
-            context.iter().flatten().for_each(|error| collect_coercions(error, coercions));
-            None
-        }
-        _ => None,
-    };
-    coercions.extend(coerced.map(|coerced| (error.instance_path().to_string(), coerced)));
+impl Coercions {
+    fn collect(&mut self, error: &ValidationError) {
+        let coerced = match error.kind() {
+            ValidationErrorKind::Type { kind } => {
+                self.parse(error).filter(|value| has_type(value, kind))
+            }
+            ValidationErrorKind::Enum { options } => self
+                .parse(error)
+                .filter(|value| options.as_array().is_some_and(|options| options.contains(value))),
+            ValidationErrorKind::AnyOf { context }
+            | ValidationErrorKind::OneOfNotValid { context } => {
+                context.iter().flatten().for_each(|error| self.collect(error));
+                None
+            }
+            _ => None,
+        };
+        self.values.extend(coerced.map(|coerced| (error.instance_path().to_string(), coerced)));
+    }
+
+    fn parse(&mut self, error: &ValidationError) -> Option<Value> {
+        let text = error.instance().as_str()?;
+        let weight = json::weigh(text.as_bytes(), self.memory_left);
+        self.memory_left =
+            weight.as_ref().map_or(0, |weight| self.memory_left.saturating_sub(*weight));
+        serde_json::from_str(weight.map(|_| text).ok()?).ok()
+    }
 }
 
 fn has_type(value: &Value, expected: &TypeKind) -> bool {
@@ -148,7 +223,7 @@ mod tests {
             },
         });
         let schema = Schema::for_input(&schema.to_string()).unwrap();
-        check(&schema, &mut arguments, 200).map_err(|failure| failure.to_string())
+        check(&schema, &mut arguments, 200, Duration::MAX).map_err(|failure| failure.to_string())
     }
 
     #[test]

@@ -70,7 +70,10 @@ async fn run(
     is_still_allowed: impl FnOnce(&Entry) -> bool,
 ) -> Result<Output, Failure> {
     let Tool { definition: tool, provider, limits, share, .. } = &entry.tool;
-    record.arguments = arguments::check(&tool.input, arguments, limits.output)?;
+    record.arguments = match arguments::check_quickly(&tool.input, arguments, limits.output) {
+        Some(checked) => checked?,
+        None => Box::pin(check_slowly(&entry.tool, arguments, context)).await?,
+    };
 
     // The slot comes last, so that a call holds none while it waits for anything else.
     let wait = async {
@@ -107,6 +110,39 @@ async fn run(
         output.content.push(Content::Text { text: record.report.hidden_files.to_string() });
     }
     Ok(output)
+}
+
+/// Checks the arguments on a blocking thread. The check keeps a slot until it ends, even if its
+/// caller gives up, so that one user cannot have many of them running.
+async fn check_slowly(
+    tool: &Tool,
+    arguments: &mut Value,
+    context: &CallContext,
+) -> Result<String, Failure> {
+    let Tool { definition, limits, share, .. } = tool.clone();
+    let check = async {
+        let slot = match &share {
+            Some(share) => {
+                Some(Slot::take(share, context.caller.quota.as_ref(), limits.timeout).await?)
+            }
+            None => None,
+        };
+        let left =
+            context.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let (mut taken, timeout) =
+            (arguments.take(), limits.timeout.min(left.unwrap_or(Duration::MAX)));
+        let checking = tokio::task::spawn_blocking(move || {
+            let _slot = slot;
+            (arguments::check(&definition.input, &mut taken, limits.output, timeout), taken)
+        });
+        let ended = tokio::time::timeout(limits.timeout, checking)
+            .await
+            .map_err(|_| Failure::Timeout(limits.timeout))?;
+        let checked;
+        (checked, *arguments) = ended.map_err(|error| Failure::Failed(error.to_string()))?;
+        checked
+    };
+    run_with_deadline(context, None, check).await
 }
 
 fn check_output(entry: &Entry, output: Output) -> Result<Output, Failure> {

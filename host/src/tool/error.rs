@@ -78,6 +78,9 @@ pub enum Failure {
     /// The guest asked for more than this many bytes.
     #[error("ran out of memory at its limit of {}", ByteSize(*.0))]
     OutOfMemory(u64),
+    /// All calls together, with the instances that keep state, hold about this many bytes.
+    #[error("was refused memory, because all calls together may have {}. Try again later, or raise `total_memory` under [limits] in the config", ByteSize(*.0))]
+    HostOutOfMemory(u64),
     /// The guest held this many streams, files and the like.
     #[error(
         "ran out of handles: it held {0} at once. The plugin has to drop those it is done with"
@@ -119,7 +122,9 @@ impl Failure {
             Self::Denied(_) => ErrorKind::Denied,
             Self::OutOfFuel(_) => ErrorKind::OutOfFuel,
             Self::Timeout(_) | Self::DeadlinePassed => ErrorKind::Timeout,
-            Self::OutOfMemory(_) | Self::OutOfHandles(_) => ErrorKind::OutOfMemory,
+            Self::OutOfMemory(_) | Self::HostOutOfMemory(_) | Self::OutOfHandles(_) => {
+                ErrorKind::OutOfMemory
+            }
             Self::OutputTooLarge(_) => ErrorKind::OutputTooLarge,
             Self::Trap(_) => ErrorKind::Trap,
             Self::Cancelled => ErrorKind::Cancelled,

@@ -14,6 +14,7 @@ mod event;
 mod function;
 mod hidden_files;
 mod index;
+pub(crate) mod json;
 mod limiter;
 mod limits;
 pub(crate) mod names;

@@ -22,6 +22,7 @@ use super::{
     listener::{self, NotificationHandler},
     listing,
     process::Process,
+    throttle::Throttled,
     transports::{RepairingClient, repaired_lines},
 };
 use crate::{
@@ -82,7 +83,10 @@ impl Connection {
                 let output = repaired_lines(output, target.max_message);
                 let transport =
                     AsyncRwTransport::new(output, input).with_max_line_length(target.max_message);
-                match NotificationHandler::default().serve_with_lifecycle(transport, mode).await {
+                match NotificationHandler::default()
+                    .serve_with_lifecycle(Throttled::new(transport), mode)
+                    .await
+                {
                     Ok(service) => (service, Some(process)),
                     Err(ClientInitializeError::JsonRpcError(error)) => {
                         return Err(FailedAttempt {
@@ -110,7 +114,7 @@ impl Connection {
                     (target.max_message, target.max_message);
                 let client = RepairingClient { client, limits };
                 let service = NotificationHandler::default().serve_with_lifecycle(
-                    StreamableHttpClientTransport::with_client(client, config),
+                    Throttled::new(StreamableHttpClientTransport::with_client(client, config)),
                     mode,
                 );
                 (service.await.map_err(|error| classify_http_error(&error, url))?, None)

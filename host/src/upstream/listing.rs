@@ -1,6 +1,10 @@
 //! Parses a server's tool list one tool at a time, so that a bad entry does not lose the rest.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::HashSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use rmcp::{
     Peer, RoleClient,
@@ -19,15 +23,24 @@ use crate::{
 };
 
 const MAX_DEFECTS: usize = 50;
+/// No further page is asked for once the pages so far have this many bytes.
+const MAX_LIST_BYTES: usize = 8 << 20;
+/// After this long, the rest of a list's schemas are left for the server to check.
+const MAX_CHECK_TIME: Duration = Duration::from_secs(5);
 
 pub async fn list_tools(peer: &Peer<RoleClient>) -> Result<ToolList, DownReason> {
-    let (mut listed, mut cursor) = fetch_page(peer, None).await.map_err(DownReason::NoList)?;
+    let mut bytes = 0;
+    let (mut listed, mut cursor) =
+        fetch_page(peer, None, &mut bytes).await.map_err(DownReason::NoList)?;
     let (mut cursors, mut failure) = (HashSet::new(), None);
     while let Some(next) = cursor.take().filter(|_| listed.len() <= MAX_TOOLS) {
         let is_endless = !cursors.insert(next.clone()) || cursors.len() > MAX_TOOLS;
         let page = match is_endless {
             true => Err("its pages never end".to_owned()),
-            false => fetch_page(peer, Some(next)).await,
+            false if bytes > MAX_LIST_BYTES => {
+                Err(format!("it has more than {} MiB", MAX_LIST_BYTES >> 20))
+            }
+            false => fetch_page(peer, Some(next), &mut bytes).await,
         };
         match page {
             Ok((more, next)) => (_, cursor) = (listed.extend(more), next),
@@ -39,10 +52,11 @@ pub async fn list_tools(peer: &Peer<RoleClient>) -> Result<ToolList, DownReason>
     read.map_err(|error| DownReason::NoList(error.to_string()))
 }
 
-/// One page's tools, not yet checked, and the cursor of the next page.
+/// One page's tools, not yet checked, and the cursor of the next page. Adds its size to `bytes`.
 async fn fetch_page(
     peer: &Peer<RoleClient>,
     cursor: Option<String>,
+    bytes: &mut usize,
 ) -> Result<(Vec<Value>, Option<String>), String> {
     let request =
         ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
@@ -52,6 +66,7 @@ async fn fetch_page(
         ServerResult::CustomResult(raw) => raw.0,
         typed => json!(typed),
     };
+    *bytes += page.to_string().len();
     let cursor = page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()).map(str::to_owned);
     match page.get_mut("tools").map(Value::take) {
         Some(Value::Array(tools)) => Ok((tools, cursor)),
@@ -63,7 +78,7 @@ async fn fetch_page(
 
 fn read_list(listed: Vec<Value>, failure: Option<ListDefect>) -> ToolList {
     let mut list = ToolList { tools: Vec::new(), defects: Vec::from_iter(failure) };
-    let mut names = HashSet::new();
+    let (mut names, deadline) = (HashSet::new(), Instant::now() + MAX_CHECK_TIME);
     for (position, tool) in listed.iter().enumerate() {
         let is_usable =
             |name: &&str| (1..=MAX_NAME).contains(&name.len()) && !name.contains(char::is_control);
@@ -80,7 +95,7 @@ fn read_list(listed: Vec<Value>, failure: Option<ListDefect>) -> ToolList {
                 list.defects.push(ListDefect::Duplicate(name.to_owned()));
             }
             Some(name) => {
-                let mut reader = ToolReader { name, tool, defects: &mut list.defects };
+                let mut reader = ToolReader { name, tool, deadline, defects: &mut list.defects };
                 list.tools.extend(reader.definition().inspect(|_| _ = names.insert(name)));
             }
         }
@@ -95,6 +110,7 @@ fn read_list(listed: Vec<Value>, failure: Option<ListDefect>) -> ToolList {
 struct ToolReader<'a> {
     name: &'a str,
     tool: &'a Value,
+    deadline: Instant,
     defects: &'a mut Vec<ListDefect>,
 }
 
@@ -118,7 +134,7 @@ impl ToolReader<'_> {
         Some(Definition {
             name: self.name.to_owned(),
             description: shorten(self.optional("description").unwrap_or_default(), MAX_DESCRIPTION),
-            input: Schema::of_server(input).0,
+            input: Schema::of_server(input, self.deadline).0,
             output: self.output_schema(),
             effect: if is_destructive { Effect::Destructive } else { Effect::Write },
             idempotent: hints.idempotent_hint == Some(true),
@@ -131,7 +147,7 @@ impl ToolReader<'_> {
         let mut given =
             Some(self.tool["outputSchema"].clone()).filter(|schema| !schema.is_null())?;
         drop_dialect_keywords(&mut given);
-        match well_formed(&given).map(Schema::of_server) {
+        match well_formed(&given).map(|schema| Schema::of_server(schema, self.deadline)) {
             None | Some((_, Some(SchemaError::BadReference(_) | SchemaError::Invalid(_)))) => {
                 self.report("outputSchema");
                 None

@@ -17,6 +17,8 @@ mod status;
 mod supervisor;
 mod target;
 #[cfg(feature = "upstream")]
+mod throttle;
+#[cfg(feature = "upstream")]
 mod transports;
 
 pub use status::{DownReason, ListDefect, ServerStatus, ToolList};

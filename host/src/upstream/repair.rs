@@ -3,11 +3,14 @@
 
 use std::{borrow::Cow, collections::BTreeMap, fmt};
 
+use rmcp::model::RequestId;
 use serde::{
     Deserialize, Deserializer,
-    de::{MapAccess, SeqAccess, Visitor},
+    de::{IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::{Value, json, value::RawValue};
+
+use crate::tool::json::weigh_message;
 
 /// In a repaired list, the key that marks a tool which could not be read.
 pub const UNREADABLE: &str = "toolcrib/unreadable";
@@ -15,26 +18,41 @@ pub const UNREADABLE: &str = "toolcrib/unreadable";
 type RawObject<'a> = BTreeMap<String, &'a RawValue>;
 
 /// A replacement for `message`, if it is an answer that cannot be read as it is. A list of tools
-/// loses just the tools at fault, and any other answer becomes an error.
-pub fn repair(message: &str) -> Option<String> {
+/// loses just the tools at fault, and any other answer becomes an error. So does an answer that
+/// would take too much memory, and any other such message becomes empty.
+pub fn repair(message: &str, longest: usize) -> Option<String> {
+    if let Err(why) = weigh_message(message.as_bytes(), longest) {
+        return Some(id_of_answer(message).map(|id| error(id, &why)).unwrap_or_default());
+    }
     let why = serde_json::from_str::<Readable>(message).err()?;
+    let id = id_of_answer(message)?;
     let answer: RawObject = serde_json::from_str(message).ok()?;
-    let id = answer.get("id").filter(|_| !answer.contains_key("method"))?;
-    let id: Value = serde_json::from_str(id.get()).ok()?;
-    let repaired = match answer.get("result").and_then(|result| repair_list(result)) {
-        Some(list) => json!({"jsonrpc": "2.0", "id": id, "result": list}),
-        None => {
-            let message = format!("the MCP server's answer cannot be read: {why}");
-            json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32700, "message": message}})
-        }
-    };
-    Some(repaired.to_string())
+    Some(match answer.get("result").and_then(|result| repair_list(result)) {
+        Some(list) => json!({"jsonrpc": "2.0", "id": id, "result": list}).to_string(),
+        None => error(id, &why),
+    })
+}
+
+fn id_of_answer(message: &str) -> Option<RequestId> {
+    #[derive(Deserialize)]
+    struct Envelope<'a> {
+        #[serde(borrow)]
+        id: &'a RawValue,
+        method: Option<IgnoredAny>,
+    }
+    let Envelope { id, method: None } = serde_json::from_str(message).ok()? else { return None };
+    serde_json::from_str(id.get()).ok()
+}
+
+fn error(id: RequestId, why: &dyn fmt::Display) -> String {
+    let message = format!("the MCP server's answer cannot be read: {why}");
+    json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32700, "message": message}}).to_string()
 }
 
 /// Like [`repair`], for a line that may not be UTF-8.
-pub fn repair_line(line: &[u8]) -> Cow<'_, [u8]> {
+pub fn repair_line(line: &[u8], longest: usize) -> Cow<'_, [u8]> {
     let text = String::from_utf8_lossy(line);
-    match (repair(&text), text) {
+    match (repair(&text, longest), text) {
         (Some(repaired), _) => Cow::Owned((repaired + "\n").into_bytes()),
         (None, Cow::Owned(text)) => Cow::Owned(text.into_bytes()),
         (None, Cow::Borrowed(_)) => Cow::Borrowed(line),

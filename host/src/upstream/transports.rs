@@ -33,7 +33,7 @@ pub fn repaired_lines(
             return io::Result::Ok(None);
         }
         if line.ends_with(b"\n")
-            && let Cow::Owned(repaired) = repair_line(&line)
+            && let Cow::Owned(repaired) = repair_line(&line, max_line)
         {
             line = repaired;
         }
@@ -68,7 +68,9 @@ impl StreamableHttpClient for RepairingClient {
         let posted =
             client.post_message_with_response_limits(uri, message, session, auth, headers, *limits);
         Ok(match posted.await? {
-            Sse(events, session) => Sse(repaired_events(events), session),
+            Sse(events, session) => {
+                Sse(repaired_events(events, limits.max_sse_event_size), session)
+            }
             other => other,
         })
     }
@@ -84,7 +86,7 @@ impl StreamableHttpClient for RepairingClient {
         let (client, limit) = (&self.client, self.limits.max_sse_event_size);
         let events = client
             .get_stream_with_max_sse_event_size(uri, session, last_event, auth, headers, limit);
-        events.await.map(repaired_events)
+        Ok(repaired_events(events.await?, limit))
     }
 
     async fn delete_session(
@@ -98,9 +100,9 @@ impl StreamableHttpClient for RepairingClient {
     }
 }
 
-fn repaired_events(events: BoxedSseResponse) -> BoxedSseResponse {
-    let repaired = events.map_ok(|mut event| {
-        event.data = event.data.map(|data| repair(&data).unwrap_or(data));
+fn repaired_events(events: BoxedSseResponse, longest: usize) -> BoxedSseResponse {
+    let repaired = events.map_ok(move |mut event| {
+        event.data = event.data.map(|data| repair(&data, longest).unwrap_or(data));
         event
     });
     repaired.boxed()

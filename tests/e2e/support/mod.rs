@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod client;
+pub mod costly;
 pub mod guests;
 pub mod model;
 mod process;

@@ -81,6 +81,12 @@ impl User {
         Self { token: Some(token.to_owned()), ..self }
     }
 
+    /// The same user for another runtime, which cannot drive this one's connections.
+    #[allow(dead_code, reason = "only the benchmarks use it")]
+    pub fn with_own_connections(&self) -> Self {
+        Self { token: self.token.clone(), ..Self::at(self.base.trim_start_matches("http://")) }
+    }
+
     pub async fn json(&self, path: &str) -> Value {
         messages(self.get(path).await).await.remove(0)
     }

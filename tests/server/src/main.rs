@@ -19,10 +19,21 @@ fn main() {
         eprintln!("cannot find {missing}");
         process::exit(1);
     }
+    let mut answers = 0;
     for line in io::stdin().lines().map_while(Result::ok).filter(|_| !has("--silent")) {
-        for message in
-            test_server::answer(&serde_json::from_str(&line).unwrap(), has("--stateless"))
-        {
+        let request: serde_json::Value = serde_json::from_str(&line).unwrap();
+        if request.get("method").is_none() {
+            answers += 1;
+            continue;
+        }
+        // Sends requests, and reads none of the answers meanwhile.
+        for id in 0..request["params"]["arguments"]["pings"].as_u64().unwrap_or(0) {
+            println!(r#"{{"jsonrpc":"2.0","id":{id},"method":"ping"}}"#);
+        }
+        for mut message in test_server::answer(&request, has("--stateless")) {
+            if request["params"]["name"] == "about" {
+                message["result"]["structuredContent"]["answers"] = answers.into();
+            }
             let is_list = message["result"].get("tools").is_some();
             let is_output = message["result"].get("content").is_some();
             // The file is read each time, so that a test can change it, and is sent as it is.

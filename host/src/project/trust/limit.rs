@@ -21,7 +21,7 @@ impl Limit {
             parse: |text| parse_duration(text).ok().map(nanos),
             default: nanos(default),
         };
-        let (HostLimits { call, concurrency, queue }, run) =
+        let (HostLimits { call, concurrency, queue, .. }, run) =
             (HostLimits::default(), RunConfig::default());
         let key = if let ["plugin" | "mcp", _, rest @ ..] = key { rest } else { key };
         Some(match key {
@@ -32,6 +32,7 @@ impl Limit {
             ["limits", "written"] => size(call.written),
             ["limits", "concurrency"] => count(concurrency as u64),
             ["limits", "queue"] => count(queue as u64),
+            ["limits", "total_memory"] => size(HostLimits::default_total_memory()),
             ["run", "max_tool_calls"] => count(run.max_tool_calls.into()),
             ["run", "max_depth"] => count(run.max_depth.into()),
             ["run", "tool_output_chars"] => count(run.tool_output_chars.get() as u64),

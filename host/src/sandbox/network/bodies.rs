@@ -8,36 +8,45 @@ use http_body::Body;
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::sandbox::total_memory::{Claim, TotalMemory};
+
 pub const MAX_BYTES: usize = 32 << 20;
 
 /// One instance's memory budget for request and response bodies. One permit is one byte.
 #[derive(Clone)]
-pub struct BodyBudget(Arc<Semaphore>);
+pub struct BodyBudget {
+    own: Arc<Semaphore>,
+    total: Arc<TotalMemory>,
+}
 
 /// A fully buffered body, which counts against the budget until it is dropped.
 pub struct BufferedBody {
     pub bytes: Vec<u8>,
     permit: Option<OwnedSemaphorePermit>,
-}
-
-impl Default for BodyBudget {
-    fn default() -> Self {
-        Self(Arc::new(Semaphore::new(MAX_BYTES)))
-    }
+    claim: Claim,
 }
 
 impl BodyBudget {
-    /// Buffers all of `body`, dropping its trailers. Returns `None` as soon as the budget runs out.
+    pub fn new(total: Arc<TotalMemory>) -> Self {
+        Self { own: Arc::new(Semaphore::new(MAX_BYTES)), total }
+    }
+    /// Buffers all of `body`, dropping its trailers. Returns `None` as soon as the budget, or the
+    /// memory of all calls, runs out.
     pub async fn buffer<B: Body<Data = Bytes>>(
         &self,
         body: B,
     ) -> Result<Option<BufferedBody>, B::Error> {
-        let (mut body, mut buffered) =
-            (pin!(body), BufferedBody { bytes: Vec::new(), permit: None });
+        let (mut body, mut buffered) = (
+            pin!(body),
+            BufferedBody { bytes: Vec::new(), permit: None, claim: self.total.claim() },
+        );
         while let Some(frame) = body.frame().await {
             let Ok(data) = frame?.into_data() else { continue };
             let size = u32::try_from(data.len()).unwrap_or(u32::MAX);
-            let Ok(more) = self.0.clone().try_acquire_many_owned(size) else { return Ok(None) };
+            let Ok(more) = self.own.clone().try_acquire_many_owned(size) else { return Ok(None) };
+            if buffered.claim.grow(size.into()).is_err() {
+                return Ok(None);
+            }
             match &mut buffered.permit {
                 Some(permit) => permit.merge(more),
                 None => buffered.permit = Some(more),

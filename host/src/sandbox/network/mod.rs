@@ -68,10 +68,10 @@ impl Sender {
     pub fn new(access: Arc<Access>, ledger: Arc<CallLedger>) -> Self {
         let request_permits = Arc::new(Semaphore::new(REQUESTS_AT_ONCE));
         Self {
+            body_budget: bodies::BodyBudget::new(access.total_memory.clone()),
             access,
             ledger,
             request_permits,
-            body_budget: bodies::BodyBudget::default(),
             only_reads: true,
             observer: None,
         }

@@ -38,8 +38,6 @@ use crate::{
 };
 
 const MAX_TITLE_CHARS: usize = 80;
-/// Each run reads its whole thread, and sends it to a model.
-const MAX_THREAD_MESSAGES: usize = 5000;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -151,12 +149,6 @@ async fn open_thread(
         return Ok((ready, Vec::new()));
     }
     let (thread, history) = threads::load(store, user, id).await?;
-    if history.len() >= MAX_THREAD_MESSAGES {
-        return Err(HttpError::new(
-            StatusCode::CONFLICT,
-            format!("this thread has {MAX_THREAD_MESSAGES} messages. Begin another"),
-        ));
-    }
     let ready = prepare(view, chat.agent.as_deref().or(thread.agent.as_deref())).await?;
     let exists = with_timeout(store.append(owner, id, &user_message, now())).await?;
     exists.then_some((ready, history)).ok_or_else(threads::no_such_thread)

@@ -8,7 +8,11 @@ use axum::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::serve::http::{error::HttpError, tokens::random_hex, users::User};
+use crate::serve::http::{
+    error::HttpError,
+    tokens::random_hex,
+    users::{User, without_blocking},
+};
 
 pub const MAX_MESSAGE_CHARS: usize = 64_000;
 /// Fits the longest message even if every character is a 12-byte JSON escape.
@@ -17,7 +21,7 @@ const MAX_BODY: usize = 1 << 20;
 /// Extracts the authenticated user and the JSON body.
 pub struct UserJson<T>(pub Arc<User>, pub T);
 
-impl<S: Sync, T: DeserializeOwned> FromRequest<S> for UserJson<T> {
+impl<S: Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for UserJson<T> {
     type Rejection = HttpError;
 
     async fn from_request(mut request: Request, _: &S) -> Result<Self, HttpError> {
@@ -27,9 +31,13 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for UserJson<T> {
         let too_long =
             |_| format!("the body is too long. A message may have {MAX_MESSAGE_CHARS} characters");
         let (bytes, _body_permit) = user.read(request.into_body(), MAX_BODY, too_long).await?;
+        let _parsed_permit = user.admit_json(&bytes, MAX_BODY).await?;
         // Parse as a map first, since serde would also accept an array for a struct.
-        let object =
-            serde_json::from_slice::<serde_json::Map<_, _>>(&bytes).and_then(T::deserialize);
+        let text = bytes.clone();
+        let parse = async move {
+            serde_json::from_slice::<serde_json::Map<_, _>>(&text).and_then(T::deserialize)
+        };
+        let object = without_blocking(&bytes, parse).await;
         let refuse = |error| {
             HttpError::new(
                 StatusCode::BAD_REQUEST,

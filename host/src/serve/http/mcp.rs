@@ -26,7 +26,7 @@ use super::{
     error::HttpError,
     sessions::{SESSION_ID, SESSION_ID_BYTES},
     tokens::random_hex,
-    users::{User, keep_until_sent},
+    users::{User, keep_until_sent, without_blocking},
 };
 use crate::serve::{
     Server,
@@ -59,7 +59,10 @@ async fn post(
 ) -> Result<Response, HttpError> {
     let (config, (head, body)) = (server.config(), request.into_parts());
     let (bytes, body_permit) = user.read(body, config.longest_message(), wire::too_long).await?;
-    let MessageSummary { id, method, params } = serde_json::from_slice(&bytes).unwrap_or_default();
+    let parsed_permit = user.admit_json(&bytes, config.longest_message()).await?;
+    let text = bytes.clone();
+    let summary = async move { serde_json::from_slice(&text).unwrap_or_default() };
+    let MessageSummary { id, method, params } = without_blocking(&bytes, summary).await;
     let client = user.sessions.client(&head.headers);
 
     let mut handler = Handler::new(server.clone(), user.caller.clone(), client.session.clone());
@@ -84,14 +87,15 @@ async fn post(
         Arc::<NeverSessionManager>::default(),
         options,
     );
+    let request = Request::from_parts(head, Body::from(bytes.clone()));
     let mut response =
-        service.handle(Request::from_parts(head, Body::from(bytes))).await.map(Body::new);
+        without_blocking(&bytes, async move { service.handle(request).await }).await.map(Body::new);
     if method == "initialize"
         && let Some(id) = random_hex::<SESSION_ID_BYTES>().ok().and_then(|id| id.parse().ok())
     {
         response.headers_mut().insert(SESSION_ID, id);
     }
-    Ok(keep_until_sent(response, (body_permit, cancellable)))
+    Ok(keep_until_sent(response, (body_permit, parsed_permit, cancellable)))
 }
 
 /// The SSE stream that notifies clients of the 2025 MCP revisions of reloads.

@@ -16,18 +16,32 @@ use axum::{
     http::StatusCode,
     response::Response,
 };
+use futures_util::FutureExt;
 use http_body::{Frame, SizeHint};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{error::HttpError, sessions::Sessions};
-use crate::{config::Config, tool::Caller};
+use crate::{
+    config::Config,
+    host::on_blocking_thread,
+    serve::mcp::wire,
+    tool::{Caller, json},
+};
 
 /// A body up to this size is read at once. A larger one waits for its user's body budget.
 const SMALL_BODY: usize = 16 << 10;
+/// A body above this size may take milliseconds to parse.
+const SLOW_TO_PARSE: usize = 32 << 10;
 /// How many KiB of large bodies a user may have in memory. A body above this takes all of it.
 const BODY_BUDGET_KIB: u32 = 64 << 10;
+/// How many KiB a user's large bodies may take once they are parsed.
+const PARSED_BUDGET_KIB: u32 = 128 << 10;
+/// A body that takes less than this when parsed is not counted.
+const SMALL_PARSED: usize = 128 << 10;
+/// How many of a user's requests read a thread at once.
+const THREAD_READERS: usize = 4;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 /// At this many users, the idle ones are evicted.
 const MAX_CACHED_USERS: usize = 1024;
@@ -39,8 +53,9 @@ pub struct User {
     pub caller: Caller,
     pub sessions: Sessions,
     requests: AtomicU32,
-
     body_budget: Arc<Semaphore>,
+    parsed_budget: Arc<Semaphore>,
+    pub thread_readers: Arc<Semaphore>,
 }
 
 /// Counts a request against its user's limit until it is dropped.
@@ -79,8 +94,29 @@ impl User {
             caller: Caller::new(name.clone()),
             sessions: Sessions::default(),
             requests: AtomicU32::new(0),
-
             body_budget: Arc::new(Semaphore::new(BODY_BUDGET_KIB as usize)),
+            parsed_budget: Arc::new(Semaphore::new(PARSED_BUDGET_KIB as usize)),
+            thread_readers: Arc::new(Semaphore::new(THREAD_READERS)),
+        })
+    }
+
+    /// Waits until the user's budget has room to parse `body`, and refuses one that is too dense.
+    /// Hold the permit for as long as the parsed values.
+    pub async fn admit_json(
+        &self,
+        body: &Bytes,
+        longest: usize,
+    ) -> Result<Option<OwnedSemaphorePermit>, HttpError> {
+        let text = body.clone();
+        let weighed =
+            without_blocking(body, async move { json::weigh_message(&text, longest) }).await;
+        let refuse = |why| HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, wire::too_dense(&why));
+        Ok(match weighed.map_err(refuse)? {
+            ..SMALL_PARSED => None,
+            bytes => {
+                let permits = (bytes >> 10).min(PARSED_BUDGET_KIB as usize) as u32;
+                self.parsed_budget.clone().acquire_many_owned(permits).await.ok()
+            }
         })
     }
 
@@ -133,6 +169,22 @@ impl ActiveRequest {
 impl Drop for ActiveRequest {
     fn drop(&mut self) {
         self.0.requests.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// Runs `work`, which begins by parsing `body`. If that is large, the first poll is on a blocking
+/// thread, so that it holds up no other request.
+pub async fn without_blocking<T: Send + 'static>(
+    body: &[u8],
+    work: impl Future<Output = T> + Send + 'static,
+) -> T {
+    if body.len() <= SLOW_TO_PARSE {
+        return work.await;
+    }
+    let mut work = Box::pin(work);
+    match on_blocking_thread(move || work.as_mut().now_or_never().ok_or(work)).await {
+        Ok(done) => done,
+        Err(rest) => rest.await,
     }
 }
 

@@ -21,8 +21,8 @@ use serde::{
 };
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
-use super::{calls::Calls, outbox::Outbox, streams::Input};
-use crate::serve::Server;
+use super::{calls::Calls, outbox::Outbox, streams::Input, wire};
+use crate::{serve::Server, tool::json};
 
 const BUFFER: usize = 64 << 10;
 /// No more is read while this many bytes wait to be written.
@@ -75,20 +75,33 @@ impl LineTransport {
         self.server.config().longest_message()
     }
 
+    /// Why the line may not be parsed, if it is too long or would take too much memory.
+    fn refusal(&self) -> Option<String> {
+        if self.is_truncated {
+            return Some(wire::too_long(self.limit()));
+        }
+        let weighed =
+            (self.line.len() > BUFFER).then(|| json::weigh_message(&self.line, self.limit()));
+        Some(wire::too_dense(&weighed?.err()?))
+    }
+
     /// Parses the line. On failure, returns the error response, if the line needs one.
-    fn parse(&self) -> Result<ClientJsonRpcMessage, Option<Box<ServerJsonRpcMessage>>> {
+    fn parse(
+        &self,
+        refusal: Option<String>,
+    ) -> Result<ClientJsonRpcMessage, Option<Box<ServerJsonRpcMessage>>> {
         let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii();
-        let parsed = (!self.is_truncated).then(|| serde_json::from_slice(line));
+        let parsed = refusal.map_or_else(|| Ok(serde_json::from_slice(line)), Err);
         let error = match parsed {
-            Some(Ok(message)) => return Ok(message),
+            Ok(Ok(message)) => return Ok(message),
             _ if line.is_empty() => return Err(None),
-            Some(Err(error)) if error.is_data() => {
+            Ok(Err(error)) if error.is_data() => {
                 ErrorData::invalid_request("this is no MCP message", None)
             }
-            Some(Err(error)) => {
+            Ok(Err(error)) => {
                 ErrorData::parse_error(format!("cannot read the message: {error}"), None)
             }
-            None => ErrorData::invalid_request(super::wire::too_long(self.limit()), None),
+            Err(refusal) => ErrorData::invalid_request(refusal, None),
         };
         let Envelope { id, has_method, is_complete } = Envelope::of(line, self.is_truncated);
         let is_notification = is_complete && has_method && id.is_none();
@@ -124,8 +137,9 @@ impl Transport<RoleServer> for LineTransport {
                 self.calls.finish().await;
                 return None;
             }
-            let is_started = !self.is_truncated && self.calls.try_start(&self.line);
-            let parsed = if is_started { Err(None) } else { self.parse() };
+            let refusal = self.refusal();
+            let is_started = refusal.is_none() && self.calls.try_start(&self.line);
+            let parsed = if is_started { Err(None) } else { self.parse(refusal) };
             self.is_truncated = false;
             self.line.clear();
             self.line.shrink_to(BUFFER * 16);

@@ -1,5 +1,7 @@
 //! MCP on standard input and output.
 
+use std::time::Duration;
+
 use rmcp::{ServiceExt, service::ServerInitializeError};
 
 use super::{
@@ -13,6 +15,9 @@ use crate::{
     serve::{ServeError, Server, server::DRAIN_TIMEOUT},
     tool::{Caller, CancellationToken},
 };
+
+/// How long a load gets to report its errors after the client has gone.
+const LOAD_GRACE: Duration = Duration::from_secs(2);
 
 impl Server {
     /// Serves one client, until it closes standard input or the server is [stopped](Self::stop).
@@ -33,7 +38,9 @@ impl Server {
                 }
                 // The client is gone, so wait for the load to report any error in the exit status.
                 Err(ServerInitializeError::ConnectionClosed(_)) => {
-                    self.stopping().run_until_cancelled(self.host()).await;
+                    self.stopping()
+                        .run_until_cancelled(tokio::time::timeout(LOAD_GRACE, self.host()))
+                        .await;
                 }
                 Err(ServerInitializeError::Cancelled) => {}
                 Err(error) => return Err(ServeError::Handshake(error.to_string())),

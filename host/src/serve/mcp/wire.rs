@@ -1,12 +1,14 @@
 //! Converts tools and results to MCP's types.
 
+use std::error::Error;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::model::{
     CallToolResult, ContentBlock, Resource, ResourceContents, Tool, ToolAnnotations,
 };
 use serde_json::Value;
 
-use crate::tool::{Body, CallError, Content, Effect, Entry, Output, Schema};
+use crate::tool::{Body, CallError, Content, Effect, Entry, Output, Schema, json};
 
 pub fn tool(entry: &Entry, description: String) -> Tool {
     let definition = entry.definition();
@@ -34,6 +36,10 @@ pub fn too_long(limit: usize) -> String {
     )
 }
 
+pub fn too_dense(why: &json::TooDense) -> String {
+    format!("the message is refused: {why}")
+}
+
 /// `has_output_schema` is whether the tool was listed with an output schema.
 pub fn result(result: Result<Output, CallError>, has_output_schema: bool) -> CallToolResult {
     let failure = |message: String| CallToolResult::error(vec![ContentBlock::text(message)]);
@@ -42,7 +48,11 @@ pub fn result(result: Result<Output, CallError>, has_output_schema: bool) -> Cal
         Err(error) => return failure(error.to_string()),
     };
     let object = output.structured.filter(|json| json.get().starts_with('{'));
-    match object.map(|json| serde_json::from_str::<Value>(json.get())).transpose() {
+    let parse = |text: &str| -> Result<Value, Box<dyn Error>> {
+        json::weigh(text.as_bytes(), json::allowance(text.len()))?;
+        Ok(serde_json::from_str(text)?)
+    };
+    match object.map(|json| parse(json.get())).transpose() {
         Ok(None) if has_output_schema => {
             failure("the tool's result is not the object that its schema promises".to_owned())
         }

@@ -3,20 +3,33 @@
 use std::collections::BTreeSet;
 
 use percent_encoding::percent_decode_str;
-use serde_json::Value;
+use regex_automata::nfa::thompson::NFA;
+use serde_json::{Map, Value};
 
-use super::{BY_NAME, DATA, SchemaError};
+use super::{BY_NAME, DATA, MAX_PATTERN_BYTES, SchemaError};
 
 /// Limit on the nesting depth of the schema plus that of each `$ref` target. Compiling recurses
 /// through all of them.
 const MAX_LEVELS: usize = 128;
 const MAX_PATTERNS: usize = 64;
+/// The size of all of a schema's patterns once they are compiled. `.{1,100}` has about a thousand.
+const MAX_PATTERN_STATES: usize = 200_000;
 
 pub fn check(root: &Value) -> Result<(), SchemaError> {
     let mut stats = SchemaStats::default();
     stats.visit(root, true)?;
-    if stats.patterns > MAX_PATTERNS {
+    if stats.patterns.len() > MAX_PATTERNS {
         return Err(SchemaError::TooLarge(MAX_PATTERNS, "patterns"));
+    }
+    let mut states = 0;
+    for pattern in stats.patterns {
+        states += pattern_states(pattern);
+        if states > MAX_PATTERN_STATES {
+            return Err(SchemaError::TooLarge(
+                MAX_PATTERN_STATES,
+                "states in its patterns, with their repetitions written out",
+            ));
+        }
     }
     let mut total = depth(root);
     for target in stats.targets {
@@ -50,7 +63,7 @@ fn leads_to_a_schema(pointer: &str) -> bool {
 #[derive(Default)]
 struct SchemaStats<'a> {
     targets: BTreeSet<&'a str>,
-    patterns: usize,
+    patterns: Vec<&'a str>,
 }
 
 impl<'a> SchemaStats<'a> {
@@ -69,10 +82,23 @@ impl<'a> SchemaStats<'a> {
             return Err(SchemaError::Unsupported("a draft before 7"));
         }
         self.targets.extend(value["$ref"].as_str());
-        self.patterns += usize::from(value["pattern"].is_string())
-            + children(&value["patternProperties"]).count();
+        self.patterns.extend(patterns_of(value));
         children(value).try_for_each(|child| self.visit(child, false))
     }
+}
+
+/// The patterns that are in this schema itself.
+pub fn patterns_of(schema: &Value) -> impl Iterator<Item = &str> {
+    let for_names = schema["patternProperties"].as_object().into_iter().flat_map(Map::keys);
+    for_names.map(String::as_str).chain(schema["pattern"].as_str())
+}
+
+/// The most steps that matching `pattern` takes for each byte of text. An invalid pattern has
+/// none, since compiling the schema refuses it.
+pub fn pattern_states(pattern: &str) -> usize {
+    let Ok(pattern) = jsonschema_regex::to_rust_regex(pattern) else { return 0 };
+    let config = NFA::config().nfa_size_limit(Some(MAX_PATTERN_BYTES));
+    NFA::compiler().configure(config).build(&pattern).map_or(0, |nfa| nfa.states().len())
 }
 
 fn children(value: &Value) -> impl Iterator<Item = &Value> {

@@ -1,99 +1,130 @@
 //! Checks values against a schema, on a budget.
 //!
 //! A schema can make a validator take exponential time, or recurse until the stack overflows. So
-//! each keyword that multiplies work is wrapped in a budget check, a custom keyword that fails once
-//! the budget is spent.
+//! each subschema is behind a [gate](super::gates), and all gates close once the budget is spent.
 
-use std::cell::Cell;
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
 
 use jsonschema::{Keyword, ValidationError, Validator};
-use serde_json::{Map, Value, json};
+use serde::Deserialize;
+use serde_json::Value;
 
-use super::{BY_NAME, DATA, SchemaError};
+use super::{
+    SchemaError,
+    gates::{Cost, GATE, add_gates, size_of},
+};
 
-const BUDGET_KEYWORD: &str = "x-toolcrib-toll";
-const BRANCHING: [&str; 3] = ["allOf", "anyOf", "oneOf"];
-/// One validation may try this many subschemas, plus `BUDGET_PER_BYTE` per byte of the value.
-const BASE_BUDGET: usize = 100_000;
-const BUDGET_PER_BYTE: usize = 4;
-const STACK_BYTES: usize = 256 << 10;
+/// One check may enter this many subschemas, plus `STEPS_PER_BYTE` for each byte of the value.
+const BASE_STEPS: usize = 200_000;
+const STEPS_PER_BYTE: usize = 16;
+/// The validator collects every error. Listing them has a budget in values, of which each
+/// subschema takes `VALUES_PER_ERROR`.
+const ERROR_VALUES: usize = 250_000;
+const VALUES_PER_ERROR: usize = 8;
+const STACK_BYTES: usize = 384 << 10;
+/// With any of these in a schema, errors may hold copies of the value or be as many as its items.
+const COPYING: [&str; 6] = [
+    "\"anyOf\"",
+    "\"oneOf\"",
+    "\"patternProperties\"",
+    "\"propertyNames\"",
+    "\"items\":false",
+    "Items\":false",
+];
+
+/// How long a check may take.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    pub time: Duration,
+    /// This many subschemas without a pattern are entered whatever the time, so that a small check
+    /// ends in the same way on a busy machine.
+    pub untimed_steps: usize,
+    /// The most steps that one pattern may need, since a match cannot be interrupted.
+    pub match_steps: usize,
+}
+
+/// Why a check was given up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Spent {
+    /// No effort would be enough.
+    Steps,
+    Time,
+    MatchSteps,
+}
+
+#[derive(Clone, Copy)]
+struct Budget {
+    left: Result<usize, Spent>,
+    effort: Effort,
+    /// When the first timed step was taken.
+    started: Option<Instant>,
+    task: Task,
+    stack_start: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Task {
+    Check,
+    ListErrors { copies_values: bool },
+}
 
 thread_local! {
-    /// The current validation's remaining budget, and the stack address at which it began.
-    static BUDGET: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+    static BUDGET: Cell<Option<Budget>> = const { Cell::new(None) };
 }
 
 #[derive(Debug)]
-pub struct Checker(Validator);
+pub struct Checker {
+    validator: Validator,
+    copies_values: bool,
+}
 
 impl Checker {
-    pub fn new(mut schema: Value) -> Result<Self, SchemaError> {
-        add_budget_checks(&mut schema);
-        let check = |cost: &Value| Box::new(BudgetCheck(cost.as_u64().unwrap_or(0) as usize));
-        super::compile(
-            super::options().with_keyword(BUDGET_KEYWORD, move |_, cost, _| Ok(check(cost))),
-            &schema,
-        )
-        .map(Self)
+    pub fn new(schema: Value) -> Result<Self, SchemaError> {
+        let gate = |cost: &Value| Box::new(Gate(Cost::deserialize(cost).unwrap_or_default()));
+        let options = super::options().with_keyword(GATE, move |_, cost, _| Ok(gate(cost)));
+        let (validator, text) = (super::compile(options, &add_gates(&schema))?, schema.to_string());
+        Ok(Self { validator, copies_values: COPYING.iter().any(|words| text.contains(words)) })
     }
 
-    /// Whether `value`, of `size` bytes, is valid. `None` if the budget runs out.
-    pub fn fits(&self, value: &Value, size: usize) -> Option<bool> {
-        BUDGET.set((BASE_BUDGET + size * BUDGET_PER_BYTE, stack_position()));
-        let fits = self.0.is_valid(value);
-        (BUDGET.get().0 > 0).then_some(fits)
+    /// Whether `value`, of `size` bytes, is valid.
+    pub fn fits(&self, value: &Value, size: usize, effort: Effort) -> Result<bool, Spent> {
+        let steps = BASE_STEPS + size * STEPS_PER_BYTE;
+        let (fits, left) = on_budget(steps, effort, Task::Check, || self.validator.is_valid(value));
+        left.map(|_| fits)
     }
 
-    /// The validation errors found before the budget runs out.
-    pub fn errors<'a>(&'a self, value: &'a Value) -> Vec<ValidationError<'a>> {
-        BUDGET.set((BASE_BUDGET, stack_position()));
-        self.0.iter_errors(value).collect()
-    }
-}
-
-/// Turns `{"anyOf": […]}` into `{"allOf": [{"if": BUDGET_KEYWORD, "then": {"anyOf": […]}}]}`, and
-/// likewise for the other costly keywords.
-fn add_budget_checks(value: &mut Value) {
-    let schema = match value {
-        Value::Object(schema) => schema,
-        Value::Array(schemas) => return schemas.iter_mut().for_each(add_budget_checks),
-        _ => return,
-    };
-    for (keyword, value) in schema.iter_mut() {
-        match (keyword.as_str(), value) {
-            (keyword, _) if DATA.contains(&keyword) => {}
-            ("$ref", Value::String(target)) => *target = relocate_ref(target),
-            (keyword, Value::Object(by_name)) if BY_NAME.contains(&keyword) => {
-                by_name.values_mut().for_each(add_budget_checks)
-            }
-            (_, value) => add_budget_checks(value),
-        }
-    }
-    let (mut guarded, mut cost) = (Map::new(), 0);
-    for keyword in ["required", "$ref"].into_iter().chain(BRANCHING) {
-        if let Some((keyword, value)) = schema.shift_remove_entry(keyword) {
-            cost += value.as_array().map_or(1, Vec::len);
-            guarded.insert(keyword, value);
-        }
-    }
-    if !guarded.is_empty() {
-        schema.insert("allOf".to_owned(), json!([{"if": {BUDGET_KEYWORD: cost}, "then": guarded}]));
-    }
-}
-
-/// Rewrites a `$ref` to follow its target, which `add_budget_checks` moves.
-fn relocate_ref(target: &str) -> String {
-    let mut segments = target.split('/').peekable();
-    let mut moved = Vec::new();
-    while let Some(segment) = segments.next() {
-        if BRANCHING.contains(&segment)
-            && segments.peek().is_some_and(|next| next.parse::<usize>().is_ok())
+    /// The first errors, which are all of them unless they are very many.
+    pub fn errors<'a>(
+        &'a self,
+        value: &'a Value,
+        effort: Effort,
+    ) -> Result<Vec<ValidationError<'a>>, Spent> {
+        let task = Task::ListErrors { copies_values: self.copies_values };
+        match on_budget(ERROR_VALUES, effort, task, || self.validator.iter_errors(value).collect())
         {
-            moved.push("allOf/0/then");
+            (errors, Ok(_) | Err(Spent::Steps)) => Ok(errors),
+            (_, Err(spent)) => Err(spent),
         }
-        moved.push(segment);
     }
-    moved.join("/")
+}
+
+fn on_budget<T>(
+    steps: usize,
+    effort: Effort,
+    task: Task,
+    work: impl FnOnce() -> T,
+) -> (T, Result<usize, Spent>) {
+    BUDGET.set(Some(Budget {
+        left: Ok(steps),
+        effort,
+        started: None,
+        task,
+        stack_start: stack_position(),
+    }));
+    (work(), BUDGET.take().map_or(Err(Spent::Steps), |budget| budget.left))
 }
 
 fn stack_position() -> usize {
@@ -101,32 +132,56 @@ fn stack_position() -> usize {
     (&raw const marker).addr()
 }
 
-/// A keyword that subtracts its cost from the budget. It fails when budget or stack runs out.
-struct BudgetCheck(usize);
+struct Gate(Cost);
 
-impl<'i> Keyword<'i> for BudgetCheck {
-    fn is_valid(&self, _: &'i Value) -> bool {
-        let (left, start) = BUDGET.get();
-        let left = if start.abs_diff(stack_position()) < STACK_BYTES {
-            left.saturating_sub(self.0)
-        } else {
-            0
+impl Gate {
+    /// What is left of the budget after entering the subschema with `value`.
+    fn pay(&self, budget: &mut Budget, value: &Value) -> Result<usize, Spent> {
+        let (left, Cost { states, quoted }) = (budget.left?, &self.0);
+        if budget.stack_start.abs_diff(stack_position()) > STACK_BYTES {
+            return Err(Spent::Steps);
+        }
+        if budget.effort.untimed_steps > 0 && *states == 0 {
+            budget.effort.untimed_steps -= 1;
+        } else if budget.started.get_or_insert_with(Instant::now).elapsed() > budget.effort.time {
+            return Err(Spent::Time);
+        }
+        let matched_bytes = match value {
+            Value::String(text) => text.len(),
+            Value::Object(members) if *states > 0 => members.keys().map(String::len).sum(),
+            _ => 0,
         };
-        BUDGET.set((left, start));
-        left > 0
+        if matched_bytes.saturating_mul(*states) > budget.effort.match_steps {
+            return Err(Spent::MatchSteps);
+        }
+        let cost = match budget.task {
+            Task::Check => 1,
+            Task::ListErrors { copies_values: false } => VALUES_PER_ERROR + quoted,
+            Task::ListErrors { copies_values: true } => VALUES_PER_ERROR + quoted + size_of(value),
+        };
+        left.checked_sub(cost).ok_or(Spent::Steps)
+    }
+}
+
+impl<'i> Keyword<'i> for Gate {
+    fn is_valid(&self, value: &'i Value) -> bool {
+        let Some(mut budget) = BUDGET.get() else { return true };
+        let left = self.pay(&mut budget, value);
+        BUDGET.set(Some(Budget { left, ..budget }));
+        left.is_ok()
     }
 
     fn validate(&self, value: &'i Value) -> Result<(), ValidationError<'i>> {
-        if self.is_valid(value) {
-            Ok(())
-        } else {
-            Err(ValidationError::custom("the budget is spent"))
-        }
+        self.is_valid(value)
+            .then_some(())
+            .ok_or_else(|| ValidationError::custom("the budget is spent"))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -154,7 +209,15 @@ mod tests {
         ];
         for key in ["enum", "again", "fixed", "tree", "extra", "required", "other"] {
             for value in leaves.iter().map(|leaf| json!({key: leaf})) {
-                assert_eq!(budgeted.fits(&value, 0), Some(plain.is_valid(&value)), "{value}");
+                assert_eq!(
+                    budgeted.fits(
+                        &value,
+                        0,
+                        Effort { time: Duration::MAX, untimed_steps: 0, match_steps: 1000 }
+                    ),
+                    Ok(plain.is_valid(&value)),
+                    "{value}"
+                );
             }
         }
     }

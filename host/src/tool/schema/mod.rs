@@ -2,11 +2,16 @@
 
 mod bounds;
 mod checker;
+mod gates;
 mod portable;
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Instant,
+};
 
-pub(super) use checker::Checker;
+use checker::Checker;
+pub(super) use checker::{Effort, Spent};
 use jsonschema::{PatternOptions, ValidationError, ValidationOptions, Validator};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
@@ -14,7 +19,7 @@ use serde_json::{Map, Value};
 const MAX_BYTES: usize = 64 << 10;
 const MAX_PATTERN_BYTES: usize = 1 << 20;
 /// Keywords whose value is literal data (`DATA`), or a map keyed by arbitrary names (`BY_NAME`).
-const DATA: [&str; 2] = ["const", "enum"];
+const DATA: [&str; 3] = ["const", "enum", "$vocabulary"];
 const BY_NAME: [&str; 7] = [
     "properties",
     "patternProperties",
@@ -83,9 +88,17 @@ impl Schema {
     }
 
     /// The schema of an MCP server's tool. If Toolcrib cannot use the schema, the tool is kept and
-    /// validation is left to the server. The returned error gives the reason.
-    pub(crate) fn of_server(json: Arc<Map<String, Value>>) -> (Self, Option<SchemaError>) {
-        match Self::new(&serde_json::to_string(&json).unwrap_or_default()) {
+    /// validation is left to the server. The returned error gives the reason. No schema is checked
+    /// after `deadline`.
+    pub(crate) fn of_server(
+        json: Arc<Map<String, Value>>,
+        deadline: Instant,
+    ) -> (Self, Option<SchemaError>) {
+        let checked = match Instant::now() < deadline {
+            true => Self::new(&serde_json::to_string(&json).unwrap_or_default()),
+            false => Err(SchemaError::Unsupported("too much time")),
+        };
+        match checked {
             Ok(checked) => (checked, None),
             Err(error) => {
                 let checker = Arc::new(Checker::new(serde_json::json!({"type": "object"})).into());

@@ -1,0 +1,232 @@
+//! No plugin, server or user can exhaust the host. `bench/pressure.rs` has the times and sizes.
+
+use std::{fs, sync::Arc};
+
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+use toolcrib::{CallContext, ErrorKind, Host, tool::Failure};
+
+use crate::support::{
+    Project, assert_says, builder, costly, guest,
+    guests::{TOOLCRIB, test_server},
+    host, project_builder, scripted,
+    served::Served,
+    warnings,
+};
+
+async fn refusal_of(component: Vec<u8>) -> String {
+    builder("").component("x", component).load().await.unwrap_err().to_string()
+}
+
+async fn with_schema(config: &str, schema: Value) -> Host {
+    builder(config).component("x", costly::with_schema(&schema)).load().await.unwrap()
+}
+
+#[test]
+fn a_compile_that_takes_too_much_memory_is_refused() {
+    let project = Project::with(&[]);
+    project.write("plugins/x.wasm", costly::late_locals());
+    project.run(&["list"]).ends(2, &["x.wasm: compiling this component takes more than 896.0 MiB"]);
+}
+
+#[tokio::test]
+async fn without_a_compiler_costly_code_is_refused_by_its_shape() {
+    let doubled = |inner, _| {
+        format!("(component {inner} (instance (instantiate 0)) (instance (instantiate 0)))")
+    };
+    let nested = wat::parse_str((0..40).fold("(component)".to_owned(), doubled)).unwrap();
+    for (component, phrase) in [
+        (costly::live_locals(), "too many locals across too many branches"),
+        (costly::unused_locals(), "functions that are too long"),
+        (nested, "too many nested instances"),
+    ] {
+        assert_says(refusal_of(component).await, &[phrase, "`Builder::compiler`"]);
+    }
+}
+
+#[tokio::test]
+async fn a_program_can_name_a_compiler() {
+    let load =
+        |program| builder("").no_cache().compiler(program).component("x", guest("counter")).load();
+    assert_eq!(load(TOOLCRIB).await.unwrap().call("x.next", json!({})).await.unwrap().text(), "1");
+    assert_says(
+        load("no-such-compiler").await.unwrap_err(),
+        &["the compiler, no-such-compiler, failed"],
+    );
+}
+
+#[tokio::test]
+async fn a_reload_stops_compiling_what_is_no_longer_wanted() {
+    for is_deleted in [true, false] {
+        let (project, compiling) = (Project::with(&["echo"]), Arc::new(Notify::new()));
+        let signal = compiling.clone();
+        let on_compile = move |name: &str| (name == "slow").then(|| signal.notify_one());
+        let builder = project_builder(project.config("")).compiler(TOOLCRIB).on_compile(on_compile);
+        let host = builder.load().await.unwrap();
+        project.write("plugins/slow.wasm", costly::unused_locals());
+        let withdraw = async {
+            compiling.notified().await;
+            host.call("echo.calls", json!({})).await.unwrap();
+            match is_deleted {
+                true => fs::remove_file(project.root().join("plugins/slow.wasm")).unwrap(),
+                false => _ = project.config("plugins = ['echo']"),
+            }
+        };
+        tokio::join!(host.reload(), withdraw).0.unwrap();
+        assert_eq!(warnings(&host), "");
+    }
+}
+
+#[test]
+fn a_server_whose_client_has_gone_does_not_wait_for_a_compile() {
+    let project = Project::with(&[]);
+    project.write("plugins/slow.wasm", costly::unused_locals()).run(&["serve"]).ok();
+}
+
+#[tokio::test]
+async fn what_instances_hold_outside_their_memories_is_bounded_however_they_are_made() {
+    let many = |what: &str| what.repeat(30);
+    let (core, nested) =
+        (many("(core instance (instantiate 0))"), many("(instance (instantiate 0))"));
+    for rest in [
+        core.clone(),
+        format!(r#"(export "m" (core module $m)) {}"#, many("(core instance (instantiate 1))")),
+        format!(
+            "(component (alias outer $top $m (core module)) (core instance (instantiate 0))) {nested}"
+        ),
+        format!(
+            r#"(component (import "m" (core module)) {core}) (instance (instantiate 0 (with "m" (core module $m))))"#
+        ),
+    ] {
+        assert_says(
+            refusal_of(costly::elements_and(&rest)).await,
+            &["8.0 MiB outside its memories"],
+        );
+    }
+    let module =
+        format!(r#"(core module (memory 16) (data (i32.const 0) "{}"))"#, "a".repeat(1 << 20));
+    let copies = wat::parse_str(format!("(component {module} {})", core.repeat(10))).unwrap();
+    assert_says(refusal_of(copies).await, &["256.0 MiB of data"]);
+}
+
+#[tokio::test]
+async fn a_check_that_would_never_end_is_refused() {
+    let deeper = |inner, _| json!({"type": "object", "properties": {"a": inner}, "unevaluatedProperties": false});
+    let pattern = json!({"type": "object", "properties": {"a": {"pattern": "[ab]*a[ab]{900}c"}}});
+    for (schema, arguments) in [
+        (costly::nested_if(), json!({"b": 1})),
+        ((0..40).fold(json!({}), deeper), crate::store::nested(40)),
+        (pattern, json!({"a": "ab".repeat(1 << 20)})),
+    ] {
+        // A validator may find a way to answer quickly, which is as good.
+        if let Err(error) = with_schema("", schema).await.call("x.run", arguments).await {
+            assert_says(error, &["costs too much"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_slow_check_ends_at_the_timeout_and_lets_other_calls_run() {
+    let unique = vec![json!({"uniqueItems": true}); 3000];
+    let schema = json!({"type": "object", "properties": {"a": {"allOf": unique}}});
+    let builder = builder("plugin.x.limits.timeout = '500ms'").component("echo", guest("echo"));
+    let host = builder.component("x", costly::with_schema(&schema)).load().await.unwrap();
+    host.call("echo.calls", json!({})).await.unwrap();
+    let slow = host.call("x.run", json!({"a": Vec::from_iter(0..30_000)}));
+    let other = async {
+        host.call("echo.calls", json!({})).await.unwrap();
+        host.stats().running
+    };
+    let (slow, checks_running) = tokio::join!(biased; slow, other);
+    assert_eq!((slow.unwrap_err().kind(), checks_running), (ErrorKind::Timeout, 1));
+    crate::support::eventually(async || host.stats().running == 0).await;
+}
+
+#[tokio::test]
+async fn of_very_many_mistakes_the_first_are_named() {
+    let host = with_schema("", costly::list_of_strings()).await;
+    let error = host.call("x.run", json!({"a": vec![0; 500_000]})).await.unwrap_err();
+    assert_says(error, &[r#"`a[0]`: 0 is not of type "string""#]);
+    host.call("x.run", json!({"a": vec!["a"; 500_000]})).await.unwrap();
+}
+
+#[tokio::test]
+async fn patterns_that_are_huge_when_written_out_are_refused() {
+    let patterns = (0..60).map(|number| json!({"pattern": format!("{number}.{{1,900}}")}));
+    let schema = json!({"type": "object", "allOf": Vec::from_iter(patterns)});
+    assert_says(refusal_of(costly::with_schema(&schema)).await, &["200000 states in its patterns"]);
+}
+
+#[tokio::test]
+async fn a_message_of_very_many_small_values_is_refused_and_one_of_text_is_not() {
+    let (project, phrase) = (Project::with(&[]), "so many small values");
+    project.write("plugins/x.wasm", costly::with_schema(&costly::list_of_strings()));
+    let dense = costly::call_with_list("x__run", r#"{"a":0}"#, 2 << 20);
+    let of_text = costly::call_with_list("x__run", &json!("[{,".repeat(20)).to_string(), 3 << 20);
+
+    let mut client = project.serve();
+    client.write_line(&dense);
+    assert_says(client.read_line(), &[phrase, r#""id":1"#]);
+    client.write_line(&of_text);
+    assert_says(client.read_line(), &["ran"]);
+
+    let served = Served::start(&project, &[]);
+    let user = served.user(&project, "ada");
+    for (body, status, phrase) in [(dense, 413, phrase), (of_text, 200, "ran")] {
+        let response = user.post("/mcp", body).send().await.unwrap();
+        assert_eq!(response.status(), status);
+        assert_says(response.text().await.unwrap(), &[phrase]);
+    }
+}
+
+#[tokio::test]
+async fn so_is_such_an_answer_from_a_server() {
+    let project = Project::with(&[]);
+    let output = json!({"content": [], "structuredContent": {"a": vec![json!({"a": 0}); 200_000]}});
+    project.write("output", output.to_string());
+    project.config(&format!(
+        "[mcp.s]\ncommand = {}\nargs = ['--output', 'output']",
+        json!(test_server())
+    ));
+    let host = project_builder(&project).load().await.unwrap();
+    assert_says(host.call("s.echo", json!({})).await.unwrap_err(), &["so many small values"]);
+}
+
+#[tokio::test]
+async fn a_server_that_reads_no_answers_gets_few_queued() {
+    let host = host(&[], &format!("mcp.s.command = {}", json!(test_server()))).await;
+    let answers_after = async |pings: u64| {
+        host.call("s.echo", json!({"pings": pings})).await.unwrap();
+        let about: Value = host.call("s.about", json!({})).await.unwrap().parse().unwrap();
+        about["answers"].as_u64().unwrap()
+    };
+    let after_the_flood = answers_after(20_000).await;
+    assert!((1..10_000).contains(&after_the_flood), "{after_the_flood}");
+    crate::support::eventually(async || answers_after(1).await > after_the_flood + 100).await;
+}
+
+#[tokio::test]
+async fn all_calls_together_have_a_limit_that_leaves_room_for_small_ones() {
+    let large = wat::parse_str(
+        r#"(component (core module $m (memory 384) (func (export "f")))
+        (core instance $i (instantiate $m)) (func (export "f") (canon lift (core func $i "f"))))"#,
+    );
+    let builder = builder(
+        "limits = { total_memory = '64MiB', concurrency = 4 }\nplugin.large.isolation = 'caller'",
+    );
+    let builder = builder.component("large", large.unwrap()).component("small", scripted(""));
+    let host = builder.load().await.unwrap();
+    let as_user = async |name: &str| {
+        let context = CallContext::new(toolcrib::tool::Caller::new(name));
+        host.call_with("large.f", json!({}), &context).await.result
+    };
+    // Two instances of 24 MiB fill the three quarters that are for large ones.
+    as_user("ada").await.unwrap();
+    as_user("bo").await.unwrap();
+    let error = as_user("cy").await.unwrap_err();
+    assert_eq!(error.failure, Failure::HostOutOfMemory(64 << 20));
+    assert_says(error, &["raise `total_memory` under [limits]"]);
+    for _ in 0..100 {
+        host.call("small.run", json!({})).await.unwrap();
+    }
+}
