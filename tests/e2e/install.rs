@@ -566,3 +566,49 @@ fn a_repository_whose_few_trees_name_billions_of_files_is_refused() {
         .run(&["add", &source(&origin, ""), "--name", "x"])
         .ends(2, &["a plugin may have 20,000 files"]);
 }
+
+/// A registry that wants a token, as the distribution spec has it. A tag says how it misbehaves.
+fn token_registry(request: &Request) -> Reply {
+    let blob = "\0asm\x0d\0\x01\0";
+    let manifest = |digest: &str| {
+        let layer =
+            serde_json::json!({"mediaType": "application/wasm", "digest": digest, "size": 8});
+        serde_json::json!({"schemaVersion": 2, "config": layer, "layers": [layer]})
+    };
+    let challenge = format!(
+        "www-authenticate: Bearer realm=\"http://{}/token\",service=\"test\"\r\n",
+        request.header("host")
+    );
+    match (request.path(), request.header("authorization")) {
+        ("/token?scope=repository%3Aa%2Fb%3Apull&service=test", "Basic bWU6czNjcjN0") => {
+            Reply::new(200, "", r#"{"access_token": "granted"}"#)
+        }
+        (_, given) if given != "Bearer granted" => Reply::new(401, challenge, ""),
+        ("/v2/a/b/manifests/endless", _) => Reply::new(200, "", " ".repeat(5 << 20)),
+        ("/v2/a/b/manifests/swapped", _) => {
+            Reply::new(200, "", manifest(&format!("sha256:{}", "0".repeat(64))))
+        }
+        ("/v2/a/b/manifests/good", _) => Reply::new(
+            200,
+            "",
+            manifest("sha256:24eaf3439a60c96764c4f2c92a0a81b52bd4fe5d5b91f090184a0f6486b1bf29"),
+        ),
+        (path, _) if path.starts_with("/v2/a/b/blobs/") => Reply::new(200, "", blob),
+        _ => Reply::new(404, "", ""),
+    }
+}
+
+#[test]
+fn a_registrys_answers_are_limited_and_checked() {
+    let (registry, project) = (Web::start(token_registry), Project::with(&[]));
+    for (tag, phrase) in [
+        ("good", "exports no function that can be a tool"),
+        ("endless", "larger than 4 MiB"),
+        ("swapped", "does not have the digest that was asked for"),
+        ("missing", "the registry does not have it"),
+    ] {
+        let login = docker_login(&project, &registry.address());
+        discreetly(&project, &["add", &format!("{}/a/b:{tag}", registry.address())], &[login])
+            .ends(2, &[phrase]);
+    }
+}

@@ -17,13 +17,7 @@ const MAX_REDIRECTS: usize = 10;
 pub async fn get(url: &Url, file: &Path) -> Result<(), InstallError> {
     let shown = credentials::redact(url.as_str());
     let failed = |error: reqwest::Error| remote(&shown, &error);
-    let is_local = is_loopback(url);
-    let redirects = Policy::custom(move |next| match next.url() {
-        _ if next.previous().len() > MAX_REDIRECTS => next.error("it redirects too often"),
-        to if is_safe_to_follow(is_local, to) => next.follow(),
-        _ => next.error("it redirects to an address without https"),
-    });
-    let client = client(is_local).redirect(redirects).build().map_err(failed)?;
+    let client = client(is_loopback(url)).build().map_err(failed)?;
     let response = client.get(credentials::add_to(url)?).send().await.map_err(failed)?;
     let status = response.status();
     if !status.is_success() {
@@ -42,7 +36,13 @@ pub async fn get(url: &Url, file: &Path) -> Result<(), InstallError> {
 /// A client builder for downloads. With `is_local` it bypasses proxies, which must not see loopback
 /// requests.
 pub fn client(is_local: bool) -> ClientBuilder {
+    let redirects = Policy::custom(move |next| match next.url() {
+        _ if next.previous().len() > MAX_REDIRECTS => next.error("it redirects too often"),
+        to if is_safe_to_follow(is_local, to) => next.follow(),
+        _ => next.error("it redirects to an address without https"),
+    });
     let client = Client::builder()
+        .redirect(redirects)
         // A redirect would pass the query, with its token, to the next server in `Referer`.
         .referer(false)
         .no_gzip()

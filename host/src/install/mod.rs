@@ -8,6 +8,7 @@ mod git;
 mod marketplace;
 mod oci;
 mod pack;
+mod registry;
 mod source;
 mod unpack;
 

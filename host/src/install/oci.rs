@@ -7,27 +7,26 @@ use std::{
 };
 
 use docker_credential::{CredentialRetrievalError, DockerCredential};
-use http::header::WWW_AUTHENTICATE;
-use http_auth::ChallengeParser;
+
 use oci_client::{
     Client, Reference,
     client::{ClientConfig, ClientProtocol, Config, ImageLayer},
     errors::OciDistributionError,
-    manifest::{ImageIndexEntry, OCI_IMAGE_MEDIA_TYPE, OciImageManifest, WASM_LAYER_MEDIA_TYPE},
+    manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest, WASM_LAYER_MEDIA_TYPE},
     secrets::RegistryAuth,
 };
 use serde_json::{Value, json};
-use url::Url;
+
 use wasmparser::{Parser, Payload};
 
 use super::{
     InstallError, Source,
     download::{self, NETWORK_TIMEOUT},
     pack,
+    registry::{Registry, is_local, needs_login},
     source::Format,
     unpack,
 };
-use crate::web::is_loopback;
 
 const COMPONENT: &str = "application/wasm";
 const COMPONENT_CONFIG: &str = "application/vnd.wasm.config.v0+json";
@@ -37,8 +36,8 @@ const FOLDER_CONFIG: &str = "application/vnd.toolcrib.plugin.config.v1+json";
 /// Saves the artifact's plugin layer to `file`. Returns the reference with its digest, and the
 /// layer's format.
 pub async fn pull(reference: &Reference, file: &Path) -> Result<(Reference, Format), InstallError> {
-    let ((client, auth), failed) = (connect(reference).await?, |error| explain(reference, &error));
-    let (manifest, digest) = client.pull_image_manifest(reference, &auth).await.map_err(failed)?;
+    let registry = Registry::open(reference, credentials(reference)?).await?.sign_in().await?;
+    let (manifest, digest) = registry.manifest().await?;
     let known = manifest.layers.iter().filter_map(|layer| match &*layer.media_type {
         COMPONENT | WASM_LAYER_MEDIA_TYPE => Some((layer, Format::Component)),
         FOLDER => Some((layer, Format::TarGz)),
@@ -49,8 +48,7 @@ pub async fn pull(reference: &Reference, file: &Path) -> Result<(Reference, Form
         return Err(InstallError::Remote(reference.to_string(), why.to_owned()));
     };
     // Pull by digest only, so that external URLs in the manifest are not followed.
-    let blob = client.pull_blob_stream(reference, layer.digest.as_str()).await.map_err(failed)?;
-    download::save(reference, blob.content_length, blob, file).await?;
+    registry.save_blob(&layer.digest, file).await?;
     Ok((reference.clone_with_digest(digest), format))
 }
 
@@ -82,7 +80,10 @@ pub async fn push(path: &Path, to: &Source) -> Result<Vec<PathBuf>, InstallError
     let layers = [layer];
     let mut manifest = OciImageManifest::build(&layers, &config, None);
     manifest.media_type = Some(OCI_IMAGE_MEDIA_TYPE.to_owned());
-    let (client, auth) = connect(reference).await?;
+    let auth = credentials(reference)?;
+    // The OCI client would send the password to any token server, even over plain HTTP.
+    Registry::open(reference, auth.clone()).await?;
+    let client = push_client(reference)?;
     let pushed = client.push(reference, &layers, config, &auth, Some(manifest)).await;
     pushed.map(|_| left_out).map_err(|error| explain(reference, &error))
 }
@@ -114,21 +115,11 @@ fn component_config(
     }))
 }
 
-async fn connect(reference: &Reference) -> Result<(Client, RegistryAuth), InstallError> {
-    let registry = reference.resolve_registry();
-    let is_local = Url::parse(&format!("http://{registry}")).is_ok_and(|url| is_loopback(&url));
-    let for_wasm = |entries: &[ImageIndexEntry]| {
-        let is_wasm = |entry: &&ImageIndexEntry| {
-            entry
-                .platform
-                .as_ref()
-                .is_some_and(|platform| platform.architecture.to_string() == "wasm")
-        };
-        entries.iter().find(is_wasm).map(|entry| entry.digest.clone())
-    };
+fn push_client(reference: &Reference) -> Result<Client, InstallError> {
+    let (registry, is_local) = (reference.resolve_registry(), is_local(reference));
     let config = ClientConfig {
         protocol: if is_local { ClientProtocol::Http } else { ClientProtocol::Https },
-        platform_resolver: Some(Box::new(for_wasm)),
+
         use_monolithic_push: true,
         connect_timeout: Some(NETWORK_TIMEOUT),
         read_timeout: Some(10 * NETWORK_TIMEOUT),
@@ -138,10 +129,15 @@ async fn connect(reference: &Reference) -> Result<(Client, RegistryAuth), Instal
         no_proxy: is_local.then(|| "*".to_owned()),
         ..ClientConfig::default()
     };
+    Client::try_from(config).map_err(|error| explain(reference, &error))
+}
+
+fn credentials(reference: &Reference) -> Result<RegistryAuth, InstallError> {
+    let registry = reference.resolve_registry();
     let refuse = |why: &str| InstallError::Remote(reference.to_string(), why.to_owned());
     let server =
         if registry == "index.docker.io" { "https://index.docker.io/v1/" } else { registry };
-    let auth = match docker_credential::get_credential(server) {
+    Ok(match docker_credential::get_credential(server) {
         Ok(DockerCredential::UsernamePassword(user, password)) => {
             RegistryAuth::Basic(user, password)
         }
@@ -156,44 +152,14 @@ async fn connect(reference: &Reference) -> Result<(Client, RegistryAuth), Instal
             ));
         }
         Err(_) => RegistryAuth::Anonymous,
-    };
-    if !matches!(auth, RegistryAuth::Anonymous) {
-        check_token_server(reference, is_local).await?;
-    }
-    Ok((Client::try_from(config).map_err(|error| explain(reference, &error))?, auth))
-}
-
-/// Rejects a registry whose token server is not safe to use. The OCI client would send the password
-/// to any token server that the registry names, even over plain HTTP.
-async fn check_token_server(reference: &Reference, is_local: bool) -> Result<(), InstallError> {
-    let failed = |error: reqwest::Error| download::remote(reference, &error);
-    let scheme = if is_local { "http" } else { "https" };
-    let client = download::client(is_local).build().map_err(failed)?;
-    let request = client.get(format!("{scheme}://{}/v2/", reference.resolve_registry()));
-    let response = request.send().await.map_err(failed)?;
-    let header = response.headers().get(WWW_AUTHENTICATE).and_then(|value| value.to_str().ok());
-    let is_unsafe = ChallengeParser::new(header.unwrap_or_default())
-        .flatten()
-        .filter(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"))
-        .flat_map(|challenge| challenge.params)
-        .filter(|(name, _)| name.eq_ignore_ascii_case("realm"))
-        .filter_map(|(_, realm)| Url::parse(&realm.to_unescaped()).ok())
-        .any(|realm| !download::is_safe_to_follow(is_local, &realm));
-    if is_unsafe {
-        let why = "it wants your password sent to a token server without https. Its `realm` has to be an https URL";
-        return Err(InstallError::Remote(reference.to_string(), why.to_owned()));
-    }
-    Ok(())
+    })
 }
 
 fn explain(reference: &Reference, error: &OciDistributionError) -> InstallError {
     match error {
         OciDistributionError::UnauthorizedError { .. }
         | OciDistributionError::AuthenticationFailure(_)
-        | OciDistributionError::ServerError { code: 401 | 403, .. } => {
-            let why = format!("it is not there, or needs `docker login {}`", reference.registry());
-            InstallError::Remote(reference.to_string(), why)
-        }
+        | OciDistributionError::ServerError { code: 401 | 403, .. } => needs_login(reference),
         other => download::remote(reference, other),
     }
 }
