@@ -41,6 +41,9 @@ mod audit;
 pub mod cli;
 pub mod config;
 mod files;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod grant;
 mod host;
 #[cfg(feature = "install")]

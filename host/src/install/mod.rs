@@ -10,7 +10,7 @@ mod oci;
 mod pack;
 mod registry;
 mod source;
-mod unpack;
+pub(crate) mod unpack;
 
 use std::{fs, path::Path, time::Duration};
 

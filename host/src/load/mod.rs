@@ -12,6 +12,8 @@ mod endpoint;
 mod equip;
 mod errors;
 mod folders;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod grants;
 mod installed;
 mod plan;

@@ -4,7 +4,7 @@
 mod agents;
 mod commands;
 mod fault;
-mod frontmatter;
+pub(crate) mod frontmatter;
 mod manifest;
 pub(crate) mod masked;
 mod part;
