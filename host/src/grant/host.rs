@@ -32,10 +32,11 @@ pub struct PatternError(String);
 
 impl HostPattern {
     /// The pattern that matches only the server of `url`. `None` unless it is an HTTP(S) URL with a
-    /// valid host.
+    /// valid host and port.
     pub fn of(url: &Url) -> Option<Self> {
         let host = url.host().filter(|_| matches!(url.scheme(), "http" | "https"))?;
-        Some(Self { hosts: Hosts::One(normalize_host(host.to_owned())?), port: url.port() })
+        let hosts = Hosts::One(normalize_host(host.to_owned())?);
+        (url.port() != Some(0)).then_some(Self { hosts, port: url.port() })
     }
 
     /// Whether the pattern matches the host and the port of `url`.
@@ -54,8 +55,9 @@ impl HostPattern {
 
     /// Whether the pattern matches every server that `other` does. A missing port counts as 443.
     pub fn covers(&self, other: &Self) -> bool {
-        let port_matches = self.port.unwrap_or(443) == other.port.unwrap_or(443)
-            || (self.is_any() && self.port.is_none());
+        let has_every_port = |pattern: &Self| pattern.is_any() && pattern.port.is_none();
+        let port_matches = has_every_port(self)
+            || (!has_every_port(other) && self.port.unwrap_or(443) == other.port.unwrap_or(443));
         port_matches && self.hosts.contain(&other.hosts)
     }
 
@@ -191,6 +193,17 @@ mod tests {
         ] {
             assert_eq!(matches(pattern, url), expected, "{pattern} {url}");
         }
+    }
+
+    #[test]
+    fn a_url_with_port_zero_has_no_pattern_since_none_could_be_granted() {
+        assert_eq!(HostPattern::of(&"https://example.com:0".parse().unwrap()), None);
+    }
+
+    #[test]
+    fn one_port_does_not_cover_every_port() {
+        let [one, every] = ["*:443", "*"].map(|text| text.parse::<HostPattern>().unwrap());
+        assert!(every.covers(&one) && !one.covers(&every));
     }
 
     #[test]
