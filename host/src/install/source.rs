@@ -63,13 +63,19 @@ impl FromStr for Source {
         if as_download(text).is_some_and(|(url, _)| is_private(&url)) {
             return Err(InstallError::CredentialInUrl(credentials::redact(text)));
         }
-        Self::from_pin(text)
+        let source = Self::from_pin(text)?;
+        // The lockfile holds the printed form, so that has to name the same source.
+        if parse(source.to_string().trim()).as_ref() != Ok(&source) {
+            let why = "it would be read as another source from the lockfile. Write its full URL";
+            return Err(InstallError::BadSource(credentials::redact(text), why));
+        }
+        Ok(source)
     }
 }
 
 /// The URL and its format, if `text` is the HTTP(S) URL of a component or an archive.
 fn as_download(text: &str) -> Option<(Url, Format)> {
-    let url = Url::parse(text).ok().filter(|url| url.scheme().starts_with("http"))?;
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
     let path = url.path().to_lowercase();
     let (_, format) = ENDINGS.iter().find(|(ending, _)| path.ends_with(ending))?;
     Some((url, *format))
@@ -163,7 +169,12 @@ impl Repository {
             };
             let url = url.ok().filter(|url| GIT_SCHEMES.contains(&url.scheme()));
             let url = url.ok_or("it is not a URL of https, ssh or file")?;
-            check_url(&url).map(|()| whole(url.into()))?
+            check_url(&url)?;
+            // Another spelling of GitHub's address, such as `GitHub.com`.
+            match url.as_str().strip_prefix("https://github.com/") {
+                Some(path) => Self::on_github(path)?,
+                None => whole(url.into()),
+            }
         } else {
             Self::on_github(place)?
         };
@@ -259,6 +270,8 @@ impl fmt::Display for Source {
 impl fmt::Display for Repository {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.url, &*self.reference, &*self.folder) {
+            // The `#` tells a repository named `x.wasm` from a download.
+            (url, "", "") if as_download(url).is_some() => write!(f, "{url}#"),
             (url, "", "") => write!(f, "{url}"),
             (url, reference, "") => write!(f, "{url}#{reference}"),
             (url, reference, folder) => write!(f, "{url}#{reference}:{folder}"),
@@ -281,6 +294,8 @@ mod tests {
                 "https://github.com/acme/tools#main:a/pr",
                 "pr",
             ),
+            ("GitHub.com/acme/tools/pr", "https://github.com/acme/tools#:pr", "pr"),
+            ("acme/text.wasm", "https://github.com/acme/text.wasm#", "text"),
             ("gitlab.com/a/b/tools#fix/x", "https://gitlab.com/a/b/tools#fix/x", "tools"),
             ("git@host.example:a/tools.git#:./pr", "git@host.example:a/tools.git#:pr", "pr"),
             ("ssh://git@host.example:22/tools", "ssh://git@host.example:22/tools", "tools"),
@@ -299,6 +314,18 @@ mod tests {
             let source: Source = typed.parse().unwrap();
             assert_eq!((&*source.to_string(), &*source.name()), (spelled, name));
             assert_eq!(spelled.parse::<Source>().unwrap(), source);
+        }
+    }
+
+    #[test]
+    fn a_download_needs_http_or_https() {
+        assert!("httpx://a.example/text.wasm".parse::<Source>().is_err());
+    }
+
+    #[test]
+    fn a_source_that_would_change_in_the_lockfile_is_rejected() {
+        for typed in ["acme/tools/pr /", "acme/tools.zip#a=b"] {
+            assert!(typed.parse::<Source>().is_err(), "{typed}");
         }
     }
 
