@@ -89,5 +89,5 @@ pub fn unpack_download(
     scratch: &Path,
 ) -> Result<(), InstallError> {
     unpack::file(file, format, folder)?;
-    Ok(unpack::unwrap_lone_folder(folder, scratch)?)
+    unpack::unwrap_lone_folder(folder, scratch)
 }

@@ -11,6 +11,7 @@ use std::{
 use cap_std::fs::{Dir, OpenOptions};
 use flate2::read::MultiGzDecoder;
 use tar::EntryType;
+use walkdir::WalkDir;
 
 use super::{InstallError, source::Format};
 
@@ -72,18 +73,42 @@ fn zip(from: BufReader<File>, folder: &Path) -> Result<(), InstallError> {
 }
 
 /// Most archives wrap the plugin in one top-level folder. This moves that folder's contents up.
-pub fn unwrap_lone_folder(folder: &Path, scratch: &Path) -> io::Result<()> {
+pub fn unwrap_lone_folder(folder: &Path, scratch: &Path) -> Result<(), InstallError> {
     let entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
     if let [lone] = &entries[..]
         && lone.file_type()?.is_dir()
         && !PART_FOLDERS.iter().any(|part| lone.file_name() == *part)
     {
+        // A link that stays inside the archive may still leave the folder that becomes the plugin.
+        check_links(&lone.path())?;
         let aside = scratch.join("lone");
         fs::rename(lone.path(), &aside)?;
         fs::remove_dir(folder)?;
         fs::rename(aside, folder)?;
     }
     Ok(())
+}
+
+fn check_links(root: &Path) -> Result<(), InstallError> {
+    let folder = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
+    for entry in WalkDir::new(root) {
+        let entry = entry.map_err(io::Error::other)?;
+        if entry.file_type().is_symlink() {
+            check_link(&folder, entry.path().strip_prefix(root).map_err(io::Error::other)?)?;
+        }
+    }
+    Ok(())
+}
+
+fn check_link(folder: &Dir, path: &Path) -> Result<(), InstallError> {
+    match folder.metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(leads_out(path)),
+        _ => Ok(()),
+    }
+}
+
+fn leads_out(link: &Path) -> InstallError {
+    refuse(link, "it is a link that leads out of the plugin")
 }
 
 fn is_executable(mode: Option<u32>) -> bool {
@@ -156,7 +181,6 @@ impl FolderWriter {
     }
 
     fn finish(self) -> Result<(), InstallError> {
-        let leads_out = |path| refuse(path, "it is a link that leads out of the plugin");
         for (path, target) in &self.links {
             if target.has_root() {
                 return Err(leads_out(path));
@@ -167,15 +191,32 @@ impl FolderWriter {
             let made = self.folder.symlink_file(target, path);
             made.map_err(|error| refuse(path, error))?;
         }
-        let is_out = |path: &&PathBuf| {
-            self.folder
-                .metadata(path)
-                .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
-        };
-        self.links
-            .iter()
-            .map(|(path, _)| path)
-            .find(is_out)
-            .map_or(Ok(()), |path| Err(leads_out(path)))
+        self.links.iter().try_for_each(|(path, _)| check_link(&self.folder, path))
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    /// Unpacks and unwraps an archive that holds `top/file`, and `top/link` with this target.
+    fn unpack_link_to(target: &str) -> Result<String, InstallError> {
+        let scratch = tempfile::tempdir()?;
+        let folder = scratch.path().join("plugin");
+        let mut tree = FolderWriter::open(&folder)?;
+        tree.file(Path::new("top/file"), false, &b"text"[..])?;
+        tree.link("top/link".into(), target.into())?;
+        tree.finish()?;
+        unwrap_lone_folder(&folder, scratch.path())?;
+        Ok(fs::read_to_string(folder.join("link"))?)
+    }
+
+    #[test]
+    fn a_link_may_not_leave_the_folder_that_wraps_the_plugin() {
+        assert_eq!(unpack_link_to("file").unwrap(), "text");
+        for target in ["..", "../other", "../top/file"] {
+            let unpacked = unpack_link_to(target);
+            assert!(matches!(unpacked, Err(InstallError::BadFile(..))), "{target}: {unpacked:?}");
+        }
     }
 }
