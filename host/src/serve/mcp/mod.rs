@@ -3,6 +3,7 @@
 mod calls;
 mod events;
 pub mod handler;
+pub mod line_reader;
 mod lines;
 mod outbox;
 mod prompts;
