@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+use tokio::io::AsyncRead;
 
 use crate::{
     grant::Grants,
@@ -14,6 +15,8 @@ use crate::{
         masked, pieces,
     },
     project::Variables,
+    serve::mcp::line_reader::LineReader,
+    tool::{self, Schema},
     upstream::Endpoint,
 };
 
@@ -90,4 +93,56 @@ pub fn unpack_download(
 ) -> Result<(), InstallError> {
     unpack::file(file, format, folder)?;
     unpack::unwrap_lone_folder(folder, scratch)
+}
+
+/// The schema of a tool's arguments, if it is accepted.
+pub fn input_schema(text: &str) -> Option<Schema> {
+    Schema::for_input(text).ok()
+}
+
+pub fn unchecked_schema(json: &Map<String, Value>) -> Schema {
+    Schema::unchecked(json.clone())
+}
+
+/// Whether `value` is valid. `None` if the check was given up.
+pub fn fits(schema: &Schema, value: &Value) -> Option<bool> {
+    tool::fuzzing::fits(schema, value)
+}
+
+/// The arguments that a tool would get, or `None` if they are refused.
+pub fn check_arguments(schema: &Schema, arguments: &Value) -> Option<Value> {
+    let mut arguments = arguments.clone();
+    tool::check_arguments(schema, &mut arguments, 1 << 20, tool::fuzzing::TIMEOUT).ok()?;
+    Some(arguments)
+}
+
+/// The reader of an MCP client's standard input.
+pub struct Lines(LineReader);
+
+/// What becomes of one line.
+#[derive(Debug, PartialEq)]
+pub enum Line {
+    Message(Value),
+    /// The error response.
+    Refused(Value),
+    Ignored,
+}
+
+impl Lines {
+    pub fn new(input: impl AsyncRead + Send + Unpin + 'static) -> Self {
+        Self(LineReader::new(Box::new(input)))
+    }
+
+    /// Reads a line, and returns it with the number of its bytes that were kept. Cancel-safe.
+    pub async fn read(&mut self, limit: usize) -> Option<(Line, usize)> {
+        self.0.fill(|| limit).await?;
+        let line = match self.0.parse(self.0.refusal(|| limit)) {
+            Ok(message) => Line::Message(json!(message)),
+            Err(Some(response)) => Line::Refused(json!(response)),
+            Err(None) => Line::Ignored,
+        };
+        let kept = self.0.line().len();
+        self.0.clear();
+        Some((line, kept))
+    }
 }

@@ -4,7 +4,7 @@
 mod api;
 #[cfg(feature = "mcp-http")]
 pub mod http;
-mod mcp;
+pub(crate) mod mcp;
 mod server;
 
 pub use server::{ServeError, Server};

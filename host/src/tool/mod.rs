@@ -12,6 +12,8 @@ mod dispatch;
 mod error;
 mod event;
 mod function;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod hidden_files;
 mod index;
 pub(crate) mod json;
