@@ -1,7 +1,10 @@
 //! Rewrites schema constructs that clients are known to reject. One bad schema can make a client
 //! drop all of a server's tools.
 
+use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
+
+use super::{BY_NAME, DATA};
 
 type Object = Map<String, Value>;
 
@@ -9,6 +12,8 @@ const TYPES: [&str; 6] = ["string", "number", "boolean", "object", "array", "nul
 const COMBINERS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// Model APIs refuse these at the root too.
 const NOT_AT_THE_ROOT: [&str; 2] = ["enum", "not"];
+/// What these apply to depends on which other subschemas accept the value.
+const UNEVALUATED: [&str; 2] = ["unevaluatedProperties", "unevaluatedItems"];
 /// Limits the subschemas visited to infer one type, since references may form a loop.
 const MAX_VISITS: usize = 64;
 
@@ -16,17 +21,73 @@ pub fn of(original: &Object) -> Object {
     let (document, mut root) = (Value::Object(original.clone()), original.clone());
     flatten(&mut root, &document, &mut MAX_VISITS.pow(2));
     root.retain(|keyword, _| !NOT_AT_THE_ROOT.contains(&keyword.as_str()));
+    if COMBINERS.iter().chain(&["$ref"]).any(|keyword| original.contains_key(*keyword)) {
+        root.shift_remove("unevaluatedProperties");
+    }
     root.insert("type".to_owned(), "object".into());
     root.entry("properties").or_insert(json!({}));
     keep_ref_targets(&mut root, original);
-    // Tuples are loosened below, so a value may then match two `oneOf` branches instead of one.
-    let text = document.to_string();
-    fix_for_clients(
-        &mut root,
-        &document,
-        text.contains("\"prefixItems\"") && !text.contains("/oneOf/"),
-    );
+    fix_for_clients(&mut root, &document);
+    walk(&mut root, &[], &mut relocate_ref);
+    if has_loosened_parts(original) {
+        // Anything loosened inside these would make the whole stricter.
+        walk(&mut root, &["not", "if"], &mut drop_inverting_keywords);
+        let rewritten = Value::Object(root.clone());
+        walk(&mut root, &[], &mut |schema| drop_dangling_ref(schema, &rewritten));
+    }
     root
+}
+
+/// Calls `visit` on `schema` and then on its subschemas, except those under a `skipped` keyword.
+fn walk(schema: &mut Object, skipped: &[&str], visit: &mut impl FnMut(&mut Object)) {
+    visit(schema);
+    for (keyword, value) in schema {
+        let keyword = keyword.as_str();
+        let children: Vec<_> = match value {
+            _ if DATA.contains(&keyword) || skipped.contains(&keyword) => continue,
+            _ if ["default", "examples"].contains(&keyword) => continue,
+            Value::Object(named) if BY_NAME.contains(&keyword) => named.values_mut().collect(),
+            Value::Array(list) => list.iter_mut().collect(),
+            one => vec![one],
+        };
+        for child in children.into_iter().filter_map(Value::as_object_mut) {
+            walk(child, skipped, visit);
+        }
+    }
+}
+
+/// Whether a subschema may accept more after the rewrite. Those for arrays may, and so may a
+/// reference to the root or to a part that the root loses.
+fn has_loosened_parts(original: &Object) -> bool {
+    let is_kept = |target: &str| {
+        let mut kept = ["$defs", "definitions", "properties"].iter().chain(&COMBINERS);
+        kept.any(|keyword| target.starts_with(&format!("#/{keyword}/")))
+    };
+    let mut found = false;
+    walk(&mut original.clone(), &[], &mut |schema| {
+        found |= schema.contains_key("prefixItems")
+            || schema.contains_key("unevaluatedItems")
+            || schema.get("$ref").and_then(Value::as_str).is_some_and(|target| !is_kept(target));
+    });
+    found
+}
+
+/// Removes the keywords that may refuse a value because a subschema now accepts it.
+fn drop_inverting_keywords(schema: &mut Object) {
+    if let Some(branches) = schema.shift_remove("oneOf") {
+        schema.entry("anyOf").or_insert(branches);
+    }
+    schema.retain(|keyword, value| match keyword.as_str() {
+        "not" | "if" => !value.to_string().contains("\"$ref\""),
+        keyword => keyword != "maxContains" && !UNEVALUATED.contains(&keyword),
+    });
+}
+
+fn drop_dangling_ref(schema: &mut Object, document: &Value) {
+    let is_pointer = |target: &Value| target.as_str().is_some_and(|text| text.starts_with("#/"));
+    if schema.get("$ref").is_some_and(|to| is_pointer(to) && resolve(to, document).is_null()) {
+        schema.shift_remove("$ref");
+    }
 }
 
 /// Replaces `$ref`, `allOf`, `anyOf` and `oneOf` with the merged properties of their subschemas.
@@ -65,7 +126,8 @@ fn merge(schema: &mut Object, branches: &[Object], is_all_of: bool) {
         // A branch that does not mention a property allows any value for it.
         let is_open = |branch: &Object| {
             !properties(branch).any(|(other, _)| *other == name)
-                && branch.get("additionalProperties") != Some(&Value::Bool(false))
+                && (branch.get("additionalProperties") != Some(&Value::Bool(false))
+                    || branch.contains_key("patternProperties"))
         };
         if let (Value::Array(seen), true) = (&mut seen, !is_all_of && branches.iter().any(is_open))
         {
@@ -109,16 +171,17 @@ fn keep_ref_targets(root: &mut Object, original: &Object) {
     }
 }
 
-fn fix_for_clients(schema: &mut Object, document: &Value, may_overlap: bool) {
-    if let Some(branches) = may_overlap.then(|| schema.shift_remove("oneOf")).flatten() {
-        schema.entry("anyOf").or_insert(branches);
-    }
+/// Points a `$ref` at the copy that `keep_ref_targets` made.
+fn relocate_ref(schema: &mut Object) {
     if let Some(Value::String(target)) = schema.get_mut("$ref")
         && let Some(keyword) =
             COMBINERS.iter().find(|keyword| target.starts_with(&format!("#/{keyword}/")))
     {
         *target = format!("#/$defs/root-{keyword}{}", &target[1..]);
     }
+}
+
+fn fix_for_clients(schema: &mut Object, document: &Value) {
     let has_type = |name: &str| {
         schema.get("type").is_some_and(|ty| {
             ty == name || ty.as_array().is_some_and(|all| all.contains(&name.into()))
@@ -153,10 +216,7 @@ fn fix_for_clients(schema: &mut Object, document: &Value, may_overlap: bool) {
                 let types = types_of(child, document, &mut { MAX_VISITS }).unwrap_or(TYPES.into());
                 child["type"] = if let [only] = types[..] { only.into() } else { types.into() };
             }
-            child
-                .as_object_mut()
-                .into_iter()
-                .for_each(|child| fix_for_clients(child, document, may_overlap));
+            child.as_object_mut().into_iter().for_each(|child| fix_for_clients(child, document));
         }
     }
 }
@@ -206,7 +266,8 @@ fn type_of(value: &Value) -> &'static str {
 
 fn resolve<'a>(reference: &Value, document: &'a Value) -> &'a Value {
     let pointer = reference.as_str().and_then(|reference| reference.strip_prefix('#'));
-    pointer.and_then(|pointer| document.pointer(pointer)).unwrap_or(&Value::Null)
+    let pointer = pointer.map(|pointer| percent_decode_str(pointer).decode_utf8_lossy());
+    pointer.and_then(|pointer| document.pointer(&pointer)).unwrap_or(&Value::Null)
 }
 
 #[cfg(test)]
@@ -255,6 +316,61 @@ mod tests {
             (&json!("string"), &json!({"type": "string"}))
         );
         assert_eq!(schema["properties"]["c"]["type"], json!(TYPES));
+    }
+
+    #[test]
+    fn a_rewritten_part_makes_no_other_part_refuse_a_valid_value() {
+        let to = |target: &str| json!({"$ref": target});
+        let with_a = |schema: Value| json!({"properties": {"a": schema}});
+        let tuple = json!({"prefixItems": [true], "items": false});
+        for (original, value) in [
+            // References to parts that are moved or removed.
+            (json!({"allOf": [{}], "dependentSchemas": {"a": to("#/allOf/0")}}), json!({"a": 1})),
+            (
+                json!({"not": {"type": "null"}, "properties": {"a": to("#/not")}}),
+                json!({"a": null}),
+            ),
+            // Keywords that refuse more when a subschema accepts more.
+            (
+                json!({"anyOf": [{"maxProperties": 1}], "properties": {"a": {"not": to("#")}}}),
+                json!({"a": {"b": 1, "c": 2}}),
+            ),
+            (
+                json!({"$defs": {"t": tuple}, "properties": {"a": {"if": to("#/$defs/t"), "then": false}}}),
+                json!({"a": [1, 2]}),
+            ),
+            (
+                json!({"properties": {"a": {"oneOf": [tuple, {"minItems": 2}]}, "b": to("#/properties/a/oneOf/1")}}),
+                json!({"a": [1, 2]}),
+            ),
+            // What the branches at the root allow beyond their `properties`.
+            (
+                json!({"allOf": [{"additionalProperties": true}], "unevaluatedProperties": false}),
+                json!({"a": 1}),
+            ),
+            (
+                json!({"anyOf": [
+                    with_a(json!({"type": "null"})),
+                    {"patternProperties": {"a": true}, "additionalProperties": false},
+                ]}),
+                json!({"a": 1}),
+            ),
+        ] {
+            for schema in [portable(&original), original] {
+                let validator = jsonschema::validator_for(&schema);
+                assert!(validator.is_ok_and(|validator| validator.is_valid(&value)), "{schema}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_reference_may_be_percent_encoded() {
+        let schema = json!({
+            "$defs": {"Id<T>": {"type": "string"}},
+            "properties": {"a": {"$ref": "#/$defs/Id%3CT%3E"}, "b": {"$ref": "#"}},
+        });
+        let expected = json!({"$ref": "#/$defs/Id%3CT%3E", "type": "string"});
+        assert_eq!(portable(&schema)["properties"]["a"], expected);
     }
 
     fn random_value(random: &mut Rng, depth: u32) -> Value {
