@@ -115,6 +115,13 @@ async fn a_check_that_would_never_end_is_refused() {
     let pattern = json!({"type": "object", "properties": {"a": {"pattern": "[ab]*a[ab]{900}c"}}});
     for (schema, arguments) in [
         (costly::nested_if(), json!({"b": 1})),
+        (
+            (0..120).fold(
+                json!({}),
+                |inner, _| json!({"type": "object", "if": inner, "unevaluatedProperties": true}),
+            ),
+            json!({"b": 1}),
+        ),
         ((0..40).fold(json!({}), deeper), crate::store::nested(40)),
         (pattern, json!({"a": "ab".repeat(1 << 20)})),
     ] {
@@ -148,6 +155,52 @@ async fn of_very_many_mistakes_the_first_are_named() {
     let error = host.call("x.run", json!({"a": vec![0; 500_000]})).await.unwrap_err();
     assert_says(error, &[r#"`a[0]`: 0 is not of type "string""#]);
     host.call("x.run", json!({"a": vec!["a"; 500_000]})).await.unwrap();
+}
+
+#[tokio::test]
+async fn large_arguments_are_still_coerced_and_blamed_rightly() {
+    let pet = |kind| json!({"properties": {"kind": {"const": kind}}, "required": ["kind"]});
+    let pets = json!({"items": {"oneOf": [pet("cat"), pet("dog")]}, "type": "array"});
+    let schema =
+        json!({"type": "object", "properties": {"pets": pets, "limit": {"type": "integer"}}});
+    let (host, pets) = (with_schema("", schema).await, vec![json!({"kind": "cat"}); 60_000]);
+    host.call("x.run", json!({"pets": pets, "limit": "5"})).await.unwrap();
+    let error = host.call("x.run", json!({"pets": pets, "limit": "five"})).await.unwrap_err();
+    assert_says(error, &[r#"invalid arguments: `limit`: "five" is not"#]);
+}
+
+#[tokio::test]
+async fn errors_that_would_each_hold_much_are_not_all_collected() {
+    let of_lists = json!({"type": "object", "additionalProperties": {"items": {"type": "string"}}});
+    let of_nothing =
+        json!({"type": "object", "additionalProperties": {"items": {"allOf": vec![false; 5000]}}});
+    for (schema, key) in [(of_lists, "k".repeat(5000)), (of_nothing, "k".to_owned())] {
+        let error = with_schema("", schema)
+            .await
+            .call("x.run", json!({key: vec![0; 10_000]}))
+            .await
+            .unwrap_err();
+        assert_eq!(error.to_string().matches("k[").count(), 1);
+    }
+}
+
+#[tokio::test]
+async fn schemas_and_exports_that_are_costly_to_build_are_refused() {
+    let folded = json!({"type": "object", "pattern": r"(?i:\p{Any})".repeat(65)});
+    let deep = json!({"type": "object", "properties": {"n".repeat(30_000): {"allOf": vec![json!({}); 100]}}});
+    let exports: String =
+        (0..1001).map(|number| format!(r#"(export "f{number}" (func $f))"#)).collect();
+    let plain = wat::parse_str(format!(
+        r#"(component (core module $m (func (export "f"))) (core instance $i (instantiate $m))
+        (func $f (canon lift (core func $i "f"))) {exports})"#
+    ));
+    for (component, phrase) in [
+        (costly::with_schema(&folded), "64 classes in patterns that ignore case"),
+        (costly::with_schema(&deep), "bytes in the paths to all of its parts"),
+        (plain.unwrap(), "more than 1000 tools"),
+    ] {
+        assert_says(refusal_of(component).await, &[phrase]);
+    }
 }
 
 #[tokio::test]

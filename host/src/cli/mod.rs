@@ -132,6 +132,9 @@ fn run(Cli { command, project }: Cli) -> Result<Exit> {
         tokio::runtime::Builder::new_current_thread()
     };
     let runtime = runtime.enable_all().build()?;
+    if let Command::Serve(_) = command {
+        runtime.spawn(hand_memory_back());
+    }
     let exit = runtime.block_on(async {
         match command {
             Command::List(list) => list.run(&project).await,
@@ -162,4 +165,13 @@ fn run(Cli { command, project }: Cli) -> Result<Exit> {
     // A read of standard input may still be waiting, and cannot be cancelled.
     runtime.shutdown_background();
     exit
+}
+
+/// mimalloc returns freed memory to the system only while it is in use, so an idle server would
+/// keep what its largest message took.
+async fn hand_memory_back() {
+    loop {
+        tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+        mimalloc::collect(true);
+    }
 }

@@ -88,9 +88,9 @@ impl Code {
                 .map(Linked::Toolkit)
                 .map_err(|error| ComponentError::WrongTypes(format!("{error:#}")));
         }
-        match Plain::new(pre) {
+        match Plain::new(pre)? {
             plain if plain.is_empty() => Err(ComponentError::NoTools(plain.skipped)),
-            plain => Ok(Linked::Plain(plain)),
+            plain => Ok(Linked::Plain(plain.into())),
         }
     }
 

@@ -22,7 +22,7 @@ const TRANSFER_ALLOWANCE: usize = 1 << 20;
 /// A component that is linked, and ready to be instantiated.
 pub enum Linked {
     Toolkit(PluginPre<InstanceState>),
-    Plain(Plain),
+    Plain(Arc<Plain>),
 }
 
 impl Linked {

@@ -194,6 +194,7 @@ impl Sandbox {
 
         let allowed = Allowance::for_size(request.source.size()).time + MORE_TIME;
         let deadline = (started + allowed).max(Instant::now() + MIN_DESCRIBE_TIME);
+
         let described = describe(&linked, &request, deadline).await?;
         blocking(move || {
             let manifest = ComponentManifest {
@@ -223,7 +224,10 @@ async fn describe(
 ) -> Result<toolkit::Manifest, ComponentError> {
     let pre = match linked {
         Linked::Toolkit(pre) => pre,
-        Linked::Plain(plain) => return Ok(plain.manifest(&Docs::of(&request.source.read()?))),
+        Linked::Plain(plain) => {
+            let (plain, source) = (plain.clone(), request.source.clone());
+            return blocking(move || Ok(plain.manifest(&Docs::of(&source.read()?)))).await;
+        }
     };
     let limits = limits_for_describe(request.limits);
     let ask = async { Instance::new(linked, Arc::default(), &limits).describe(pre, &limits).await };

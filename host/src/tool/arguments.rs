@@ -11,13 +11,15 @@ use serde_json::{Map, Value};
 use super::{
     Failure, Schema, json,
     names::{Suggestion, shorten},
-    schema::{Effort, Spent},
+    schema::{Effort, Errors, Spent},
 };
 
 const MAX_REPORTED: usize = 5;
 const MAX_QUOTED: usize = 60;
 /// The first round may parse a string into an array or object. The second coerces its contents.
 const COERCION_ROUNDS: usize = 2;
+/// In arguments too large to list all errors, each round coerces only the first.
+const SINGLE_COERCIONS: usize = 16;
 
 /// A check is first tried on the calling task, if the arguments are small, with this much effort.
 const QUICK_BYTES: usize = 256 << 10;
@@ -68,6 +70,9 @@ pub fn check_quickly(
 ) -> Option<Result<String, Failure>> {
     let effort =
         Effort { time: QUICK_TIME, untimed_steps: QUICK_STEPS, match_steps: QUICK_MATCH_STEPS };
+    if !schema.has_quick_checker() {
+        return None;
+    }
     match try_check(schema, arguments, limit, QUICK_BYTES, effort) {
         Ok(json) => Some(Ok(json)),
         Err(Unchecked::Failed(failure)) => Some(Err(failure)),
@@ -86,7 +91,7 @@ fn try_check(
         *arguments = Value::Object(Map::new());
     }
     let bad_schema = |error| Unchecked::Failed(Failure::Failed(format!("its schema {error}")));
-    let (checker, mut rounds) = (schema.checker().map_err(bad_schema)?, 0..COERCION_ROUNDS);
+    let (checker, mut rounds) = (schema.checker().map_err(bad_schema)?, 0);
     loop {
         let json = to_json(arguments);
         if json.len() as u64 > limit {
@@ -100,11 +105,13 @@ fn try_check(
         if checker.fits(arguments, json.len(), effort)? {
             return Ok(json);
         }
-        let errors = checker.errors(arguments, effort)?;
+        let Errors { list: errors, is_complete } = checker.errors(arguments, json.len(), effort)?;
+        rounds += 1;
+        let most_rounds = if is_complete { COERCION_ROUNDS } else { SINGLE_COERCIONS };
         let mut coercions =
             Coercions { values: BTreeMap::new(), memory_left: json::allowance(json.len()) };
         errors.iter().for_each(|error| coercions.collect(error));
-        if coercions.values.is_empty() || rounds.next().is_none() {
+        if coercions.values.is_empty() || rounds > most_rounds {
             let problems = errors.iter().take(MAX_REPORTED).map(|error| explain(schema, error));
             let problem = problems.reduce(|all, next| format!("{all}; {next}"));
             let problem = problem.unwrap_or("they do not fit its schema".to_owned());

@@ -1,13 +1,7 @@
 //! Bounds the work that a server can cause by itself. rmcp starts a task for each message that it
 //! gets, and queues the answers without limit.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use rmcp::{
     RoleClient,
@@ -17,7 +11,7 @@ use rmcp::{
 use tokio::time::{Instant, sleep_until};
 
 /// While this many answers wait for the server to read them, its requests are ignored.
-const MAX_UNANSWERED: usize = 64;
+const MAX_UNREAD: usize = 64;
 /// An answer repeats its request's id.
 const MAX_ID: usize = 1 << 10;
 /// Reading pauses for `PAUSE` after each `BURST` requests and notifications.
@@ -26,14 +20,15 @@ const PAUSE: Duration = Duration::from_millis(5);
 
 pub struct Throttled<T> {
     inner: T,
-    unanswered: Arc<AtomicUsize>,
+    /// Each answer that is being sent holds a clone.
+    sending: Arc<()>,
     unasked: usize,
     resume_at: Option<Instant>,
 }
 
 impl<T> Throttled<T> {
     pub fn new(inner: T) -> Self {
-        Self { inner, unanswered: Arc::default(), unasked: 0, resume_at: None }
+        Self { inner, sending: Arc::default(), unasked: 0, resume_at: None }
     }
 }
 
@@ -45,12 +40,11 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Throttled<T> {
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
         let is_answer = matches!(message, JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_));
-        let (sending, unanswered) = (self.inner.send(message), self.unanswered.clone());
+        let (sending, counted) =
+            (self.inner.send(message), is_answer.then(|| self.sending.clone()));
         async move {
-            let sent = sending.await;
-            _ = unanswered
-                .try_update(Relaxed, Relaxed, |count| count.checked_sub(is_answer.into()));
-            sent
+            let _counted = counted;
+            sending.await
         }
     }
 
@@ -67,8 +61,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Throttled<T> {
             }
             let JsonRpcMessage::Request(request) = &message else { return Some(message) };
             let is_long = matches!(&request.id, RequestId::String(id) if id.len() > MAX_ID);
-            if !is_long && self.unanswered.load(Relaxed) < MAX_UNANSWERED {
-                self.unanswered.fetch_add(1, Relaxed);
+            if !is_long && Arc::strong_count(&self.sending) <= MAX_UNREAD {
                 return Some(message);
             }
         }

@@ -3,6 +3,8 @@
 use serde_json::Value;
 use wasmparser::{Parser, Payload};
 
+use crate::tool::json;
+
 #[derive(Default)]
 pub struct Docs(Value);
 
@@ -13,7 +15,10 @@ impl Docs {
         let json = payloads.find_map(|payload| match payload {
             // Skip the first byte, which is the format version. Both versions are parsed the same way.
             Payload::CustomSection(section) if section.name() == "package-docs" => {
-                serde_json::from_slice(section.data().get(1..)?).ok()
+                let text = section.data().get(1..)?;
+                json::weigh(text, json::BASE_MEMORY)
+                    .ok()
+                    .and_then(|_| serde_json::from_slice(text).ok())
             }
             _ => None,
         });

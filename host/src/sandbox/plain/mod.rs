@@ -17,10 +17,12 @@ use wasmtime::{
     },
 };
 
-use super::{bindings::toolkit, state::InstanceState};
-use crate::tool::{Failure, Output, names::shorten};
+use super::{ComponentError, bindings::toolkit, state::InstanceState};
+use crate::tool::{Failure, MAX_TOOLS, Output, names::shorten};
 
 const MAX_DESCRIPTION: usize = 2 << 10;
+/// Functions that cannot be tools count too, since each is looked at.
+const MAX_EXPORTS: usize = 5000;
 
 pub struct Plain {
     pub pre: InstancePre<InstanceState>,
@@ -40,8 +42,13 @@ pub struct Function {
 }
 
 impl Plain {
-    pub fn new(pre: InstancePre<InstanceState>) -> Self {
+    pub fn new(pre: InstancePre<InstanceState>) -> Result<Self, ComponentError> {
         let (component, engine) = (pre.component(), pre.engine());
+        let too_many = || {
+            ComponentError::BadManifest(format!(
+                "the plugin has more than {MAX_TOOLS} tools, or {MAX_EXPORTS} functions"
+            ))
+        };
         let ty = component.component_type();
         let mut exported = Vec::new();
         for (outer, export) in ty.exports(engine) {
@@ -65,8 +72,10 @@ impl Plain {
                 }
                 _ => {}
             }
+            if exported.len() > MAX_EXPORTS {
+                return Err(too_many());
+            }
         }
-
         let mut uses = HashMap::<String, usize>::new();
         exported.iter().for_each(|(_, name, ..)| *uses.entry(name.clone()).or_default() += 1);
         let (mut functions, mut skipped) = (Vec::new(), Vec::new());
@@ -79,6 +88,7 @@ impl Plain {
                 .ok_or(UnsupportedType::Handle)
                 .and_then(|index| Function::new(&name, path, index, &function))
             {
+                Ok(_) if functions.len() == MAX_TOOLS => return Err(too_many()),
                 Ok(function) => functions.push(function),
                 Err(why) => {
                     skipped.push(format!("the function `{name}` is not a tool, because {why}"))
@@ -86,7 +96,7 @@ impl Plain {
             }
         }
         functions.sort_by(|a, b| a.name.cmp(&b.name));
-        Self { pre, functions, skipped }
+        Ok(Self { pre, functions, skipped })
     }
 
     pub fn is_empty(&self) -> bool {

@@ -12,6 +12,9 @@ use super::{BY_NAME, DATA, MAX_PATTERN_BYTES, SchemaError};
 /// through all of them.
 const MAX_LEVELS: usize = 128;
 const MAX_PATTERNS: usize = 64;
+const MAX_FOLDED_CLASSES: usize = 64;
+/// The validator keeps the path of each part.
+const MAX_PATH_BYTES: usize = 2 << 20;
 /// The size of all of a schema's patterns once they are compiled. `.{1,100}` has about a thousand.
 const MAX_PATTERN_STATES: usize = 200_000;
 
@@ -20,6 +23,18 @@ pub fn check(root: &Value) -> Result<(), SchemaError> {
     stats.visit(root, true)?;
     if stats.patterns.len() > MAX_PATTERNS {
         return Err(SchemaError::TooLarge(MAX_PATTERNS, "patterns"));
+    }
+    if path_bytes(root, 0).1 > MAX_PATH_BYTES {
+        return Err(SchemaError::TooLarge(
+            MAX_PATH_BYTES,
+            "bytes in the paths to all of its parts",
+        ));
+    }
+    if stats.patterns.iter().copied().map(folded_classes).sum::<usize>() > MAX_FOLDED_CLASSES {
+        return Err(SchemaError::TooLarge(
+            MAX_FOLDED_CLASSES,
+            "classes in patterns that ignore case",
+        ));
     }
     let mut states = 0;
     for pattern in stats.patterns {
@@ -31,6 +46,19 @@ pub fn check(root: &Value) -> Result<(), SchemaError> {
             ));
         }
     }
+    if levels(root)? > MAX_LEVELS {
+        return Err(SchemaError::TooLarge(
+            MAX_LEVELS,
+            "levels of nesting, counting those behind each `$ref`",
+        ));
+    }
+    Ok(())
+}
+
+/// The depth of the schema, plus that of each `$ref` target.
+pub fn levels(root: &Value) -> Result<usize, SchemaError> {
+    let mut stats = SchemaStats::default();
+    stats.visit(root, true)?;
     let mut total = depth(root);
     for target in stats.targets {
         let pointer =
@@ -40,13 +68,7 @@ pub fn check(root: &Value) -> Result<(), SchemaError> {
             .and_then(|pointer| root.pointer(&pointer));
         total += depth(part.ok_or_else(|| SchemaError::BadReference(target.to_owned()))?);
     }
-    if total > MAX_LEVELS {
-        return Err(SchemaError::TooLarge(
-            MAX_LEVELS,
-            "levels of nesting, counting those behind each `$ref`",
-        ));
-    }
-    Ok(())
+    Ok(total)
 }
 
 /// A `$ref` may not point into literal data or at a map of names: neither gets budget checks.
@@ -101,7 +123,27 @@ pub fn pattern_states(pattern: &str) -> usize {
     NFA::compiler().configure(config).build(&pattern).map_or(0, |nfa| nfa.states().len())
 }
 
-fn children(value: &Value) -> impl Iterator<Item = &Value> {
+/// The length of the longest path to a value within `value`, and the sum of all such lengths.
+pub fn path_bytes(value: &Value, own: usize) -> (usize, usize) {
+    let items = value.as_array().into_iter().flatten().map(|item| (4, item));
+    let members =
+        value.as_object().into_iter().flatten().map(|(name, value)| (name.len() + 1, value));
+    let paths = items.chain(members).map(|(step, child)| path_bytes(child, own + step));
+    paths.fold((own, own), |(longest, sum), inner| {
+        (longest.max(inner.0), sum.saturating_add(inner.1))
+    })
+}
+
+/// How many character classes `pattern` has, if it ignores case. Folding the case of one can take
+/// milliseconds.
+fn folded_classes(pattern: &str) -> usize {
+    let has_i =
+        |group: &str| group.chars().take_while(char::is_ascii_alphabetic).any(|flag| flag == 'i');
+    let classes = ["[", "\\p", "\\P"].iter().map(|start| pattern.matches(start).count());
+    if pattern.split("(?").skip(1).any(has_i) { classes.sum() } else { 0 }
+}
+
+pub fn children(value: &Value) -> impl Iterator<Item = &Value> {
     value
         .as_array()
         .into_iter()

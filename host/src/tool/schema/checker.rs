@@ -5,6 +5,7 @@
 
 use std::{
     cell::Cell,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -14,26 +15,22 @@ use serde_json::Value;
 
 use super::{
     SchemaError,
-    gates::{Cost, GATE, add_gates, size_of},
+    bounds::{children, levels, path_bytes},
+    gates::{ErrorCost, GATE, METER, add_gates, size_of},
+    unique::UniqueItems,
 };
 
 /// One check may enter this many subschemas, plus `STEPS_PER_BYTE` for each byte of the value.
 const BASE_STEPS: usize = 200_000;
 const STEPS_PER_BYTE: usize = 16;
-/// The validator collects every error. Listing them has a budget in values, of which each
-/// subschema takes `VALUES_PER_ERROR`.
-const ERROR_VALUES: usize = 250_000;
+/// The validator collects every error. That has a budget in values, of which an error takes
+/// `VALUES_PER_ERROR` and one more for each 64 bytes of its path.
+const ERROR_VALUES: usize = 500_000;
 const VALUES_PER_ERROR: usize = 8;
-const STACK_BYTES: usize = 384 << 10;
-/// With any of these in a schema, errors may hold copies of the value or be as many as its items.
-const COPYING: [&str; 6] = [
-    "\"anyOf\"",
-    "\"oneOf\"",
-    "\"patternProperties\"",
-    "\"propertyNames\"",
-    "\"items\":false",
-    "Items\":false",
-];
+const STACK_BYTES: usize = 512 << 10;
+/// Compiling recurses through the gates of each level, so a deeper schema gets a stack of its own.
+const SHALLOW_LEVELS: usize = 12;
+const DEEP_STACK_BYTES: usize = 64 << 20;
 
 /// How long a check may take.
 #[derive(Clone, Copy)]
@@ -53,22 +50,18 @@ pub enum Spent {
     Steps,
     Time,
     MatchSteps,
+    Errors,
 }
 
 #[derive(Clone, Copy)]
 struct Budget {
-    left: Result<usize, Spent>,
+    steps: Result<usize, Spent>,
     effort: Effort,
     /// When the first timed step was taken.
     started: Option<Instant>,
-    task: Task,
     stack_start: usize,
-}
-
-#[derive(Clone, Copy)]
-enum Task {
-    Check,
-    ListErrors { copies_values: bool },
+    error_values: usize,
+    values_per_error: usize,
 }
 
 thread_local! {
@@ -76,55 +69,100 @@ thread_local! {
 }
 
 #[derive(Debug)]
-pub struct Checker {
-    validator: Validator,
-    copies_values: bool,
+pub struct Checker(Validator);
+
+pub struct Errors<'a> {
+    pub list: Vec<ValidationError<'a>>,
+    /// If not, there were too many to collect, and `list` has at most the first.
+    pub is_complete: bool,
 }
 
 impl Checker {
     pub fn new(schema: Value) -> Result<Self, SchemaError> {
-        let gate = |cost: &Value| Box::new(Gate(Cost::deserialize(cost).unwrap_or_default()));
-        let options = super::options().with_keyword(GATE, move |_, cost, _| Ok(gate(cost)));
-        let (validator, text) = (super::compile(options, &add_gates(&schema))?, schema.to_string());
-        Ok(Self { validator, copies_values: COPYING.iter().any(|words| text.contains(words)) })
+        if levels(&schema).is_ok_and(|levels| levels <= SHALLOW_LEVELS) {
+            return Self::build(&schema);
+        }
+        let thread = thread::Builder::new().stack_size(DEEP_STACK_BYTES);
+        let building = thread.spawn(move || Self::build(&schema));
+        let built = building.ok().and_then(|building| building.join().ok());
+        built.unwrap_or(Err(SchemaError::TooLarge(
+            SHALLOW_LEVELS,
+            "levels, and no thread could compile it",
+        )))
+    }
+
+    fn build(schema: &Value) -> Result<Self, SchemaError> {
+        let text = schema.to_string();
+        let copies_values = text.contains("\"anyOf\"") || text.contains("\"oneOf\"");
+        let gate = |states: &Value| Box::new(Gate(usize::deserialize(states).unwrap_or(0)));
+        let meter = move |cost: &Value| {
+            Box::new(Meter {
+                cost: ErrorCost::deserialize(cost).unwrap_or_default(),
+                copies_values,
+            })
+        };
+        let options = super::options()
+            .with_keyword(GATE, move |_, states, _| Ok(gate(states)))
+            .with_keyword(METER, move |_, cost, _| Ok(meter(cost)))
+            .with_keyword("uniqueItems", |_, is_on, _| Ok(Box::new(UniqueItems(*is_on == true))));
+        super::compile(options, &add_gates(schema)).map(Self)
     }
 
     /// Whether `value`, of `size` bytes, is valid.
     pub fn fits(&self, value: &Value, size: usize, effort: Effort) -> Result<bool, Spent> {
-        let steps = BASE_STEPS + size * STEPS_PER_BYTE;
-        let (fits, left) = on_budget(steps, effort, Task::Check, || self.validator.is_valid(value));
-        left.map(|_| fits)
+        let (fits, spent) = on_budget(size, effort, VALUES_PER_ERROR, || self.0.is_valid(value));
+        spent.map_or(Ok(fits), Err)
     }
 
-    /// The first errors, which are all of them unless they are very many.
     pub fn errors<'a>(
         &'a self,
         value: &'a Value,
+        size: usize,
         effort: Effort,
-    ) -> Result<Vec<ValidationError<'a>>, Spent> {
-        let task = Task::ListErrors { copies_values: self.copies_values };
-        match on_budget(ERROR_VALUES, effort, task, || self.validator.iter_errors(value).collect())
-        {
-            (errors, Ok(_) | Err(Spent::Steps)) => Ok(errors),
-            (_, Err(spent)) => Err(spent),
+    ) -> Result<Errors<'a>, Spent> {
+        let per_error = VALUES_PER_ERROR + path_bytes(value, 0).0 / 64;
+        match on_budget(size, effort, per_error, || self.0.iter_errors(value).collect()) {
+            (list, None) => return Ok(Errors { list, is_complete: true }),
+            // Behind a closed gate everything passes, so some of these errors may be false.
+            (_, Some(Spent::Errors)) => {}
+            (_, Some(spent)) => return Err(spent),
+        }
+        match on_budget(size, effort, per_error, || self.0.validate(value).err()) {
+            (first, None | Some(Spent::Errors)) => {
+                Ok(Errors { list: Vec::from_iter(first), is_complete: false })
+            }
+            (_, Some(spent)) => Err(spent),
         }
     }
 }
 
 fn on_budget<T>(
-    steps: usize,
+    size: usize,
     effort: Effort,
-    task: Task,
+    values_per_error: usize,
     work: impl FnOnce() -> T,
-) -> (T, Result<usize, Spent>) {
+) -> (T, Option<Spent>) {
     BUDGET.set(Some(Budget {
-        left: Ok(steps),
+        steps: Ok(BASE_STEPS + size * STEPS_PER_BYTE),
         effort,
         started: None,
-        task,
         stack_start: stack_position(),
+        error_values: ERROR_VALUES,
+        values_per_error,
     }));
-    (work(), BUDGET.take().map_or(Err(Spent::Steps), |budget| budget.left))
+    (work(), BUDGET.take().and_then(|budget| budget.steps.err()))
+}
+
+/// Lets `pay` change the budget, unless it is spent. Returns whether any is left.
+fn spend(pay: impl FnOnce(&mut Budget) -> Result<(), Spent>) -> bool {
+    let Some(mut budget) = BUDGET.get() else { return true };
+    if budget.steps.is_ok()
+        && let Err(spent) = pay(&mut budget)
+    {
+        budget.steps = Err(spent);
+    }
+    BUDGET.set(Some(budget));
+    budget.steps.is_ok()
 }
 
 fn stack_position() -> usize {
@@ -132,49 +170,72 @@ fn stack_position() -> usize {
     (&raw const marker).addr()
 }
 
-struct Gate(Cost);
+/// Holds the steps that its subschema's patterns may take for each byte that they match.
+struct Gate(usize);
 
 impl Gate {
-    /// What is left of the budget after entering the subschema with `value`.
-    fn pay(&self, budget: &mut Budget, value: &Value) -> Result<usize, Spent> {
-        let (left, Cost { states, quoted }) = (budget.left?, &self.0);
+    fn pay(&self, budget: &mut Budget, value: &Value) -> Result<(), Spent> {
         if budget.stack_start.abs_diff(stack_position()) > STACK_BYTES {
             return Err(Spent::Steps);
         }
-        if budget.effort.untimed_steps > 0 && *states == 0 {
+        if budget.effort.untimed_steps > 0 && self.0 == 0 {
             budget.effort.untimed_steps -= 1;
         } else if budget.started.get_or_insert_with(Instant::now).elapsed() > budget.effort.time {
             return Err(Spent::Time);
         }
         let matched_bytes = match value {
             Value::String(text) => text.len(),
-            Value::Object(members) if *states > 0 => members.keys().map(String::len).sum(),
+            Value::Object(members) if self.0 > 0 => members.keys().map(String::len).sum(),
             _ => 0,
         };
-        if matched_bytes.saturating_mul(*states) > budget.effort.match_steps {
+        if matched_bytes.saturating_mul(self.0) > budget.effort.match_steps {
             return Err(Spent::MatchSteps);
         }
-        let cost = match budget.task {
-            Task::Check => 1,
-            Task::ListErrors { copies_values: false } => VALUES_PER_ERROR + quoted,
-            Task::ListErrors { copies_values: true } => VALUES_PER_ERROR + quoted + size_of(value),
-        };
-        left.checked_sub(cost).ok_or(Spent::Steps)
+        budget.steps = budget.steps?.checked_sub(1).ok_or(Spent::Steps);
+        Ok(())
     }
 }
 
 impl<'i> Keyword<'i> for Gate {
     fn is_valid(&self, value: &'i Value) -> bool {
-        let Some(mut budget) = BUDGET.get() else { return true };
-        let left = self.pay(&mut budget, value);
-        BUDGET.set(Some(Budget { left, ..budget }));
-        left.is_ok()
+        spend(|budget| self.pay(budget, value))
     }
 
     fn validate(&self, value: &'i Value) -> Result<(), ValidationError<'i>> {
         self.is_valid(value)
             .then_some(())
             .ok_or_else(|| ValidationError::custom("the budget is spent"))
+    }
+}
+
+struct Meter {
+    cost: ErrorCost,
+    /// The errors of a branch of `anyOf` or `oneOf` each hold a copy of their value.
+    copies_values: bool,
+}
+
+impl<'i> Keyword<'i> for Meter {
+    fn is_valid(&self, _: &'i Value) -> bool {
+        true
+    }
+
+    fn validate(&self, _: &'i Value) -> Result<(), ValidationError<'i>> {
+        Ok(())
+    }
+
+    fn iter_errors(&self, value: &'i Value) -> Box<dyn Iterator<Item = ValidationError<'i>> + 'i> {
+        let ErrorCost { errors, errors_per_child, quoted } = self.cost;
+        spend(|budget| {
+            let copied = if self.copies_values { size_of(value) } else { 0 };
+            let in_children = errors_per_child.saturating_mul(children(value).count());
+            let cost = errors
+                .saturating_mul(budget.values_per_error + copied)
+                .saturating_add(in_children.saturating_mul(budget.values_per_error))
+                .saturating_add(quoted);
+            budget.error_values = budget.error_values.checked_sub(cost).ok_or(Spent::Errors)?;
+            Ok(())
+        });
+        Box::new(std::iter::empty())
     }
 }
 

@@ -1,7 +1,8 @@
 //! Rewrites a schema so that each of its subschemas is behind a gate that can stop the check.
 //!
-//! A subschema `S` becomes `{"if": {GATE: …}, "then": S}`. While the gates are open that means the
-//! same as `S`. Once they close, no subschema is entered.
+//! A subschema `S` becomes `{"allOf": [{METER: …}, {"if": {GATE: …}, "then": S}]}`. While the gates
+//! are open that means the same as `S`. Once they close, no subschema is entered. The meter is paid
+//! only where the validator collects errors, before it collects those of `S`.
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
@@ -9,27 +10,73 @@ use serde_json::{Map, Value, json};
 
 use super::{
     BY_NAME, DATA,
-    bounds::{pattern_states, patterns_of},
+    bounds::{children, pattern_states, patterns_of},
 };
 
 pub const GATE: &str = "x-toolcrib-gate";
-/// Keywords whose errors each hold a copy of the keyword's value.
-const QUOTED: [&str; 4] = ["const", "enum", "not", "required"];
+pub const METER: &str = "x-toolcrib-meter";
+/// Where `S` is in its replacement.
+const INSIDE: &str = "/allOf/1/then";
 
-/// What a subschema costs, without the subschemas in it.
+/// The most that one subschema's own errors can hold.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Cost {
-    /// The steps that its patterns may take for each byte of a string or of a property's name.
-    pub states: usize,
-    /// How many of its own values its errors may hold.
+pub struct ErrorCost {
+    /// How many there can be, whatever the value is.
+    pub errors: usize,
+    /// How many more there can be for each of the value's items or members.
+    pub errors_per_child: usize,
+    /// How many of the subschema's own values they can quote.
     pub quoted: usize,
+}
+
+impl ErrorCost {
+    fn of(schema: &Value) -> Self {
+        let sum = |keywords: &[&str]| {
+            keywords.iter().filter_map(|keyword| schema.get(keyword)).map(size_of).sum::<usize>()
+        };
+        // The schema `false` gets no gate.
+        let falses = |keywords: &[&str]| {
+            let values = keywords.iter().map(|keyword| &schema[keyword]);
+            values
+                .flat_map(|value| children(value).chain([value]))
+                .filter(|value| **value == false)
+                .count()
+        };
+        let named = ["dependentRequired", "dependencies"]
+            .into_iter()
+            .flat_map(|keyword| children(&schema[keyword]));
+        let required: usize =
+            named.chain([&schema["required"]]).filter_map(Value::as_array).map(Vec::len).sum();
+        Self {
+            errors: 1
+                + required
+                + falses(&[
+                    "allOf",
+                    "anyOf",
+                    "oneOf",
+                    "properties",
+                    "prefixItems",
+                    "dependentSchemas",
+                    "dependencies",
+                ]),
+            errors_per_child: falses(&[
+                "items",
+                "additionalItems",
+                "patternProperties",
+                "propertyNames",
+            ]),
+            quoted: sum(&["const", "enum", "not"]),
+        }
+    }
 }
 
 pub fn add_gates(original: &Value) -> Value {
     let mut gated = gate(original, original);
     for keyword in ["$schema", "$id"] {
-        if let Some(value) =
-            gated["then"].as_object_mut().and_then(|root| root.shift_remove(keyword))
+        if let Some(value) = gated
+            .pointer_mut(INSIDE)
+            .and_then(Value::as_object_mut)
+            .and_then(|root| root.shift_remove(keyword))
         {
             gated[keyword] = value;
         }
@@ -54,12 +101,9 @@ fn gate(value: &Value, root: &Value) -> Value {
         };
         (keyword.clone(), value)
     };
-    let cost = Cost {
-        states: patterns_of(value).map(pattern_states).sum(),
-        quoted: QUOTED.iter().filter_map(|keyword| schema.get(*keyword)).map(size_of).sum(),
-    };
-    let mut gated = json!({"if": {GATE: cost}});
-    gated["then"] = Map::from_iter(schema.iter().map(gate_inside)).into();
+    let states: usize = patterns_of(value).map(pattern_states).sum();
+    let mut gated = json!({"allOf": [{METER: ErrorCost::of(value)}, {"if": {GATE: states}}]});
+    gated["allOf"][1]["then"] = Map::from_iter(schema.iter().map(gate_inside)).into();
     gated
 }
 
@@ -69,7 +113,7 @@ fn relocate(target: &str, root: &Value) -> String {
     let (mut moved, mut value, mut is_schema) = ("#".to_owned(), root, true);
     for segment in pointer.split('/').skip(1) {
         let is_gated = is_schema && value.is_object();
-        moved += if is_gated { "/then/" } else { "/" };
+        moved.extend([if is_gated { INSIDE } else { "" }, "/"]);
         moved.extend(utf8_percent_encode(segment, NON_ALPHANUMERIC));
         value = value.pointer(&format!("/{segment}")).unwrap_or(&Value::Null);
         is_schema = !(is_gated && BY_NAME.contains(&segment));

@@ -4,6 +4,7 @@ mod bounds;
 mod checker;
 mod gates;
 mod portable;
+mod unique;
 
 use std::{
     sync::{Arc, OnceLock},
@@ -11,12 +12,13 @@ use std::{
 };
 
 use checker::Checker;
-pub(super) use checker::{Effort, Spent};
+pub(super) use checker::{Effort, Errors, Spent};
 use jsonschema::{PatternOptions, ValidationError, ValidationOptions, Validator};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
 const MAX_BYTES: usize = 64 << 10;
+const QUICK_BYTES: usize = 8 << 10;
 const MAX_PATTERN_BYTES: usize = 1 << 20;
 /// Keywords whose value is literal data (`DATA`), or a map keyed by arbitrary names (`BY_NAME`).
 const DATA: [&str; 3] = ["const", "enum", "$vocabulary"];
@@ -133,6 +135,12 @@ impl Schema {
     pub(crate) fn properties(&self) -> impl Iterator<Item = (&str, &Value)> {
         let properties = self.json.get("properties").and_then(Value::as_object);
         properties.into_iter().flatten().map(|(name, schema)| (name.as_str(), schema))
+    }
+
+    /// Whether [`checker`](Self::checker) would return without holding up other tasks.
+    pub(super) fn has_quick_checker(&self) -> bool {
+        let is_simple = |text: String| text.len() <= QUICK_BYTES && !text.contains("\"pattern");
+        self.checker.get().is_some() || serde_json::to_string(&self.json).is_ok_and(is_simple)
     }
 
     pub(super) fn checker(&self) -> Result<&Checker, &SchemaError> {
