@@ -24,9 +24,9 @@ pub const COMMAND: &str = "--compile-for-host";
 const BASE_SIZE: usize = 5 << 20;
 /// The child may pass this by what it allocates in one `WATCH_INTERVAL`, and stays under 1 GiB.
 const BASE_MEMORY: u64 = 896 << 20;
-const MEMORY_PER_BYTE: u64 = 24;
+const MEMORY_PER_BYTE: u64 = 48;
 const BASE_TIME: Duration = Duration::from_secs(20);
-const TIME_PER_MIB: Duration = Duration::from_secs(4);
+const TIME_PER_MIB: Duration = Duration::from_secs(20);
 const WATCH_INTERVAL: Duration = Duration::from_millis(5);
 const STOP_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_MESSAGE: usize = 1 << 10;
