@@ -221,6 +221,11 @@ impl Config {
             .fold(self.limits.call.output, u64::max)
     }
 
+    /// Whether its file now has another text, or cannot be read as a config.
+    pub(crate) fn is_outdated(&self) -> bool {
+        !self.read_again().is_ok_and(|now| now.text() == self.text())
+    }
+
     /// The most bytes that one message to the server may need.
     pub(crate) fn longest_message(&self) -> usize {
         Limits { output: self.largest_output(), ..Limits::default() }.longest_message()

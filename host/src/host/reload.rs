@@ -146,9 +146,7 @@ async fn cancel_on_change(config: Arc<Config>, outdated: &CancellationToken) -> 
     loop {
         tokio::time::sleep(MAX_REVOCATION_DELAY).await;
         let old = config.clone();
-        if !on_blocking_thread(move || old.read_again().is_ok_and(|now| now.text() == old.text()))
-            .await
-        {
+        if on_blocking_thread(move || old.is_outdated()).await {
             outdated.cancel();
         }
     }

@@ -29,7 +29,7 @@ impl Host {
                 loaded.path().map(Into::into).into_iter().chain(project.trust_mark_path().ok());
             // The config was read before it was stamped, so compare its text to catch an edit made
             // in between.
-            (stamps_of(files), !loaded.read_again().is_ok_and(|now| now.text() == loaded.text()))
+            (stamps_of(files), loaded.is_outdated())
         })
         .await;
         let (mut last, mut pause) = (Stamps::new(), POLL_INTERVAL);

@@ -14,6 +14,7 @@ use tar::EntryType;
 use walkdir::WalkDir;
 
 use super::{InstallError, source::Format};
+use crate::files::walk_error;
 
 pub const MAX_BYTES: u64 = 512 << 20;
 pub const MAX_FILES: usize = 20_000;
@@ -92,7 +93,7 @@ pub fn unwrap_lone_folder(folder: &Path, scratch: &Path) -> Result<(), InstallEr
 fn check_links(root: &Path) -> Result<(), InstallError> {
     let folder = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
     for entry in WalkDir::new(root) {
-        let entry = entry.map_err(io::Error::other)?;
+        let entry = entry.map_err(walk_error)?;
         if entry.file_type().is_symlink() {
             check_link(&folder, entry.path().strip_prefix(root).map_err(io::Error::other)?)?;
         }

@@ -54,7 +54,7 @@ impl Http {
         // Checked before the load starts, so that a bad `database` starts no plugin's server.
         #[cfg(feature = "http")]
         builder.request.project.database()?;
-        let routes = Routes::new(Server::start(builder.recorder(metrics.clone())))?;
+        let routes = Routes::of_trusted(Server::start(builder.recorder(metrics.clone())))?;
         Ok(Self { listener, routes, auth, metrics, first_token })
     }
 

@@ -40,6 +40,11 @@ impl Routes {
     pub fn new(server: Server) -> Result<Self, ServeError> {
         // The routes read `[http]` before the load has checked the config.
         server.require_trust()?;
+        Self::of_trusted(server)
+    }
+
+    /// For a server whose config has passed the check of trust.
+    pub(super) fn of_trusted(server: Server) -> Result<Self, ServeError> {
         Ok(Self {
             #[cfg(feature = "http")]
             api: ApiState::new(server.clone())?,

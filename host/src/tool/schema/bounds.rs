@@ -19,8 +19,7 @@ const MAX_PATH_BYTES: usize = 2 << 20;
 const MAX_PATTERN_STATES: usize = 200_000;
 
 pub fn check(root: &Value) -> Result<(), SchemaError> {
-    let mut stats = SchemaStats::default();
-    stats.visit(root, true)?;
+    let stats = SchemaStats::of(root)?;
     if stats.patterns.len() > MAX_PATTERNS {
         return Err(SchemaError::TooLarge(MAX_PATTERNS, "patterns"));
     }
@@ -37,7 +36,7 @@ pub fn check(root: &Value) -> Result<(), SchemaError> {
         ));
     }
     let mut states = 0;
-    for pattern in stats.patterns {
+    for pattern in &stats.patterns {
         states += pattern_states(pattern);
         if states > MAX_PATTERN_STATES {
             return Err(SchemaError::TooLarge(
@@ -46,7 +45,7 @@ pub fn check(root: &Value) -> Result<(), SchemaError> {
             ));
         }
     }
-    if levels(root)? > MAX_LEVELS {
+    if stats.levels(root)? > MAX_LEVELS {
         return Err(SchemaError::TooLarge(
             MAX_LEVELS,
             "levels of nesting, counting those behind each `$ref`",
@@ -57,18 +56,7 @@ pub fn check(root: &Value) -> Result<(), SchemaError> {
 
 /// The depth of the schema, plus that of each `$ref` target.
 pub fn levels(root: &Value) -> Result<usize, SchemaError> {
-    let mut stats = SchemaStats::default();
-    stats.visit(root, true)?;
-    let mut total = depth(root);
-    for target in stats.targets {
-        let pointer =
-            target.strip_prefix('#').map(|pointer| percent_decode_str(pointer).decode_utf8_lossy());
-        let part = pointer
-            .filter(|pointer| leads_to_a_schema(pointer))
-            .and_then(|pointer| root.pointer(&pointer));
-        total += depth(part.ok_or_else(|| SchemaError::BadReference(target.to_owned()))?);
-    }
-    Ok(total)
+    SchemaStats::of(root)?.levels(root)
 }
 
 /// A `$ref` may not point into literal data or at a map of names: neither gets budget checks.
@@ -89,6 +77,25 @@ struct SchemaStats<'a> {
 }
 
 impl<'a> SchemaStats<'a> {
+    fn of(root: &'a Value) -> Result<Self, SchemaError> {
+        let mut stats = Self::default();
+        stats.visit(root, true).map(|()| stats)
+    }
+
+    fn levels(&self, root: &Value) -> Result<usize, SchemaError> {
+        let mut total = depth(root);
+        for &target in &self.targets {
+            let pointer = target
+                .strip_prefix('#')
+                .map(|pointer| percent_decode_str(pointer).decode_utf8_lossy());
+            let part = pointer
+                .filter(|pointer| leads_to_a_schema(pointer))
+                .and_then(|pointer| root.pointer(&pointer));
+            total += depth(part.ok_or_else(|| SchemaError::BadReference(target.to_owned()))?);
+        }
+        Ok(total)
+    }
+
     fn visit(&mut self, value: &'a Value, is_root: bool) -> Result<(), SchemaError> {
         // These change where a reference leads.
         for keyword in ["$id", "$dynamicRef", "$recursiveRef"] {
