@@ -136,7 +136,7 @@ impl Lines {
     /// Reads a line, and returns it with the number of its bytes that were kept. Cancel-safe.
     pub async fn read(&mut self, limit: usize) -> Option<(Line, usize)> {
         self.0.fill(|| limit).await?;
-        let line = match self.0.parse(self.0.refusal(|| limit)) {
+        let line = match self.0.parse(|| limit) {
             Ok(message) => Line::Message(json!(message)),
             Err(Some(response)) => Line::Refused(json!(response)),
             Err(None) => Line::Ignored,

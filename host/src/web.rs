@@ -4,8 +4,9 @@ use std::{collections::HashMap, error::Error, net::ToSocketAddrs};
 
 use parking_lot::Mutex;
 use reqwest::{
-    Client,
+    Client, Response,
     dns::{Addrs, Name, Resolve, Resolving},
+    header::CONTENT_TYPE,
     redirect,
 };
 use tokio::{sync::Semaphore, task::JoinError};
@@ -112,6 +113,27 @@ async fn on_counted_thread<T: Send + 'static>(
 ) -> Result<T, JoinError> {
     let permit = permits.acquire().await;
     tokio::task::spawn_blocking(move || (work(), permit).0).await
+}
+
+/// The whole body of `response`, or `None` as soon as it has more than `limit` bytes.
+pub async fn read_body(mut response: Response, limit: usize) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > limit {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
+}
+
+/// Whether the body of `response` has this media type.
+pub fn has_type(response: &Response, media_type: &str) -> bool {
+    let given = response
+        .headers()
+        .get(CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok()?.split(';').next());
+    given.is_some_and(|given| given.trim().eq_ignore_ascii_case(media_type))
 }
 
 /// The innermost error. The outer errors repeat the URL, which may contain a token.

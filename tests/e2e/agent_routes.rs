@@ -456,3 +456,35 @@ async fn a_very_long_thread_is_read_whole_but_not_continued() {
     assert_eq!(refused.status(), 409);
     assert_says(refused.text().await.unwrap(), &["more than 16 MiB. Begin another"]);
 }
+
+#[tokio::test]
+async fn an_invocation_takes_a_list_of_messages() {
+    let scene = Scene::new("openai", "");
+    let invoke = async |input: Value| {
+        scene
+            .ada
+            .post("/invocations", json!({"input": input}))
+            .send()
+            .await
+            .unwrap()
+            .text()
+            .await
+            .unwrap()
+    };
+    let input = json!([
+        {"role": "user", "content": "one"},
+        {"type": "function_call", "call_id": "x", "name": "y", "arguments": "{}"},
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "two"}]},
+        {"role": "user", "content": [{"type": "input_text", "text": "three"}]},
+    ]);
+    assert_says(invoke(input).await, &[r#""output_text":"three""#]);
+    let asked = scene.model.asked().remove(0);
+    assert!(asked.said == ["one", "three"] && asked.body.to_string().contains("two"));
+
+    let image = json!([{"role": "user", "content": [{"type": "input_image", "image_url": "x"}]}]);
+    assert_says(invoke(image).await, &["`input[0]` needs a `content` that is text"]);
+    assert_says(
+        invoke(json!([{"role": "assistant", "content": "a"}])).await,
+        &["has to end with a message from the user"],
+    );
+}

@@ -94,7 +94,11 @@ async fn the_example_agent_has_what_it_names_and_uses_it() {
             ]
         );
         assert_eq!(
-            (&*asked.system, &asked.body["max_tokens"]),
+            (
+                &*asked.system,
+                &asked.body
+                    [if api == "openai-responses" { "max_output_tokens" } else { "max_tokens" }]
+            ),
             ("You help customers.", &json!(4096))
         );
         assert!(

@@ -1,17 +1,22 @@
 //! No plugin, server or user can exhaust the host. `bench/pressure.rs` has the times and sizes.
 
-use std::{fs, sync::Arc};
+use std::{
+    fs,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use toolcrib::{CallContext, ErrorKind, Host, tool::Failure};
 
 use crate::support::{
-    Project, assert_says, builder, costly, guest,
+    Project, assert_says, builder, costly, eventually, guest,
     guests::{TOOLCRIB, test_server},
     host, project_builder, scripted,
     served::Served,
     warnings,
+    web::{Reply, Request, Web},
 };
 
 async fn refusal_of(component: Vec<u8>) -> String {
@@ -75,6 +80,26 @@ async fn a_reload_stops_compiling_what_is_no_longer_wanted() {
         tokio::join!(host.reload(), withdraw).0.unwrap();
         assert_eq!(warnings(&host), "");
     }
+}
+
+#[tokio::test]
+async fn a_compile_holds_up_no_other_change_and_its_plugin_keeps_its_last_version() {
+    let project = Project::with(&["counter"]);
+    let host = project_builder(project.config("")).compiler(TOOLCRIB).load().await.unwrap();
+    let next = async || Some(host.call("counter.next", json!({})).await.ok()?.text().into_owned());
+    assert_eq!(next().await.unwrap(), "1");
+    project.write("plugins/counter.wasm", costly::unused_locals());
+    let meanwhile = async {
+        eventually(async || warnings(&host).contains("still compiling")).await;
+        project.write("plugins/echo.wasm", guest("echo"));
+        eventually(async || host.call("echo.calls", json!({})).await.is_ok()).await;
+        assert_eq!(next().await.unwrap(), "2");
+        project.config("plugin.counter.only = []");
+        eventually(async || next().await.is_none()).await;
+        assert_says(warnings(&host), &["`counter`: it was still compiling"]);
+        project.write("plugins/counter.wasm", guest("counter")).config("");
+    };
+    tokio::join!(host.reload(), meanwhile).0.unwrap();
 }
 
 #[test]
@@ -146,7 +171,7 @@ async fn a_slow_check_ends_at_the_timeout_and_lets_other_calls_run() {
     };
     let (slow, checks_running) = tokio::join!(biased; slow, other);
     assert_eq!((slow.unwrap_err().kind(), checks_running), (ErrorKind::Timeout, 1));
-    crate::support::eventually(async || host.stats().running == 0).await;
+    eventually(async || host.stats().running == 0).await;
 }
 
 #[tokio::test]
@@ -214,7 +239,7 @@ async fn patterns_that_are_huge_when_written_out_are_refused() {
 async fn a_message_of_very_many_small_values_is_refused_and_one_of_text_is_not() {
     let (project, phrase) = (Project::with(&[]), "so many small values");
     project.write("plugins/x.wasm", costly::with_schema(&costly::list_of_strings()));
-    let dense = costly::call_with_list("x__run", r#"{"a":0}"#, 2 << 20);
+    let dense = costly::call_with_list("x__run", r#"{"a":0}"#, 300 << 10);
     let of_text = costly::call_with_list("x__run", &json!("[{,".repeat(20)).to_string(), 3 << 20);
 
     let mut client = project.serve();
@@ -229,6 +254,92 @@ async fn a_message_of_very_many_small_values_is_refused_and_one_of_text_is_not()
         let response = user.post("/mcp", body).send().await.unwrap();
         assert_eq!(response.status(), status);
         assert_says(response.text().await.unwrap(), &[phrase]);
+    }
+}
+
+#[tokio::test]
+async fn so_is_such_an_answer_on_http_and_one_that_is_too_long() {
+    fn answer(request: &Request) -> Reply {
+        let Ok(message) = serde_json::from_str::<Value>(&request.body) else {
+            return Reply::new(405, "", "");
+        };
+        let Some(mut answer) = test_server::answer(&message, false).pop() else {
+            return Reply::new(202, "", "");
+        };
+        match message["params"]["arguments"]["text"].as_str() {
+            Some("dense") => {
+                answer["result"]["structuredContent"] = json!({"a": vec![json!({"a": 0}); 100_000]})
+            }
+            Some("long") => {
+                answer["result"]["structuredContent"] = json!({"a": "a".repeat(3 << 20)})
+            }
+            _ => {}
+        }
+        match request.path() {
+            "/json" => Reply::new(200, "content-type: application/json\r\n", answer),
+            _ => Reply::new(
+                200,
+                "content-type: text/event-stream\r\n",
+                format!("data: {answer}\n\n"),
+            ),
+        }
+    }
+    let web = Web::start(answer);
+    for path in ["/json", "/events"] {
+        let host =
+            host(&[], &format!("[mcp.s]\nurl = '{}'\nlimits.output = 1000", web.url(path))).await;
+        let call = async |text| host.call("s.echo", json!({"text": text})).await;
+        assert_says(call("dense").await.unwrap_err(), &["so many small values"]);
+        assert_says(call("long").await.unwrap_err(), &["is longer than 1.0 MiB"]);
+        assert_eq!(call("short").await.unwrap().text(), "short");
+    }
+}
+
+#[tokio::test]
+async fn calls_to_a_server_that_reads_nothing_are_not_all_queued() {
+    let project = Project::with(&[]);
+    project.config(&format!("mcp.s.command = {}", json!(test_server())));
+    let host = project_builder(&project).load().await.unwrap();
+    let give_up = async |arguments| {
+        let context =
+            CallContext::default().with_deadline(Instant::now() + Duration::from_millis(5));
+        host.call_with("s.echo", arguments, &context).await.result.is_err()
+    };
+    let until = json!({"until": project.root().join("go")});
+    let calls = async {
+        eventually(async || project.root().join("go.waiting").exists()).await;
+        for _ in 0..200 {
+            assert!(give_up(json!({"text": "a".repeat(20_000)})).await);
+        }
+        project.write("go", "");
+    };
+    tokio::join!(host.call("s.echo", until), calls).0.unwrap();
+    let about: Value = host.call("s.about", json!({})).await.unwrap().parse().unwrap();
+    assert!(about["calls"].as_u64().unwrap() < 80, "{}", about["calls"]);
+}
+
+#[tokio::test]
+async fn a_large_call_on_http_still_has_its_headers_checked() {
+    let region = json!({"type": "string", "x-mcp-header": "Region"});
+    let schema = json!({"type": "object", "properties": {"at": {"type": "object", "properties": {"region": region}}, "text": {"type": "string"}}, "required": ["text"]});
+    let project = Project::with(&[]);
+    let served = Served::start(project.write("plugins/x.wasm", costly::with_schema(&schema)), &[]);
+    let user = served.user(&project, "ada");
+    user.ask("tools/list", json!({})).await;
+    let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
+    let arguments = json!({"at": {"region": "north"}, "text": "a".repeat(10_000)});
+    for (region, phrase) in [("north", "ran"), ("south", "Mcp-Param-Region")] {
+        let request = user
+            .mcp("tools/call", json!({"name": "x__run", "arguments": arguments, "_meta": meta}));
+        let headers = [
+            ("mcp-protocol-version", "2026-07-28"),
+            ("mcp-method", "tools/call"),
+            ("mcp-name", "x__run"),
+            ("mcp-param-region", region),
+        ];
+        let request =
+            headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
+        assert_says(request.send().await.unwrap().text().await.unwrap(), &[phrase]);
     }
 }
 
@@ -255,7 +366,7 @@ async fn a_server_that_reads_no_answers_gets_few_queued() {
     };
     let after_the_flood = answers_after(20_000).await;
     assert!((1..10_000).contains(&after_the_flood), "{after_the_flood}");
-    crate::support::eventually(async || answers_after(1).await > after_the_flood + 100).await;
+    eventually(async || answers_after(1).await > after_the_flood + 100).await;
 }
 
 #[tokio::test]

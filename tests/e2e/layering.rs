@@ -98,9 +98,8 @@ fn a_librarys_types_and_each_central_decision_stay_in_their_own_place() {
     for (word, places) in [
         ("wasmtime", &["sandbox/"][..]),
         ("rmcp", &["serve/", "upstream/"]),
-        ("genai", &["agent/model.rs"]),
         ("sqlx", &["store/"]),
-        ("crate::agent", &["cli/", "serve/api/", "serve/server.rs"]),
+        ("crate::agent", &["agent/", "cli/", "serve/api/", "serve/server.rs"]),
         ("dispatch(", &["tool/dispatch.rs", "view/calls.rs"]),
         ("options.users", &["view/visible.rs"]),
         ("task_local", &[]),

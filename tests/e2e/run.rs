@@ -55,9 +55,11 @@ fn text_goes_to_standard_output_and_calls_to_standard_error() {
 
 #[test]
 fn the_key_goes_in_its_header_and_into_no_message() {
-    for (api, (header, expected)) in
-        APIS.into_iter().zip([("authorization", "Bearer s3cr3t"), ("x-api-key", "s3cr3t")])
-    {
+    for (api, (header, expected)) in APIS.into_iter().zip([
+        ("authorization", "Bearer s3cr3t"),
+        ("x-api-key", "s3cr3t"),
+        ("authorization", "Bearer s3cr3t"),
+    ]) {
         let model = Model::start();
         let project = project(&model, api, "model.default.key_env = 'KEY'");
         let run = Run::of(project.command(&["run", r#"["bad key"]"#]).env("KEY", "s3cr3t\r\n"), "")
@@ -133,4 +135,24 @@ fn text_is_streamed_and_ctrl_c_stops_the_run() {
     let output = child.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert_says(String::from_utf8_lossy(&output.stderr), &["the run was cancelled"]);
+}
+
+#[test]
+fn a_run_ends_with_its_tokens_or_with_json() {
+    let model = Model::start();
+    let project = project(&model, "openai", "");
+    let script = json!([call("echo__say", json!({"text": "heard"}))]).to_string();
+    project.run(&["run", &script, "--with", "echo"]).ends(0, &["tokens: 14 in, 6 out"]);
+    let call = json!({"agent": "assistant", "depth": 0, "tool": "echo__say", "arguments": {"text": "heard"}, "result": "heard", "isError": false});
+    let usage =
+        json!({"inputTokens": 14, "outputTokens": 6, "cachedTokens": 0, "reasoningTokens": 0});
+    assert_eq!(
+        project.run(&["run", &script, "--with", "echo", "--json"]).ok().json(),
+        json!({"answer": "heard", "isError": false, "calls": [call], "usage": usage})
+    );
+    let failed = project.run(&["run", r#"["break off"]"#, "--json"]).ends(1, &[]).json();
+    assert_eq!(
+        (&failed["isError"], &failed["error"]["kind"]),
+        (&json!(true), &json!("model_error"))
+    );
 }

@@ -38,6 +38,21 @@ pub enum Stop {
     Journal(String),
 }
 
+impl Stop {
+    /// Its name in JSON.
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::MaxSteps(_) => "max_steps",
+            Self::MaxToolCalls(_) => "max_tool_calls",
+            Self::MaxTokens(_) => "max_output_tokens",
+            Self::Cancelled => "cancelled",
+            Self::Model(_) => "model_error",
+            Self::Journal(_) => "server_error",
+        }
+    }
+}
+
 impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

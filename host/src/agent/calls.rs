@@ -10,17 +10,25 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Event, Message, Ready, ToolCall,
     gate::{Gate, has_own_timeout},
+    model::Image,
     order::CallOrder,
     state::Scope,
 };
 use crate::{
-    tool::{Body, Content, Effect, Entry, Failure, Output, names},
+    tool::{Body, Content, Effect, Entry, Failure, Output, json, names},
     view::View,
 };
 
+/// How many images of one result a model is shown.
+const MAX_IMAGES: usize = 8;
+
 impl Ready {
-    /// Runs the calls of one reply, and returns their results in the same order.
-    pub(super) async fn call_all(&self, scope: &Scope, calls: &mut [ToolCall]) -> Vec<Message> {
+    /// Runs the calls of one reply, and returns their results and images in the same order.
+    pub(super) async fn call_all(
+        &self,
+        scope: &Scope,
+        calls: &mut [ToolCall],
+    ) -> Vec<(Message, Vec<Image>)> {
         let (mut order, run) = (CallOrder::default(), &scope.run);
         let view = self.view(scope.context.caller.clone());
         // Without an approver every write is denied, so sub-agents cannot conflict.
@@ -49,18 +57,18 @@ impl Ready {
             let task = tokio::spawn(make_call(view.clone(), gate, call.clone()));
             let (task, tool_call_id) = (AbortOnDropHandle::new(task), call.id.clone());
             async move {
-                let (content, is_error) =
-                    task.await.unwrap_or(("the tool crashed".to_owned(), true));
+                let (content, is_error, images) =
+                    task.await.unwrap_or(("the tool crashed".to_owned(), true, Vec::new()));
                 position.leave().await;
-                Message::Tool { tool_call_id, content, is_error }
+                (Message::Tool { tool_call_id, content, is_error }, images)
             }
         });
         join_all(running).await
     }
 }
 
-/// Returns the result text for the model, and whether it is an error.
-async fn make_call(view: View, gate: Gate, call: ToolCall) -> (String, bool) {
+/// Returns the result text for the model, whether it is an error, and its images.
+async fn make_call(view: View, gate: Gate, call: ToolCall) -> (String, bool, Vec<Image>) {
     let (run, agent) = (gate.scope.run.clone(), gate.agent.clone());
     let context = gate.scope.context.clone().with_admission(Arc::new(gate));
     let depth = context.depth;
@@ -71,7 +79,8 @@ async fn make_call(view: View, gate: Gate, call: ToolCall) -> (String, bool) {
     };
     let outcome = view.call(&call.name, arguments, &context).await;
     let has_own_timeout = view.find(&call.name).is_some_and(has_own_timeout);
-    let result = outcome.result.map(|output| output_text(&output)).map_err(|error| {
+    let mut images = Vec::new();
+    let result = outcome.result.map(|output| output_text(&output, &mut images)).map_err(|error| {
         match (&error.failure, malformed) {
             (Failure::InvalidArguments(_), Some(why)) => why,
             (Failure::Timeout(_), _) if !has_own_timeout => {
@@ -86,13 +95,13 @@ async fn make_call(view: View, gate: Gate, call: ToolCall) -> (String, bool) {
         run.limits.tool_output_chars.get(),
     );
     run.emit(Event::Result { agent: &agent, depth, call: &call, content: &content, is_error });
-    (content, is_error)
+    (content, is_error, images)
 }
 
 fn arguments(call: &ToolCall) -> Result<Value, String> {
     match &call.arguments {
         Value::String(text) if text.trim().is_empty() => Ok(json!({})),
-        Value::String(text) => serde_json::from_str(text).map_err(|error| {
+        Value::String(text) => json::parse(text).map_err(|error| {
             let text = names::shorten(text.clone(), 200);
             format!("the arguments for `{}` are not valid JSON ({error}): {text}\nCall it again with one JSON object.", call.name)
         }),
@@ -100,13 +109,21 @@ fn arguments(call: &ToolCall) -> Result<Value, String> {
     }
 }
 
-fn output_text(output: &Output) -> String {
+/// Adds the images that a model can be shown to `images`.
+fn output_text(output: &Output, images: &mut Vec<Image>) -> String {
     let placeholder = |what: &str, data: &[u8]| {
         format!("[{what}, {}, which you cannot be shown]", ByteSize(data.len() as u64))
     };
     let parts = output.content.iter().map(|content| match content {
         Content::Text { text } | Content::Resource { body: Body::Text(text), .. } => text.clone(),
         Content::ResourceLink { uri, name, .. } => format!("[{name}: {uri}]"),
+        Content::Image { mime_type, data }
+            if images.len() < MAX_IMAGES
+                && let Some(image) = Image::new(mime_type, data) =>
+        {
+            images.push(image);
+            format!("[{mime_type}, {}]", ByteSize(data.len() as u64))
+        }
         Content::Image { mime_type, data } | Content::Audio { mime_type, data } => {
             placeholder(mime_type, data)
         }

@@ -35,13 +35,13 @@ pub use approver::{ApproveAll, Approver, Question};
 pub use definition::Agent;
 pub(crate) use delegate::agent_tools;
 pub use error::AgentError;
-pub use model::ModelError;
+pub use model::{LeftOut, ModelError};
 pub use plugins::{Catalog, Plugin, Plugins};
 pub use ready::Ready;
 pub use terms::{Event, Journal, Run};
 pub use usage::Usage;
 
-pub use crate::store::{Message, ToolCall};
+pub use crate::store::{Attached, Message, ToolCall};
 
 /// Storage for conversations, so that a later run can continue them.
 #[cfg(feature = "http")]

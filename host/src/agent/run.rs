@@ -5,8 +5,8 @@ use std::sync::{Arc, atomic::AtomicU64};
 use parking_lot::Mutex;
 
 use super::{
-    Answer, Event, Journal, Message, Ready, Run, Stop,
-    model::{Conversation, OpaqueParts},
+    Answer, Event, Journal, LeftOut, Message, Ready, Run, Stop, Usage,
+    model::{Conversation, Listener},
     state::{RunState, Scope},
 };
 use crate::tool::{CallContext, CancellationToken, Entry};
@@ -49,15 +49,10 @@ impl Ready {
         let (definition, run) = (&self.bound().definition, &scope.run);
         let mut conversation = self.open_conversation(&scope);
         let mut messages = vec![Message::User { content: input }];
-        history
-            .into_iter()
-            .chain(messages.clone())
-            .for_each(|message| conversation.push(&message, OpaqueParts::default()));
-        let on_text = |text: &str| {
-            if scope.context.depth == 0 {
-                run.emit(Event::Text(text));
-            }
-        };
+        for message in history.into_iter().chain(messages.clone()) {
+            conversation.push(message, Vec::new());
+        }
+        let listener = RunListener { scope: &scope, agent: self.name() };
 
         let (mut text, mut steps) = (String::new(), 0..definition.max_steps);
         let stop = loop {
@@ -69,24 +64,15 @@ impl Ready {
             }
             text.clear();
             let reply =
-                self.model().reply(&conversation, definition.max_tokens, &mut text, &on_text);
-            let (mut tool_calls, opaque, stop) = match run
-                .cancellation
-                .run_until_cancelled(reply)
-                .await
-            {
-                None => (Vec::new(), OpaqueParts::default(), Some(Stop::Cancelled)),
-                Some(Err(error)) => (Vec::new(), OpaqueParts::default(), Some(Stop::Model(error))),
-                Some(Ok(reply)) => {
-                    *run.usage.lock() += reply.usage;
-                    // A truncated reply may have incomplete calls, so none of them run.
-                    match (reply.is_cut_short, reply.calls.is_empty()) {
-                        (true, _) => {
-                            (Vec::new(), reply.opaque, Some(Stop::MaxTokens(definition.max_tokens)))
-                        }
-                        (_, is_done) => (reply.calls, reply.opaque, is_done.then_some(Stop::Done)),
-                    }
+                self.model().reply(&mut conversation, definition.max_tokens, &mut text, &listener);
+            let (mut tool_calls, stop) = match run.cancellation.run_until_cancelled(reply).await {
+                None => (Vec::new(), Some(Stop::Cancelled)),
+                Some(Err(error)) => (Vec::new(), Some(Stop::Model(error))),
+                Some(Ok(reply)) if reply.is_cut_short => {
+                    (Vec::new(), Some(Stop::MaxTokens(definition.max_tokens)))
                 }
+                Some(Ok(reply)) if reply.calls.is_empty() => (Vec::new(), Some(Stop::Done)),
+                Some(Ok(reply)) => (reply.calls, None),
             };
             tool_calls.iter_mut().for_each(|call| run.make_unique(&mut call.id));
             let results = self.call_all(&scope, &mut tool_calls).await;
@@ -94,10 +80,12 @@ impl Ready {
             let start = messages.len();
             if !(text.is_empty() && tool_calls.is_empty()) {
                 messages.push(Message::Assistant { content: text.clone(), tool_calls });
-                conversation.push(&messages[start], opaque);
+                conversation.push(messages[start].clone(), Vec::new());
             }
-            results.iter().for_each(|result| conversation.push(result, OpaqueParts::default()));
-            messages.extend(results);
+            for (result, images) in results {
+                conversation.push(result.clone(), images);
+                messages.push(result);
+            }
             if let Some(journal) = journal.filter(|_| messages.len() > start)
                 && let Err(error) = journal.keep(&messages[start..]).await
             {
@@ -121,5 +109,26 @@ impl Ready {
         let mut tools: Vec<&Entry> = view.tools().collect();
         tools.sort_by_key(|entry| entry.key());
         Conversation::new(instructions, tools.into_iter())
+    }
+}
+
+struct RunListener<'a> {
+    scope: &'a Scope,
+    agent: String,
+}
+
+impl Listener for RunListener<'_> {
+    fn text(&self, text: &str) {
+        if self.scope.context.depth == 0 {
+            self.scope.run.emit(Event::Text(text));
+        }
+    }
+
+    fn left_out(&self, left_out: LeftOut) {
+        self.scope.run.emit(Event::LeftOut { agent: &self.agent, left_out });
+    }
+
+    fn used(&self, usage: Usage) {
+        *self.scope.run.usage.lock() += usage;
     }
 }

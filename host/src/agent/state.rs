@@ -61,7 +61,8 @@ impl RunState {
     pub fn make_unique(&self, id: &mut String) {
         let mut taken = self.call_ids.lock();
         while id.is_empty() || !taken.insert(id.clone()) {
-            *id = format!("call_{:016x}", fastrand::u64(..));
+            // Mistral takes only ids of nine letters and digits.
+            *id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
         }
     }
 }

@@ -4,7 +4,7 @@ use std::{error::Error, sync::Arc};
 
 use async_trait::async_trait;
 
-use super::{Approver, Message, ToolCall};
+use super::{Approver, LeftOut, Message, ToolCall};
 use crate::tool::{Caller, CancellationToken};
 
 /// The options of a run. The default is the local caller, with no history and no approver.
@@ -63,6 +63,13 @@ pub trait Journal: Send + Sync {
 pub enum Event<'a> {
     /// The next chunk of the top-level agent's reply.
     Text(&'a str),
+    /// Part of a conversation no longer goes to the model. The run's messages stay whole.
+    LeftOut {
+        /// The agent's full name.
+        agent: &'a str,
+        /// What is left out from this request on.
+        left_out: LeftOut,
+    },
     /// An agent calls a tool.
     Call {
         /// The agent's full name.

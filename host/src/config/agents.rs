@@ -1,8 +1,13 @@
 //! The `[model.NAME]` tables, and `[run]`.
 
-use std::{num::NonZeroUsize, time::Duration};
+use std::{
+    collections::BTreeMap,
+    num::{NonZeroU32, NonZeroUsize},
+    time::Duration,
+};
 
 use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::{Map, Value};
 use url::Url;
 
 use crate::grant::Sensitive;
@@ -29,6 +34,18 @@ pub struct ModelConfig {
     /// Whether it can call tools.
     #[serde(default = "yes")]
     pub tools: bool,
+    /// Whether to send it tools' images. If its server refuses them, they are left out anyway.
+    #[serde(default = "yes")]
+    pub images: bool,
+    /// The size of its context in tokens, for a server that would cut a longer request in silence.
+    #[serde(default)]
+    pub context: Option<NonZeroU32>,
+    /// Headers for each request. A value may name variables, as `${NAME}`.
+    #[serde(default)]
+    pub headers: Sensitive<BTreeMap<String, String>>,
+    /// Fields for the body of each request, which replace those that Toolcrib sets.
+    #[serde(default, deserialize_with = "extra_fields")]
+    pub extra: Map<String, Value>,
 }
 
 /// A way to talk to a model.
@@ -39,6 +56,9 @@ pub enum Api {
     /// OpenAI's chat completions, which most servers offer.
     #[default]
     OpenAi,
+    /// OpenAI's Responses API, which its newest models need for tools.
+    #[serde(rename = "openai-responses")]
+    OpenAiResponses,
     /// Anthropic's messages.
     Anthropic,
 }
@@ -98,4 +118,18 @@ fn variable<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>
         return Err(D::Error::custom("this takes the bare name of a variable, such as MODEL_KEY"));
     }
     Ok(Some(name))
+}
+
+fn extra_fields<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Map<String, Value>, D::Error> {
+    const OWN: [&str; 7] =
+        ["model", "stream", "messages", "input", "system", "instructions", "tools"];
+    let fields = Map::deserialize(deserializer)?;
+    match OWN.into_iter().find(|key| fields.contains_key(*key)) {
+        Some(key) => Err(D::Error::custom(format!(
+            "`extra` cannot set `{key}`, which Toolcrib sets itself. Take it out"
+        ))),
+        None => Ok(fields),
+    }
 }

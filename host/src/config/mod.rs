@@ -235,7 +235,9 @@ impl Config {
     pub(crate) fn may_hold_secrets(&self) -> bool {
         let servers = || self.mcp.values().map(|server| &server.declaration);
         let urls = servers().map(|server| &server.url).chain([&self.http.database]).flatten();
+        let mut model_headers = self.model.values().flat_map(|model| model.headers.values());
         servers().any(|server| server.literals().next().is_some())
+            || model_headers.any(|value| !value.contains("${"))
             || urls.into_iter().any(|url| url.contains(['@', '?']) && !url.contains("${"))
     }
 

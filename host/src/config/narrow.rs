@@ -25,9 +25,10 @@ impl Config {
         run.auto_inherit &= new.run.auto_inherit;
         http.narrow_by(&new.http);
         config.model.retain(|name, model| {
-            new.model
-                .get(name)
-                .is_some_and(|new| (&new.url, &new.key_env) == (&model.url, &model.key_env))
+            new.model.get(name).is_some_and(|new| {
+                (&new.url, &new.key_env, &new.headers)
+                    == (&model.url, &model.key_env, &model.headers)
+            })
         });
         // Or the agents of a lost model would send their conversations to the default one.
         if config.model.len() < self.model.len() {

@@ -19,7 +19,6 @@ use crate::{
     audit::AuditError,
     files::{Stamps, WatchedFiles},
     load::{self, LoadError, LoadRequest, Plan, Services},
-    tool::CancellationToken,
     upstream::Upstream,
 };
 
@@ -60,15 +59,8 @@ pub struct Stats {
 impl Host {
     pub(super) async fn resolve(request: LoadRequest) -> Result<Self, LoadError> {
         on_blocking_thread(move || {
-            let services = Services::new(&request)?;
-            let (plan, inputs) = loop {
-                let (inputs, outdated) = (WatchedFiles::default(), CancellationToken::new());
-                let plan =
-                    load::resolve(request.clone(), &services, None, &inputs, Some(&outdated));
-                if !outdated.is_cancelled() {
-                    break (plan, inputs);
-                }
-            };
+            let (services, inputs) = (Services::new(&request)?, WatchedFiles::default());
+            let (plan, _) = load::resolve(&request, &services, None, &inputs, None);
             let snapshot = Snapshot::check(plan)?;
             Ok(Self(Arc::new(HostState {
                 services,

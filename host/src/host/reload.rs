@@ -1,7 +1,6 @@
 //! Loads a host's plugins again.
 
 use std::{
-    convert::Infallible,
     pin::pin,
     sync::{Arc, atomic::Ordering},
     time::Duration,
@@ -15,11 +14,13 @@ use crate::{
     config::Config,
     files::WatchedFiles,
     load::{self, LoadError, LoadRequest, Plan, Selection},
-    tool::CancellationToken,
+    sandbox::Jobs,
 };
 
-/// While a reload is slow, say to compile or start a server, revocations are applied this often.
+/// While a reload is slow, say to start a server, revocations are applied this often.
 const MAX_REVOCATION_DELAY: Duration = Duration::from_secs(1);
+/// How long a reload waits for a plugin to compile, before the rest takes over without it.
+const COMPILE_PATIENCE: Duration = Duration::from_millis(500);
 
 impl Host {
     /// Reads the config's file and the plugins again. Plugins and servers that have not changed are
@@ -28,17 +29,24 @@ impl Host {
     /// The new snapshot is used only if the whole load succeeds. Otherwise the old one stays, minus
     /// any rights that the config or the files no longer give.
     ///
+    /// A plugin that is slow to compile holds up nothing else: the rest takes over first, with that
+    /// plugin's last version, and so does any later change. This returns once the plugin is done.
+    ///
     /// If the file has changed, it replaces any changes that were made to the config in code.
     pub async fn reload(&self) -> Result<(), LoadError> {
         let host = self.clone();
         // It has a task of its own, so that dropping this future cannot lose a revocation.
         join(tokio::spawn(async move {
-            let _reloading = host.0.reloading.lock().await;
+            let mut jobs = Jobs::default();
             let result = loop {
-                let outdated = CancellationToken::new();
-                match host.reload_or_revoke(&outdated).await {
-                    Err(_) if outdated.is_cancelled() => {}
-                    result => break result,
+                let config = host.config_stamps().await;
+                let result = host.reload_or_revoke(&mut jobs).await;
+                if !jobs.are_pending() {
+                    break result;
+                }
+                tokio::select! {
+                    () = jobs.progress() => {}
+                    _ = host.until_changed(&config, false) => {}
                 }
             };
             let count = if result.is_ok() { &host.0.reloads } else { &host.0.failed_reloads };
@@ -59,22 +67,21 @@ impl Host {
         if selection == request.selection {
             return Ok(());
         }
-        self.install(self.prepare(LoadRequest { selection, ..request }, None).await?);
+        self.install(self.prepare(LoadRequest { selection, ..request }, None).await.0?);
         Ok(())
     }
 
-    /// Cancels `outdated`, which stops any compile, if the config changes meanwhile.
-    async fn reload_or_revoke(&self, outdated: &CancellationToken) -> Result<(), LoadError> {
+    /// Loads once. `jobs` are those of the load before, and become those of this one.
+    async fn reload_or_revoke(&self, jobs: &mut Jobs) -> Result<(), LoadError> {
+        let _reloading = self.0.reloading.lock().await;
         let mut loading = pin!(async {
-            let request = self.plan().request.clone();
+            let (request, _earlier_jobs) = (self.plan().request.clone(), std::mem::take(jobs));
             let old = request.project.config.clone();
             let config = on_blocking_thread(move || old.read_again()).await?;
-            let request = request.with_config(config);
-            let config = request.project.config.clone();
-            tokio::select! {
-                loaded = self.prepare(request, Some(outdated.clone())) => loaded,
-                never = cancel_on_change(config, outdated) => match never {},
-            }
+            let loaded;
+            (loaded, *jobs) =
+                self.prepare(request.with_config(config), Some(COMPILE_PATIENCE)).await;
+            loaded
         });
         let mut was_slow = false;
         let loaded = loop {
@@ -100,23 +107,28 @@ impl Host {
     async fn prepare(
         &self,
         request: LoadRequest,
-        outdated: Option<CancellationToken>,
-    ) -> Result<Snapshot, LoadError> {
-        let (host, old) = (self.0.clone(), self.plan());
+        patience: Option<Duration>,
+    ) -> (Result<Snapshot, LoadError>, Jobs) {
+        let (host, old) = (self.clone(), self.plan());
         let audit = old.audit.clone().filter(|_| old.config.audit == request.config().audit);
         // Release the old plan, so that servers revoked during this load can shut down.
         drop(old);
-        let checked = on_blocking_thread(move || {
-            let inputs = WatchedFiles::default();
-            let plan = load::resolve(request, &host.services, audit, &inputs, outdated.as_ref());
-            *host.stamps.lock() = inputs.into_stamps();
-            Snapshot::check(plan)
+        let loading = on_blocking_thread(move || {
+            let (inputs, services) = (WatchedFiles::default(), host.services());
+            let (mut plan, jobs) = load::resolve(&request, services, audit, &inputs, patience);
+            *host.0.stamps.lock() = inputs.into_stamps();
+            if jobs.are_pending() {
+                load::keep_last_versions(&mut plan, &host.plan(), services);
+            }
+            (Snapshot::check(plan), jobs)
         });
-        let checked = checked.await?;
-        if self.0.wants_servers.load(Ordering::SeqCst) {
+        let (checked, jobs) = loading.await;
+        if let Ok(checked) = &checked
+            && self.0.wants_servers.load(Ordering::SeqCst)
+        {
             start_servers(&Vec::from_iter(checked.plan.servers())).await;
         }
-        Ok(checked)
+        (checked, jobs)
     }
 
     /// A snapshot of `plan` without the rights that the files no longer give. `None` if they give
@@ -138,16 +150,6 @@ impl Host {
         // A revocation can make a new `Upstream`, and a first `connect` may have seen the old plan.
         if self.0.wants_servers.load(Ordering::SeqCst) {
             self.plan().servers().for_each(|server| server.start());
-        }
-    }
-}
-
-async fn cancel_on_change(config: Arc<Config>, outdated: &CancellationToken) -> Infallible {
-    loop {
-        tokio::time::sleep(MAX_REVOCATION_DELAY).await;
-        let old = config.clone();
-        if on_blocking_thread(move || old.is_outdated()).await {
-            outdated.cancel();
         }
     }
 }

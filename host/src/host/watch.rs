@@ -22,16 +22,34 @@ impl Host {
     /// Reloads whenever the config or a plugin has changed and the changes have settled, and passes
     /// each result to `report`. It never returns.
     pub async fn watch(&self, mut report: impl FnMut(Result<(), LoadError>)) {
+        let (mut config, loaded) =
+            (self.config_stamps().await, self.plan().request.project.config.clone());
+        // The config was read before it was stamped, so compare its text to catch an edit made in
+        // between.
+        let mut is_config_stale = on_blocking_thread(move || loaded.is_outdated()).await;
+        loop {
+            let now = self.until_changed(&config, std::mem::take(&mut is_config_stale)).await;
+            config.iter_mut().for_each(|(path, stamp)| stamp.clone_from(&now[path]));
+            // A reload that fails on the config records no stamps. Record them here, or it would be
+            // retried on every poll.
+            *self.0.stamps.lock() = now;
+            report(self.reload().await);
+        }
+    }
+
+    /// The stamps of the config and its trust mark.
+    pub(super) async fn config_stamps(&self) -> Stamps {
         let project = self.plan().request.project.clone();
-        let (mut config, mut is_config_stale) = on_blocking_thread(move || {
-            let loaded = &project.config;
-            let files =
-                loaded.path().map(Into::into).into_iter().chain(project.trust_mark_path().ok());
-            // The config was read before it was stamped, so compare its text to catch an edit made
-            // in between.
-            (stamps_of(files), loaded.is_outdated())
+        on_blocking_thread(move || {
+            let config = project.config.path().map(Into::into);
+            stamps_of(config.into_iter().chain(project.trust_mark_path().ok()))
         })
-        .await;
+        .await
+    }
+
+    /// Waits until `config` or a file of the last load has changed, or at once if `has_changed`,
+    /// and then until the files are still. Returns their stamps.
+    pub(super) async fn until_changed(&self, config: &Stamps, has_changed: bool) -> Stamps {
         let (mut last, mut pause) = (Stamps::new(), POLL_INTERVAL);
         loop {
             tokio::time::sleep(pause).await;
@@ -39,13 +57,8 @@ impl Host {
             loaded.extend(config.clone());
             let (now, took) = restamp(&loaded).await;
             pause = POLL_INTERVAL.max(took * SLEEP_FACTOR);
-            if now == last && (now != loaded || is_config_stale) {
-                config.iter_mut().for_each(|(path, stamp)| stamp.clone_from(&now[path]));
-                // A reload that fails on the config records no stamps. Record them here, or it
-                // would be retried on every poll.
-                *self.0.stamps.lock() = now.clone();
-                is_config_stale = false;
-                report(self.reload().await);
+            if now == last && (now != loaded || has_changed) {
+                return now;
             }
             last = now;
         }

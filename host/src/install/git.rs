@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 use url::Url;
 use walkdir::WalkDir;
 
@@ -47,7 +48,7 @@ pub fn export(
         command
     };
     let spawn_failed = |error| failed(&format!("{error}. Check that git is installed"));
-    let finish = |command| match run_bounded(command, &store).map_err(spawn_failed)? {
+    let finish = |command| match run_bounded(command, &store, MAX_FETCHED).map_err(spawn_failed)? {
         None => Err(InstallError::TooLarge),
         Some(done) if done.status.success() => {
             Ok(String::from_utf8_lossy(&done.stdout).into_owned())
@@ -89,7 +90,7 @@ pub fn export(
 }
 
 /// Runs git to its end. Stops it and returns `None` if it prints or stores too much.
-fn run_bounded(mut git: Command, store: &Path) -> io::Result<Option<Output>> {
+fn run_bounded(mut git: Command, store: &Path, max_stored: u64) -> io::Result<Option<Output>> {
     let (mut output, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let mut child = git.stdout(output.try_clone()?).stderr(errors.try_clone()?).spawn()?;
     let mut pause = Duration::from_millis(1);
@@ -100,7 +101,8 @@ fn run_bounded(mut git: Command, store: &Path) -> io::Result<Option<Output>> {
         let files =
             WalkDir::new(store).into_iter().flatten().filter_map(|file| file.metadata().ok());
         let printed = output.metadata()?.len().max(errors.metadata()?.len());
-        if printed > MAX_PRINTED || files.map(|file| file.len()).sum::<u64>() > MAX_FETCHED {
+        if printed > MAX_PRINTED || files.map(|file| file.len()).sum::<u64>() > max_stored {
+            kill_descendants(child.id());
             child.kill()?;
             return child.wait().map(|_| None);
         }
@@ -115,6 +117,25 @@ fn run_bounded(mut git: Command, store: &Path) -> io::Result<Option<Output>> {
     Ok(Some(Output { status, stdout: read(&mut output)?, stderr: read(&mut errors)? }))
 }
 
+/// Git's helpers would go on downloading. They share this process's group, since git may have to
+/// ask for a password at the terminal.
+fn kill_descendants(git: u32) {
+    let Ok(mut system) = System::new() else { return };
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::All,
+        false,
+        ProcessRefreshKind::nothing().without_tasks(),
+    );
+    let mut parents = vec![Pid::from_u32(git)];
+    while let Some(parent) = parents.pop() {
+        for child in system.processes().values().filter(|process| process.parent() == Some(parent))
+        {
+            parents.push(child.pid());
+            _ = child.kill();
+        }
+    }
+}
+
 /// Keeps git from sending the user's credentials unencrypted, to a proxy or after a redirect.
 fn protect_credentials(git: &mut Command, url: &str) {
     if Url::parse(url).is_ok_and(|url| url.scheme() == "http" && is_loopback(&url)) {
@@ -122,5 +143,24 @@ fn protect_credentials(git: &mut Command, url: &str) {
         git.envs([("no_proxy", "*"), ("NO_PROXY", "*")]);
     } else {
         git.args(["-c", "protocol.http.allow=never"]);
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fetch_that_stores_too_much_is_stopped_with_its_helpers() {
+        let store = tempfile::tempdir().unwrap();
+        // The helper holds a pipe open, so its end shows when the helper is gone.
+        let (mut helper_lives, pipe) = io::pipe().unwrap();
+        let mut git = Command::new("sh");
+        git.args(["-c", "exec 3<&0; sleep 100 & printf %20000s > pack; wait"]);
+        git.current_dir(store.path()).stdin(pipe);
+        assert!(run_bounded(git, store.path(), 10_000).unwrap().is_none());
+        let (sender, ended) = std::sync::mpsc::channel();
+        thread::spawn(move || sender.send(helper_lives.read(&mut [0]).unwrap()));
+        assert_eq!(ended.recv_timeout(Duration::from_secs(60)), Ok(0));
     }
 }

@@ -6,13 +6,12 @@ use std::{
     path::Path,
 };
 
-use bytes::Bytes;
 use http::{
     StatusCode,
     header::{ACCEPT, WWW_AUTHENTICATE},
 };
 use http_auth::ChallengeParser;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+
 use oci_client::{
     Reference,
     manifest::{
@@ -27,7 +26,7 @@ use sha2::{Digest, Sha256, Sha512};
 use url::Url;
 
 use super::{InstallError, download};
-use crate::web::is_loopback;
+use crate::web::{is_loopback, read_body};
 
 /// The limit on a manifest, which the distribution spec suggests, and on a token.
 const MAX_ANSWER: usize = 4 << 20;
@@ -164,14 +163,11 @@ impl<'a> Registry<'a> {
         }
     }
 
-    async fn read(&self, response: Response) -> Result<Bytes, InstallError> {
-        let body = Limited::new(http::Response::from(response).into_body(), MAX_ANSWER);
-        body.collect().await.map(|whole| whole.to_bytes()).map_err(|error| {
-            match error.is::<LengthLimitError>() {
-                true => self.refuse("its manifest or token is larger than 4 MiB"),
-                false => download::remote(self.reference, &*error),
-            }
-        })
+    async fn read(&self, response: Response) -> Result<Vec<u8>, InstallError> {
+        let body = read_body(response, MAX_ANSWER)
+            .await
+            .map_err(|error| download::remote(self.reference, &error))?;
+        body.ok_or_else(|| self.refuse("its manifest or token is larger than 4 MiB"))
     }
 
     fn check_digest(&self, digest: &str, content: impl BufRead) -> Result<(), InstallError> {

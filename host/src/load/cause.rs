@@ -1,6 +1,6 @@
 //! The causes of load errors and warnings.
 
-use std::{error::Error, io, path::PathBuf};
+use std::{error::Error, io, path::PathBuf, sync::Arc};
 
 use super::errors::{Exclusion, GrantError, SettingsError};
 use crate::{
@@ -48,7 +48,7 @@ pub enum Cause {
     )]
     NotSticky,
     #[error(transparent)]
-    Component(#[from] ComponentError),
+    Component(#[from] Arc<ComponentError>),
     #[error(transparent)]
     Cache(#[from] CacheError),
     #[error(transparent)]
@@ -138,6 +138,8 @@ pub enum Cause {
     /// This plugin is excluded, but the others still load.
     #[error("this plugin stays out, because {0}")]
     StaysOut(Exclusion),
+    #[error("it was still compiling at the last reload, so its new code is not in use")]
+    Compiling,
     #[error("the MCP server `{0}` has no URL yet, so it brings no tools")]
     NotConfigured(String),
     /// The server's name, and why it is down.
@@ -157,6 +159,12 @@ pub enum Cause {
     /// The name in a `[plugin.NAME]` table that matches no plugin, and a suggestion.
     #[error("there is no plugin `{0}` for this table to apply to. {1}")]
     NoSuchPlugin(String, Suggestion),
+}
+
+impl From<ComponentError> for Cause {
+    fn from(error: ComponentError) -> Self {
+        Self::Component(Arc::new(error))
+    }
 }
 
 fn list(paths: &[PathBuf]) -> String {
@@ -187,7 +195,7 @@ impl Cause {
             Untrusted(_) | Withheld(_) => ProblemKind::Untrusted,
             Pin(_) | Component(_) | ChangedMeanwhile | Stray | BadName | Plugin(_)
             | NotATool(_) | BadToolName(_) | NotAStruct(_) | NoParts => ProblemKind::Plugin,
-            StaysOut(_) => ProblemKind::Unavailable,
+            StaysOut(_) | Compiling => ProblemKind::Unavailable,
             NotConfigured(_) | Down(..) | BadList(..) | ToolLeftOut(..) => ProblemKind::Server,
             Agent(_) => ProblemKind::Agent,
             Cache(_) | RelativeCache | Audit(_) | NoFolder | EmptyFolder | UnreadableFolder(_) => {

@@ -1,26 +1,27 @@
 //! Loads plugins' components, and builds their tools with their grants, limits and settings.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::{
     Cause, LoadRequest, LoadedPlugin, Problem, Purpose, Services,
-    errors::SettingsError,
+    errors::{Exclusion, SettingsError},
     settings::{self, Settings},
 };
 use crate::{
     plugin::Part,
     project::Database,
-    sandbox::{Component, ComponentRequest, PluginPolicy},
-    tool::{CancellationToken, Tool, names::check_tool_name},
+    sandbox::{Component, ComponentRequest, Jobs, PluginPolicy},
+    tool::{Tool, names::check_tool_name},
 };
 
-/// Loads all plugins' components in one batch. Removes a plugin if any of its components fails.
+/// Loads all plugins' components in one batch. Removes a plugin if any of its components fails,
+/// and excludes it if any is still pending after `patience`.
 pub fn load_components(
     services: &Services,
     plugins: &mut Vec<LoadedPlugin>,
-    outdated: Option<&CancellationToken>,
+    patience: Option<Duration>,
     problems: &mut Vec<Problem>,
-) {
+) -> Jobs {
     let is_wanted = |plugin: &LoadedPlugin| plugin.exclusion.is_none();
     let requests = plugins.iter().filter(|plugin| is_wanted(plugin)).flat_map(|plugin| {
         plugin.sources.iter().map(|source| ComponentRequest {
@@ -30,12 +31,19 @@ pub fn load_components(
             limits: plugin.limits,
         })
     });
-    let mut results = services.sandbox.load(requests.collect(), outdated).into_iter();
+    let (results, jobs) = services.sandbox.load(requests.collect(), patience);
+    let mut results = results.into_iter();
     plugins.retain_mut(|plugin| {
         if !is_wanted(plugin) {
             return true;
         }
-        for (source, result) in plugin.sources.iter().zip(&mut results) {
+        let own: Vec<_> = results.by_ref().take(plugin.sources.len()).collect();
+        let Some(own) = own.into_iter().collect::<Option<Vec<_>>>() else {
+            problems.push(Problem::warning(Cause::Compiling).of(plugin.name()));
+            (plugin.exclusion, plugin.servers) = (Some(Exclusion::Compiling), Vec::new());
+            return true;
+        };
+        for (source, result) in plugin.sources.iter().zip(own) {
             let trusted = plugin.trusted_code.as_ref();
             let checked = result.map_err(Cause::from).and_then(|component| {
                 let is_trusted =
@@ -51,6 +59,7 @@ pub fn load_components(
         }
         plugin.components.len() == plugin.sources.len()
     });
+    jobs
 }
 
 /// Sets the plugin's tools. A component whose policy has not changed keeps its instances.

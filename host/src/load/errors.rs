@@ -110,6 +110,8 @@ pub enum Exclusion {
     /// The secret's name, and what is wrong with its value.
     #[error("it lacks its secret `{0}`: {1}")]
     Secret(String, SecretError),
+    #[error("it was still compiling at the last reload")]
+    Compiling,
 }
 
 impl ServerError {

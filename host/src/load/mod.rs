@@ -35,5 +35,5 @@ pub use plugin::{LoadedPlugin, PluginInfo};
 pub use problem::{LoadError, Problem, Severity};
 pub use request::{Given, LoadRequest, PluginNames, Purpose, Selection};
 pub use resolve::resolve;
-pub use revoke::revoke;
+pub use revoke::{keep_last_versions, revoke};
 pub use services::Services;

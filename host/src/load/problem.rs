@@ -88,7 +88,9 @@ impl Problem {
     /// How the guest failed, if the problem is that it misbehaved while it was being loaded.
     pub fn failure_kind(&self) -> Option<ErrorKind> {
         match &*self.cause {
-            Cause::Component(ComponentError::Describe { failure, .. }) => Some(failure.kind()),
+            Cause::Component(error) if let ComponentError::Describe { failure, .. } = &**error => {
+                Some(failure.kind())
+            }
             _ => None,
         }
     }

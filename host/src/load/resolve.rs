@@ -1,6 +1,6 @@
 //! Runs the steps of a load. Every command, every reload and the library come through here.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::{
     LoadRequest, LoadedPlugin, Plan, Problem, Purpose, Selection, Services,
@@ -15,25 +15,46 @@ use super::{
 };
 use crate::{
     audit::AuditLog, files::WatchedFiles, plugin::project_agents, project::trust::TrustMark,
-    tool::CancellationToken,
+    sandbox::Jobs,
 };
 
 /// Finds, reads and checks the plugins. `audit` is an open audit log to reuse, if there is one.
-/// If `outdated` is cancelled when this returns, the plan is incomplete.
+///
+/// With `patience`, a plugin that takes longer than that to compile is excluded, and its job goes on.
 pub fn resolve(
+    request: &LoadRequest,
+    services: &Services,
+    audit: Option<Arc<AuditLog>>,
+    inputs: &WatchedFiles,
+    patience: Option<Duration>,
+) -> (Plan, Jobs) {
+    let mut resolved = resolve_once(request.clone(), services, audit.clone(), inputs, patience);
+    // Without patience, a job is pending only if it was stopped because its file changed.
+    while patience.is_none() && resolved.1.are_pending() {
+        resolved = resolve_once(request.clone(), services, audit.clone(), inputs, patience);
+    }
+    resolved
+}
+
+fn resolve_once(
     mut request: LoadRequest,
     services: &Services,
     audit: Option<Arc<AuditLog>>,
     inputs: &WatchedFiles,
-    outdated: Option<&CancellationToken>,
-) -> Plan {
+    patience: Option<Duration>,
+) -> (Plan, Jobs) {
     request.project.variables = request.project.variables.fresh();
     let mut problems = Vec::new();
     let lock = read_lock(&request, inputs, &mut problems);
     let discovery = discover(&request, lock.as_ref(), inputs, &mut problems);
     let mark = match trust::require_for(&request, &discovery.found) {
         Ok(mark) => mark.filter(|_| request.selection != Selection::Given),
-        Err(untrusted) => return Plan { request, problems: untrusted.problems, ..Plan::default() },
+        Err(untrusted) => {
+            return (
+                Plan { request, problems: untrusted.problems, ..Plan::default() },
+                Jobs::default(),
+            );
+        }
     };
     let reserved = reserved(&request.project, &discovery.found);
     let (mut plugins, unselected) = read_plugins(&request, discovery, inputs, &mut problems);
@@ -52,11 +73,11 @@ pub fn resolve(
             plugin.exclusion = None;
         }
     }
-    load_components(services, &mut plugins, outdated, &mut problems);
+    let jobs = load_components(services, &mut plugins, patience, &mut problems);
     for plugin in plugins.iter_mut().filter(|plugin| plugin.exclusion.is_none()) {
         equip(&request, services, plugin, &mut problems);
     }
-    Plan {
+    let plan = Plan {
         audit: audit.or_else(|| open_audit(&request, &mut problems)),
         config: request.project.config.clone(),
         has_trust_mark: mark.is_some(),
@@ -66,7 +87,8 @@ pub fn resolve(
         agents,
         problems,
         lock,
-    }
+    };
+    (plan, jobs)
 }
 
 /// Whether the plugin's code matches the trust mark. If not, it gets no grants and no servers.

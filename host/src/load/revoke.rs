@@ -13,6 +13,7 @@ use super::{
     Cause, LoadRequest, LoadedPlugin, Plan, Problem, Services,
     discover::{discover, read_lock},
     equip::equip,
+    errors::Exclusion,
     folders::anchor_deny,
     read::read_plugins,
     servers::attach_servers,
@@ -74,6 +75,22 @@ pub fn revoke(old: &Plan, mut config: Config, services: &Services) -> Option<Pla
     let mut seen = HashSet::new();
     plan.problems.retain(|problem| seen.insert(problem.to_string()));
     has_changed.then_some(plan)
+}
+
+/// Gives each plugin of `plan` that is still compiling its version from `old`, if it has one there,
+/// without the rights that the new config takes from it.
+pub fn keep_last_versions(plan: &mut Plan, old: &Plan, services: &Services) {
+    let narrowed = revoke(old, Config::clone(&plan.config), services);
+    let is_compiling =
+        |plugin: &&mut LoadedPlugin| matches!(plugin.exclusion, Some(Exclusion::Compiling));
+    for plugin in plan.plugins.iter_mut().filter(is_compiling) {
+        let last = narrowed.as_ref().unwrap_or(old).plugin(plugin.name());
+        if let Some(last) =
+            last.filter(|last| last.name() == plugin.name() && last.table == plugin.table)
+        {
+            plugin.clone_from(last);
+        }
+    }
 }
 
 /// The switches of the plugin's entry in the new `plugins` list. `None` if the plugin is to be

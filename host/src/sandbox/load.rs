@@ -1,14 +1,12 @@
 //! Loads a component's manifest: from the cache, or by compiling the component and calling `describe`.
 
 use std::{
-    cell::LazyCell,
     sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
 use blake3::Hash;
 use parking_lot::Mutex;
-use tokio::{sync::Semaphore, task::JoinError};
 
 use super::{
     CacheError, ComponentError, ComponentSource, Sandbox,
@@ -16,22 +14,19 @@ use super::{
     code::Code,
     compiler::Allowance,
     instance::{Instance, Linked},
+    jobs::{Jobs, Loaded},
     manifest::ComponentManifest,
     plain::Docs,
     provider::WasmProvider,
 };
 use crate::{
-    config::{Isolation, machine_memory},
+    config::Isolation,
     files,
     tool::{
         CallContext, CancellationToken, ConfigTable, Failure, Limits, Timeout, run_with_deadline,
     },
 };
 
-/// Each compile uses every core, so more parallel loads would only use more memory.
-const LOADS_AT_ONCE: u64 = 4;
-/// The machine has to have this much memory for each of them.
-const MEMORY_PER_LOAD: u64 = 2 << 30;
 /// `describe` and the check of its answer get what the compile has left of its time and
 /// `MORE_TIME`, but at least `MIN_DESCRIBE_TIME`.
 const MORE_TIME: Duration = Duration::from_secs(8);
@@ -52,7 +47,7 @@ pub struct Component {
 }
 
 /// A request to load one component.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct ComponentRequest {
     pub plugin: String,
     pub table: ConfigTable,
@@ -87,54 +82,39 @@ impl Component {
 }
 
 impl Sandbox {
-    /// Loads each component, and blocks until all are done. The results are in the same order.
-    ///
-    /// Compiles stop once `outdated` is cancelled. A change to a file that is compiling cancels it.
+    /// Loads each component, and blocks until all are done or have had `patience`. The results are in
+    /// the same order, and `None` for a job that is pending.
     pub fn load(
         self: &Arc<Self>,
         requests: Vec<ComponentRequest>,
-        outdated: Option<&CancellationToken>,
-    ) -> Vec<Result<Arc<Component>, ComponentError>> {
-        let at_once = || (machine_memory() / MEMORY_PER_LOAD).clamp(1, LOADS_AT_ONCE) as usize;
-        let permits = LazyCell::new(|| Arc::new(Semaphore::new(at_once())));
-        let (runtime, mut loads) = (tokio::runtime::Handle::current(), Vec::new());
-        let mut results = Vec::new();
-        for (position, request) in requests.into_iter().enumerate() {
-            // Handle cache hits inline, which is faster than handing them to another thread.
-            match self
-                .digest(&request.source)
-                .map(|digest| (self.load_warm(&request, digest), digest))
-            {
-                Err(error) => results.push((position, Err(error))),
-                Ok((Some(component), _)) => results.push((position, Ok(component))),
-                Ok((None, digest)) => {
-                    let (sandbox, permits, outdated) =
-                        (self.clone(), permits.clone(), outdated.cloned());
-                    let load = runtime.spawn(async move {
-                        let _permit = permits.acquire().await;
-                        sandbox.load_cold(request, digest, outdated).await.map(Arc::new)
-                    });
-                    loads.push((position, load));
-                }
+        patience: Option<Duration>,
+    ) -> (Vec<Option<Loaded>>, Jobs) {
+        // Cache hits are handled inline, which is faster than handing them to another thread.
+        let start = |request: ComponentRequest| match self.digest(&request.source) {
+            Ok(digest) => {
+                self.load_warm(&request, digest).map(Ok).ok_or_else(|| self.job(request, digest))
             }
-        }
-        if !loads.is_empty() {
-            for (position, load) in loads {
-                let stopped = |error: JoinError| Err(ComponentError::Invalid(error.to_string()));
-                results.push((position, runtime.block_on(load).unwrap_or_else(stopped)));
-            }
+            Err(error) => Ok(Err(Arc::new(error))),
+        };
+        let (started, mut jobs) =
+            (Vec::from_iter(requests.into_iter().map(start)), Jobs::default());
+        let has_jobs = started.iter().any(Result::is_err);
+        let results: Vec<_> = started
+            .into_iter()
+            .map(|started| started.map_or_else(|job| jobs.wait(job, patience), Some))
+            .collect();
+        if has_jobs {
             self.cache.iter().for_each(|cache| cache.trim());
         }
         let mut loaded = self.loaded.lock();
         loaded.retain(|_, component| component.strong_count() > 0);
-        for component in results.iter().flat_map(|(_, result)| result) {
+        for component in results.iter().flatten().flatten() {
             loaded.insert(
                 (component.request.table.clone(), component.digest),
                 Arc::downgrade(component),
             );
         }
-        results.sort_by_key(|(position, _)| *position);
-        results.into_iter().map(|(_, result)| result).collect()
+        (results, jobs)
     }
 
     /// A component's content digest, taken from the cache if possible.
@@ -159,11 +139,12 @@ impl Sandbox {
         in_use.filter(|component| component.request.source == request.source).or_else(cached)
     }
 
-    async fn load_cold(
+    /// Compiles and describes a component. Cancels `stop` if its file changes meanwhile.
+    pub(super) async fn load_cold(
         self: Arc<Self>,
         request: ComponentRequest,
         digest: Hash,
-        outdated: Option<CancellationToken>,
+        stop: CancellationToken,
     ) -> Result<Component, ComponentError> {
         let started = Instant::now();
         let (sandbox, ComponentRequest { plugin, source, .. }) = (self.clone(), request.clone());
@@ -171,12 +152,10 @@ impl Sandbox {
             let stamp = || source.path().map(files::stamp);
             let before = stamp();
             let should_stop = || {
-                outdated.as_ref().is_some_and(|outdated| {
-                    if stamp() != before {
-                        outdated.cancel();
-                    }
-                    outdated.is_cancelled()
-                })
+                if stamp() != before {
+                    stop.cancel();
+                }
+                stop.is_cancelled()
             };
             let code = Code::compile(&sandbox, &plugin, &source, &digest, &should_stop);
             code.and_then(|code| Ok((code.link(sandbox.engines.on_demand())?, code))).map_err(

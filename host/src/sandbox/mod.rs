@@ -17,6 +17,7 @@ mod fault;
 mod files;
 mod footprint;
 mod instance;
+mod jobs;
 mod link;
 mod load;
 mod manifest;
@@ -33,11 +34,12 @@ use std::{
     any::Any,
     collections::HashMap,
     path::PathBuf,
-    sync::{Arc, Weak},
+    sync::{Arc, OnceLock, Weak},
 };
 
 use blake3::Hash;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 pub(crate) use access::PluginPolicy;
 pub use cache::CacheError;
@@ -46,6 +48,7 @@ pub(crate) use cache::FOLDER as CACHE_FOLDER;
 pub(crate) use compiler::{COMMAND as COMPILE_COMMAND, compile_for_host};
 use engine::Engines;
 pub use error::ComponentError;
+pub(crate) use jobs::Jobs;
 pub(crate) use load::{Component, ComponentRequest};
 pub(crate) use source::ComponentSource;
 use total_memory::TotalMemory;
@@ -72,6 +75,8 @@ pub(crate) struct Sandbox {
     /// The components that a compile has failed on, with the limit, so that no reload tries again.
     too_costly: Mutex<HashMap<Hash, String>>,
     pub total_memory: Arc<TotalMemory>,
+    jobs: Mutex<Vec<Weak<jobs::Job>>>,
+    job_permits: OnceLock<Semaphore>,
 }
 
 impl Sandbox {
@@ -82,7 +87,7 @@ impl Sandbox {
         on_compile: Option<CompileHook>,
     ) -> Result<Self, ComponentError> {
         let (engines, loaded) = (Engines::new(pool_size)?, Mutex::default());
-        let (too_costly, total_memory) = Default::default();
+        let (too_costly, total_memory, jobs, job_permits) = Default::default();
         Ok(Self {
             engines,
             cache: None,
@@ -92,6 +97,8 @@ impl Sandbox {
             compiler: None,
             too_costly,
             total_memory,
+            jobs,
+            job_permits,
         })
     }
 

@@ -46,6 +46,17 @@ pub struct ToolCall {
     /// Normally an object, but may be whatever the model wrote. Arguments nested more than 100
     /// levels deep are kept as JSON text.
     pub arguments: Value,
+    /// What the provider attached to the reply, such as signed reasoning. The reply's first call
+    /// has it, and a store has to keep it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attached: Option<Attached>,
+}
+
+/// Data that a model needs back with its calls. It means nothing to any other model.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attached {
+    pub(crate) model: String,
+    pub(crate) data: Value,
 }
 
 /// Whether `arguments` is nested so deeply that a message containing it might not parse.

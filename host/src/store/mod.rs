@@ -12,7 +12,7 @@ mod stored;
 #[cfg(feature = "http")]
 mod threads;
 
-pub use message::{Message, ToolCall, is_too_deep};
+pub use message::{Attached, Message, ToolCall, is_too_deep};
 #[cfg(feature = "http")]
 pub use {
     sql::SqlStore,

@@ -31,7 +31,7 @@ pub fn read_message(text: &str) -> serde_json::Result<Message> {
         let calls = tool_calls.into_iter().map(|RawToolCall { id, name, arguments }| {
             let json = arguments.get();
             let arguments = serde_json::from_str(json).unwrap_or_else(|_| Value::from(json));
-            ToolCall { id, name, arguments }
+            ToolCall { id, name, arguments, attached: None }
         });
         Ok(Message::Assistant { content, tool_calls: calls.collect() })
     })

@@ -108,8 +108,10 @@ fn try_check(
         let Errors { list: errors, is_complete } = checker.errors(arguments, json.len(), effort)?;
         rounds += 1;
         let most_rounds = if is_complete { COERCION_ROUNDS } else { SINGLE_COERCIONS };
-        let mut coercions =
-            Coercions { values: BTreeMap::new(), memory_left: json::allowance(json.len()) };
+        let mut coercions = Coercions {
+            values: BTreeMap::new(),
+            memory_left: json::request_allowance(json.len(), usize::MAX),
+        };
         errors.iter().for_each(|error| coercions.collect(error));
         if coercions.values.is_empty() || rounds > most_rounds {
             let problems = errors.iter().take(MAX_REPORTED).map(|error| explain(schema, error));
@@ -160,7 +162,7 @@ impl Coercions {
 
     fn parse(&mut self, error: &ValidationError) -> Option<Value> {
         let text = error.instance().as_str()?;
-        let weight = json::weigh(text.as_bytes(), self.memory_left);
+        let weight = json::weigh(text.as_bytes(), 1, self.memory_left);
         self.memory_left =
             weight.as_ref().map_or(0, |weight| self.memory_left.saturating_sub(*weight));
         serde_json::from_str(weight.map(|_| text).ok()?).ok()

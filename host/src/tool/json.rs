@@ -1,57 +1,82 @@
 //! Bounds the memory that JSON text from outside takes once it is parsed.
 //!
-//! A value takes about a hundred bytes however short its text is, so a message of tiny values can
-//! grow a hundredfold.
+//! A value takes 72 bytes however short its text is, so a message of tiny values can grow a
+//! hundredfold.
 
-/// Any message may take this much.
-pub const BASE_MEMORY: usize = 64 << 20;
-/// A larger one may take this many times its size. Copies of its text add less than six more.
+use serde_json::Value;
+
+/// A message may take this many times its size. Copies of its text add less than five more.
 const MAX_GROWTH: usize = 24;
-/// What serde_json allocates, with the spare room of its lists and tables.
-const VALUE: usize = 96;
-const ARRAY: usize = 192;
-const OBJECT: usize = 320;
-const MEMBER: usize = 48;
+/// A client's message may always take this much, and a tool's result or a server's message more.
+const REQUEST_MEMORY: usize = 8 << 20;
+pub const ANSWER_MEMORY: usize = 64 << 20;
+/// rmcp holds a message twice while it tries its types.
+pub const COPIES_IN_RMCP: usize = 2;
+/// An object's table has a name, a value, a hash and an index for each member that it has room for.
+const MEMBER: usize = size_of::<String>() + size_of::<Value>() + 17;
 const STRING: usize = 16;
+/// A list or table that grows past this leaves its earlier buffers behind, unused for a while.
+const REUSED_BUFFER: usize = 4 << 10;
+/// serde_json parses no deeper.
+const MAX_DEPTH: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
-#[error("it has so many small values that reading it would take more than {} of memory. Send fewer at once, or send them as text", bytesize::ByteSize(*.0 as u64))]
+#[error(
+    "it has so many small values that reading it would take more than {} of memory. Send fewer at once, or send them as text",
+    bytesize::ByteSize(*.0 as u64)
+)]
 pub struct TooDense(usize);
 
-/// How much memory a message of this size may take.
-pub fn allowance(size: usize) -> usize {
-    size.saturating_mul(MAX_GROWTH).max(BASE_MEMORY)
+/// How much memory a client's message of this size may take. `longest` is the limit on messages,
+/// most of which is for escapes.
+pub fn request_allowance(size: usize, longest: usize) -> usize {
+    size.min(longest / 6).saturating_mul(MAX_GROWTH).max(REQUEST_MEMORY)
 }
 
-/// The memory that rmcp needs for a message, if that is allowed. It holds a second copy while it
-/// tries its types. `longest` is the limit on messages, most of which is for escapes.
-pub fn weigh_message(text: &[u8], longest: usize) -> Result<usize, TooDense> {
-    let allowed = allowance(text.len().min(longest / 6));
-    weigh(text, allowed / 2).map(|bytes| bytes * 2).map_err(|_| TooDense(allowed))
+/// The same for a tool's result, or a server's message.
+pub fn answer_allowance(size: usize, longest: usize) -> usize {
+    request_allowance(size, longest).max(ANSWER_MEMORY)
 }
 
-/// About how many bytes `text` takes as a `Value`, unless that is more than `allowed`. The text
-/// need not be valid.
-pub fn weigh(mut text: &[u8], allowed: usize) -> Result<usize, TooDense> {
-    let mut bytes = VALUE;
-    while let [first, rest @ ..] = text {
+/// Parses the arguments that a model has written, unless they are too dense.
+pub fn parse(text: &str) -> Result<Value, String> {
+    weigh(text.as_bytes(), 1, request_allowance(text.len(), usize::MAX))
+        .map_err(|why| why.to_string())?;
+    serde_json::from_str(text).map_err(|error| error.to_string())
+}
+
+/// About how many bytes that many `copies` of `text` take as a `Value`, unless that is more than
+/// `allowed`. The text need not be valid.
+pub fn weigh(mut text: &[u8], copies: usize, allowed: usize) -> Result<usize, TooDense> {
+    // The number of items in each open array or object, and the size of one.
+    let (mut open, mut bytes) = (Vec::<(usize, usize)>::new(), 0);
+    while let [first, rest @ ..] = text
+        && open.len() <= MAX_DEPTH
+        && bytes <= allowed
+    {
         text = rest;
-        bytes += match first {
-            b',' => VALUE,
-            b':' => MEMBER,
-            b'[' => ARRAY + VALUE,
-            b'{' => OBJECT + VALUE,
+        match first {
+            b',' => open.last_mut().into_iter().for_each(|(items, _)| *items += 1),
+            b'[' | b'{' if let [b']' | b'}', rest @ ..] = rest => text = rest,
+            b'[' => open.push((1, size_of::<Value>())),
+            b'{' => open.push((1, MEMBER)),
+            b']' | b'}' => bytes += open.pop().map_or(0, buffer_bytes),
             b'"' => {
                 text = after_string(rest);
-                STRING + rest.len() - text.len()
+                bytes += STRING + rest.len() - text.len();
             }
-            _ => continue,
-        };
-        if bytes > allowed {
-            return Err(TooDense(allowed));
+            _ => {}
         }
     }
-    Ok(bytes)
+    let bytes = (bytes + open.into_iter().map(buffer_bytes).sum::<usize>()).saturating_mul(copies);
+    if bytes > allowed { Err(TooDense(allowed)) } else { Ok(bytes) }
+}
+
+fn buffer_bytes((items, size): (usize, usize)) -> usize {
+    // A table grows before it is full.
+    let needed = if size == MEMBER { items + items / 7 + 1 } else { items };
+    let room = needed.next_power_of_two().max(4) * size;
+    if room <= REUSED_BUFFER { room } else { room + items * size }
 }
 
 fn after_string(mut text: &[u8]) -> &[u8] {
@@ -68,10 +93,19 @@ fn after_string(mut text: &[u8]) -> &[u8] {
 mod tests {
     use super::*;
 
+    fn weight(text: &str) -> usize {
+        weigh(text.as_bytes(), 1, usize::MAX).unwrap()
+    }
+
     #[test]
     fn punctuation_in_a_string_weighs_like_other_text() {
-        let weight = |text: &str| weigh(text.as_bytes(), usize::MAX).unwrap();
         assert_eq!(weight(r#"["{,\"[,\\",1]"#), weight(r#"["abcdefgh",1]"#));
-        assert!(weight(r#"["\\",{},{}]"#) > weight(r#"["\",{},{}"]"#) + 2 * OBJECT);
+        assert!(weight(r#"["\\",{"a":1}]"#) > weight(r#"["\",{a:1}"]"#) + 4 * MEMBER);
+    }
+
+    #[test]
+    fn a_list_that_never_ends_weighs_like_one_that_does() {
+        let open = format!("[[{}0", "0,".repeat(1000));
+        assert_eq!(weight(&open), weight(&format!("{open}]]")));
     }
 }

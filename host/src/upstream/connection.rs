@@ -11,19 +11,19 @@ use rmcp::{
     transport::{
         StreamableHttpClientTransport,
         async_rw::AsyncRwTransport,
-        streamable_http_client::{
-            StreamableHttpClientTransportConfig, StreamableHttpError, StreamableHttpResponseLimits,
-        },
+        streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
     },
 };
+use tokio::sync::watch;
 
 use super::{
     DownReason, Endpoint, Target, ToolList, convert,
+    http::HttpClient,
+    lines::repaired_lines,
     listener::{self, NotificationHandler},
     listing,
     process::Process,
-    throttle::Throttled,
-    transports::{RepairingClient, repaired_lines},
+    throttle::{MAX_UNREAD, Throttled},
 };
 use crate::{
     grant::HostPattern,
@@ -37,6 +37,8 @@ const CLOSED_POLL_INTERVAL: Duration = Duration::from_millis(100);
 pub struct Connection {
     service: RunningService<RoleClient, NotificationHandler>,
     process: Mutex<Option<Process>>,
+    /// For a process, how many messages it has not read yet.
+    unread: Option<watch::Receiver<usize>>,
     name: String,
 }
 
@@ -72,7 +74,7 @@ impl Connection {
         clients: &Clients,
         mode: ClientLifecycleMode,
     ) -> Result<Self, FailedAttempt> {
-        let (service, process) = match &target.endpoint {
+        let (service, process, unread) = match &target.endpoint {
             Endpoint::Process { program, arguments, env, folder, data } => {
                 let started = data
                     .iter()
@@ -83,11 +85,10 @@ impl Connection {
                 let output = repaired_lines(output, target.max_message);
                 let transport =
                     AsyncRwTransport::new(output, input).with_max_line_length(target.max_message);
-                match NotificationHandler::default()
-                    .serve_with_lifecycle(Throttled::new(transport), mode)
-                    .await
-                {
-                    Ok(service) => (service, Some(process)),
+                let transport = Throttled::new(transport);
+                let unread = transport.unread();
+                match NotificationHandler::default().serve_with_lifecycle(transport, mode).await {
+                    Ok(service) => (service, Some(process), Some(unread)),
                     Err(ClientInitializeError::JsonRpcError(error)) => {
                         return Err(FailedAttempt {
                             reason: DownReason::Handshake(error.message.into_owned()),
@@ -109,18 +110,15 @@ impl Connection {
                 let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                 config.custom_headers =
                     headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
-                let mut limits = StreamableHttpResponseLimits::default();
-                (limits.max_sse_event_size, limits.max_json_response_size) =
-                    (target.max_message, target.max_message);
-                let client = RepairingClient { client, limits };
+                let client = HttpClient { client, longest: target.max_message };
                 let service = NotificationHandler::default().serve_with_lifecycle(
                     Throttled::new(StreamableHttpClientTransport::with_client(client, config)),
                     mode,
                 );
-                (service.await.map_err(|error| classify_http_error(&error, url))?, None)
+                (service.await.map_err(|error| classify_http_error(&error, url))?, None, None)
             }
         };
-        Ok(Self { service, process: Mutex::new(process), name: target.name.clone() })
+        Ok(Self { service, process: Mutex::new(process), unread, name: target.name.clone() })
     }
 
     /// In the stateless protocol, a client must subscribe to be notified of tool changes.
@@ -146,6 +144,11 @@ impl Connection {
 
     /// Dropping this future tells the server that the call is cancelled.
     pub async fn call(&self, name: &str, call: Call<'_>) -> Result<Output, Failure> {
+        // A message stays queued after its call has ended, so a server that reads nothing would
+        // collect them without limit.
+        if let Some(unread) = self.unread.as_ref().filter(|unread| *unread.borrow() >= MAX_UNREAD) {
+            _ = unread.clone().wait_for(|unread| *unread < MAX_UNREAD).await;
+        }
         let mut request = CallToolRequestParams::new(name.to_owned());
         request.arguments = call.arguments.as_object().cloned();
         match listener::call_tool(&self.service, request, call.context.observer.clone()).await {

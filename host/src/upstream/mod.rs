@@ -5,6 +5,10 @@ mod connection;
 #[cfg(feature = "upstream")]
 mod convert;
 #[cfg(feature = "upstream")]
+mod http;
+#[cfg(feature = "upstream")]
+mod lines;
+#[cfg(feature = "upstream")]
 mod listener;
 #[cfg(feature = "upstream")]
 mod listing;
@@ -18,8 +22,6 @@ mod supervisor;
 mod target;
 #[cfg(feature = "upstream")]
 mod throttle;
-#[cfg(feature = "upstream")]
-mod transports;
 
 pub use status::{DownReason, ListDefect, ServerStatus, ToolList};
 pub use supervisor::{Upstream, Upstreams};

@@ -10,7 +10,7 @@ use serde::{
 };
 use serde_json::{Value, json, value::RawValue};
 
-use crate::tool::json::weigh_message;
+use crate::tool::json::{COPIES_IN_RMCP, answer_allowance, weigh};
 
 /// In a repaired list, the key that marks a tool which could not be read.
 pub const UNREADABLE: &str = "toolcrib/unreadable";
@@ -21,7 +21,9 @@ type RawObject<'a> = BTreeMap<String, &'a RawValue>;
 /// loses just the tools at fault, and any other answer becomes an error. So does an answer that
 /// would take too much memory, and any other such message becomes empty.
 pub fn repair(message: &str, longest: usize) -> Option<String> {
-    if let Err(why) = weigh_message(message.as_bytes(), longest) {
+    if let Err(why) =
+        weigh(message.as_bytes(), COPIES_IN_RMCP, answer_allowance(message.len(), longest))
+    {
         return Some(id_of_answer(message).map(|id| error(id, &why)).unwrap_or_default());
     }
     let why = serde_json::from_str::<Readable>(message).err()?;
@@ -44,7 +46,7 @@ fn id_of_answer(message: &str) -> Option<RequestId> {
     serde_json::from_str(id.get()).ok()
 }
 
-fn error(id: RequestId, why: &dyn fmt::Display) -> String {
+pub fn error(id: RequestId, why: &dyn fmt::Display) -> String {
     let message = format!("the MCP server's answer cannot be read: {why}");
     json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32700, "message": message}}).to_string()
 }

@@ -1,17 +1,20 @@
 //! Bounds the work that a server can cause by itself. rmcp starts a task for each message that it
 //! gets, and queues the answers without limit.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use rmcp::{
     RoleClient,
     model::{ClientJsonRpcMessage, JsonRpcMessage, RequestId, ServerJsonRpcMessage},
     transport::Transport,
 };
-use tokio::time::{Instant, sleep_until};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
 
-/// While this many answers wait for the server to read them, its requests are ignored.
-const MAX_UNREAD: usize = 64;
+/// While this many messages wait for the server to read them, its requests are ignored.
+pub const MAX_UNREAD: usize = 64;
 /// An answer repeats its request's id.
 const MAX_ID: usize = 1 << 10;
 /// Reading pauses for `PAUSE` after each `BURST` requests and notifications.
@@ -20,15 +23,28 @@ const PAUSE: Duration = Duration::from_millis(5);
 
 pub struct Throttled<T> {
     inner: T,
-    /// Each answer that is being sent holds a clone.
-    sending: Arc<()>,
+    unread: watch::Sender<usize>,
     unasked: usize,
     resume_at: Option<Instant>,
 }
 
+/// Counts one message until it has been sent, or is dropped.
+struct Unread(watch::Sender<usize>);
+
+impl Drop for Unread {
+    fn drop(&mut self) {
+        self.0.send_modify(|count| *count -= 1);
+    }
+}
+
 impl<T> Throttled<T> {
     pub fn new(inner: T) -> Self {
-        Self { inner, sending: Arc::default(), unasked: 0, resume_at: None }
+        Self { inner, unread: watch::Sender::default(), unasked: 0, resume_at: None }
+    }
+
+    /// How many messages are being sent.
+    pub fn unread(&self) -> watch::Receiver<usize> {
+        self.unread.subscribe()
     }
 }
 
@@ -39,9 +55,8 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Throttled<T> {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
-        let is_answer = matches!(message, JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_));
-        let (sending, counted) =
-            (self.inner.send(message), is_answer.then(|| self.sending.clone()));
+        self.unread.send_modify(|count| *count += 1);
+        let (sending, counted) = (self.inner.send(message), Unread(self.unread.clone()));
         async move {
             let _counted = counted;
             sending.await
@@ -61,7 +76,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Throttled<T> {
             }
             let JsonRpcMessage::Request(request) = &message else { return Some(message) };
             let is_long = matches!(&request.id, RequestId::String(id) if id.len() > MAX_ID);
-            if !is_long && Arc::strong_count(&self.sending) <= MAX_UNREAD {
+            if !is_long && *self.unread.borrow() < MAX_UNREAD {
                 return Some(message);
             }
         }

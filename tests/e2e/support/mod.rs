@@ -6,6 +6,7 @@ pub mod guests;
 pub mod model;
 mod process;
 mod project;
+pub mod provider;
 #[cfg(unix)]
 pub mod scene;
 pub mod served;

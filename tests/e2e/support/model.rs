@@ -1,4 +1,4 @@
-//! A model's server on loopback, in both wire formats. It is as strict about requests as the real ones.
+//! A model's server on loopback, in each wire format. It is as strict about requests as the real ones.
 //!
 //! The user's last message is its script: a JSON list with a step for each reply. A step is a list of
 //! `[tool, arguments]`, or a word below. After the last, it repeats the last results that it was sent.
@@ -21,7 +21,7 @@ use axum::{
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-pub const APIS: [&str; 2] = ["openai", "anthropic"];
+pub const APIS: [&str; 3] = ["openai", "anthropic", "openai-responses"];
 
 #[derive(Clone)]
 pub struct Model {
@@ -29,7 +29,7 @@ pub struct Model {
     asked: Arc<Mutex<Vec<Asked>>>,
 }
 
-/// A request, in terms that both formats share.
+/// A request, in terms that all formats share.
 #[derive(Debug, Clone, Default)]
 pub struct Asked {
     pub body: Value,
@@ -58,6 +58,7 @@ impl Model {
         let model = Self { port: listener.local_addr().unwrap().port(), asked: Arc::default() };
         let routes = Router::new()
             .route("/v1/chat/completions", post(answer))
+            .route("/v1/responses", post(answer))
             .route("/v1/messages", post(answer));
         let routes = routes.layer(DefaultBodyLimit::disable()).with_state(model.clone());
         std::thread::spawn(move || {
@@ -78,7 +79,7 @@ impl Model {
 
     /// The config's line for it as the default model.
     pub fn config(&self, api: &str) -> String {
-        let path = if api == "openai" { "/v1" } else { "" };
+        let path = if api == "anthropic" { "" } else { "/v1" };
         format!(
             "model.default.api = '{api}'\nmodel.default.url = 'http://{}{path}'\nmodel.default.name = 'test-max'\n",
             self.address()
@@ -102,7 +103,7 @@ fn text(content: &Value) -> String {
     )
 }
 
-fn read(body: Value, headers: HeaderMap, is_anthropic: bool) -> Result<Asked, &'static str> {
+fn read(body: &Value, headers: HeaderMap, is_anthropic: bool) -> Result<Asked, &'static str> {
     let require = |holds: bool, rule| holds.then_some(()).ok_or(rule);
     require(
         body["stream"] == true && body["model"] == "test-max" && body["max_tokens"].is_u64(),
@@ -161,7 +162,32 @@ fn read(body: Value, headers: HeaderMap, is_anthropic: bool) -> Result<Asked, &'
         }
     }
     require(unanswered.is_empty(), "a call has no result")?;
-    Ok(Asked { body, ..asked })
+    Ok(asked)
+}
+
+/// A request to the Responses API, in the form of one for a chat completion.
+fn as_chat(body: &Value) -> Value {
+    let mut messages = vec![json!({"role": "system", "content": body["instructions"]})];
+    for item in items(&body["input"]) {
+        match item["type"].as_str() {
+            Some("function_call") => {
+                if messages.last().unwrap()["role"] != "assistant" {
+                    messages.push(json!({"role": "assistant"}));
+                }
+                let calls = &mut messages.last_mut().unwrap()["tool_calls"];
+                *calls = items(calls)
+                    .cloned()
+                    .chain([json!({"id": item["call_id"], "function": item})])
+                    .collect();
+            }
+            Some("function_call_output") => messages.push(
+                json!({"role": "tool", "tool_call_id": item["call_id"], "content": item["output"]}),
+            ),
+            _ => messages.push(item.clone()),
+        }
+    }
+    let tools: Value = items(&body["tools"]).map(|tool| json!({"function": tool})).collect();
+    json!({"model": body["model"], "stream": body["stream"], "max_tokens": body["max_output_tokens"], "messages": messages, "tools": tools})
 }
 
 async fn answer(
@@ -175,8 +201,10 @@ async fn answer(
         let error = Json(json!({"error": {"message": message}}));
         (StatusCode::from_u16(status).unwrap(), [("retry-after", "0")], error).into_response()
     };
-    let asked = match read(body, headers, is_anthropic) {
-        Ok(asked) => asked,
+    let is_responses = uri.path() == "/v1/responses";
+    let shared = if is_responses { as_chat(&body) } else { body.clone() };
+    let asked = match read(&shared, headers, is_anthropic) {
+        Ok(asked) => Asked { body, ..asked },
         Err(rule) => return refuse(400, rule),
     };
     let (said, tries) = (asked.said.last().unwrap(), model.asked.lock().unwrap().len());
@@ -192,7 +220,13 @@ async fn answer(
     };
     let calls = items(&step)
         .map(|call| (text(&call[0]), call[1].as_str().map_or(call[1].to_string(), str::to_owned)));
-    let write = if is_anthropic { anthropic } else { openai };
+    let write = if is_anthropic {
+        anthropic
+    } else if is_responses {
+        responses
+    } else {
+        openai
+    };
     let mut events = write(&words, &calls.collect::<Vec<_>>(), step == "too long");
     if step == "break off" || step == "hang" {
         events.truncate(events.len() - 3);
@@ -208,7 +242,7 @@ fn halves(text: &str) -> impl Iterator<Item = &str> {
         .filter(|half| !half.is_empty())
 }
 
-/// Like some real servers, both give the same ids in every reply.
+/// Like some real servers, these give the same ids in every reply.
 fn openai(words: &str, calls: &[(String, String)], is_cut: bool) -> Vec<String> {
     let chunk = |delta: Value, finish: Value| json!({"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]});
     let mut deltas = vec![json!({"role": "assistant", "content": ""})];
@@ -266,6 +300,38 @@ fn anthropic(words: &str, calls: &[(String, String)], is_cut: bool) -> Vec<Strin
         "tool_use"
     };
     events.extend([json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 3}}), json!({"type": "message_stop"})]);
+    events
+        .iter()
+        .map(|event| format!("event: {}\ndata: {event}\n\n", text(&event["type"])))
+        .collect()
+}
+
+fn responses(words: &str, calls: &[(String, String)], is_cut: bool) -> Vec<String> {
+    let mut events = vec![
+        json!({"type": "response.created", "response": {"status": "in_progress", "output": [], "error": null}}),
+    ];
+    let part = json!({"type": "output_text", "text": words, "annotations": []});
+    let said = (!words.is_empty()).then(|| json!({"type": "message", "id": "msg_0", "role": "assistant", "status": "completed", "content": [part]}));
+    let uses = calls.iter().enumerate().map(|(at, (name, arguments))| json!({"type": "function_call", "id": format!("fc_{at}"), "call_id": format!("call_{at}"), "name": name, "arguments": arguments}));
+    let output: Vec<_> = said.into_iter().chain(uses).collect();
+    for item in &output {
+        events.push(json!({"type": "response.output_item.added", "item": {"type": item["type"]}}));
+        if item["type"] == "message" {
+            events.extend(
+                halves(words)
+                    .map(|half| json!({"type": "response.output_text.delta", "delta": half})),
+            );
+            events.push(json!({"type": "response.output_text.done", "text": words}));
+        }
+        events.push(json!({"type": "response.output_item.done", "item": item}));
+    }
+    let (status, details) = if is_cut {
+        ("incomplete", json!({"reason": "max_output_tokens"}))
+    } else {
+        ("completed", Value::Null)
+    };
+    let response = json!({"status": status, "incomplete_details": details, "error": null, "output": output, "usage": {"input_tokens": 7, "output_tokens": 3}});
+    events.push(json!({"type": format!("response.{status}"), "response": response}));
     events
         .iter()
         .map(|event| format!("event: {}\ndata: {event}\n\n", text(&event["type"])))

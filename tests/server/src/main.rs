@@ -19,12 +19,20 @@ fn main() {
         eprintln!("cannot find {missing}");
         process::exit(1);
     }
-    let mut answers = 0;
+    let (mut answers, mut calls) = (0, 0);
     for line in io::stdin().lines().map_while(Result::ok).filter(|_| !has("--silent")) {
         let request: serde_json::Value = serde_json::from_str(&line).unwrap();
         if request.get("method").is_none() {
             answers += 1;
             continue;
+        }
+        calls += u64::from(request["method"] == "tools/call");
+        // Reads nothing until a file is there.
+        if let Some(file) = request["params"]["arguments"]["until"].as_str() {
+            fs::write(format!("{file}.waiting"), "").unwrap();
+            while !Path::new(file).exists() {
+                thread::sleep(std::time::Duration::from_millis(10));
+            }
         }
         // Sends requests, and reads none of the answers meanwhile.
         for id in 0..request["params"]["arguments"]["pings"].as_u64().unwrap_or(0) {
@@ -33,6 +41,7 @@ fn main() {
         for mut message in test_server::answer(&request, has("--stateless")) {
             if request["params"]["name"] == "about" {
                 message["result"]["structuredContent"]["answers"] = answers.into();
+                message["result"]["structuredContent"]["calls"] = calls.into();
             }
             let is_list = message["result"].get("tools").is_some();
             let is_output = message["result"].get("content").is_some();

@@ -1,10 +1,14 @@
 //! `toolcrib run`
 
 mod ask;
+mod report;
 
 use std::{
     io::{self, IsTerminal, Write},
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use anyhow::{Result, ensure};
@@ -34,6 +38,9 @@ pub struct Run {
     /// Approve every call that would change something
     #[arg(short, long)]
     yes: bool,
+    /// Print the answer, the calls and the tokens used as JSON, once the run has ended
+    #[arg(long)]
+    json: bool,
 }
 
 /// Whether standard output ends in the middle of a line.
@@ -87,9 +94,12 @@ impl Run {
 
         let cancellation = CancellationToken::new();
         let cancel_on_write_error = cancellation.clone();
+        let calls = self.json.then(Arc::<report::Calls>::default);
+        let recorded = calls.clone();
         let options = agent::Run::default().with_cancellation(cancellation.clone()).with_observer(
             move |event| {
-                if show(event).is_err() {
+                recorded.iter().for_each(|calls| calls.record(event));
+                if !(self.json && matches!(event, Event::Text(_))) && show(event).is_err() {
                     cancel_on_write_error.cancel();
                 }
             },
@@ -106,6 +116,12 @@ impl Run {
         let answer = prepared.run(parts.join("\n\n"), options).await;
         interrupted.abort();
         end_line()?;
+        match calls {
+            Some(calls) => terminal::print_json(&report::json(&answer, &calls))?,
+            None => report::tokens(answer.usage)
+                .into_iter()
+                .for_each(|tokens| terminal::note("tokens", tokens)),
+        }
         if answer.stop == Stop::Done {
             return Ok(Exit::Done);
         }
@@ -122,6 +138,13 @@ fn show(event: Event<'_>) -> io::Result<()> {
         Event::Text(text) => {
             IS_MID_LINE.store(!text.ends_with('\n'), Ordering::Relaxed);
             terminal::print_part(text)?;
+        }
+        Event::LeftOut { agent, left_out } => {
+            end_line()?;
+            terminal::note(
+                "note",
+                format_args!("the conversation of `{agent}` is long: {left_out}"),
+            );
         }
         Event::Call { depth, call, .. } => {
             end_line()?;

@@ -60,7 +60,7 @@ fn is_public(key: &[&str]) -> bool {
             name.starts_with("max_")
                 || ["tokens", "hosts", "trusted_proxies", "sticky"].contains(name)
         }
-        ["model", _, "api" | "name" | "key_env" | "tools"] => true,
+        ["model", _, "api" | "name" | "key_env" | "tools" | "images" | "context"] => true,
         ["mcp", _, "type" | "cwd"] => true,
         [
             "plugin",

@@ -16,7 +16,7 @@ impl Docs {
             // Skip the first byte, which is the format version. Both versions are parsed the same way.
             Payload::CustomSection(section) if section.name() == "package-docs" => {
                 let text = section.data().get(1..)?;
-                json::weigh(text, json::BASE_MEMORY)
+                json::weigh(text, 1, json::ANSWER_MEMORY)
                     .ok()
                     .and_then(|_| serde_json::from_slice(text).ok())
             }

@@ -17,11 +17,13 @@ use axum::{
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::{
     ApiState,
     active_run::ActiveRun,
+    input,
     request::{MAX_MESSAGE_CHARS, UserJson, new_id},
     response::ResponseWriter,
     storage::with_timeout,
@@ -50,7 +52,7 @@ pub struct Chat {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Invocation {
-    input: String,
+    input: Value,
     agent: Option<String>,
 }
 
@@ -103,13 +105,15 @@ pub async fn invoke(
     State(api): State<Arc<ApiState>>,
     UserJson(user, Invocation { input, agent }): UserJson<Invocation>,
 ) -> Result<Response, HttpError> {
+    let (history, input) =
+        input::read(input).map_err(|why| HttpError::new(StatusCode::BAD_REQUEST, why))?;
     check_message("input", &input)?;
     let run = ActiveRun::begin(&api, user.caller.name(), None).await?;
     let view = api.view(&user).await?;
     let ready = prepare(&view, agent.as_deref()).await?;
     let writer =
         Arc::new(Mutex::new(ResponseWriter::new(&run.id, None, ready.name(), now(), None)));
-    let answer = ready.run(input, run_options(&view, &run, &writer)).await;
+    let answer = ready.run(input, Run { history, ..run_options(&view, &run, &writer) }).await;
     run.end().await;
     let status = if matches!(answer.stop, Stop::Model(_)) {
         StatusCode::BAD_GATEWAY

@@ -4,6 +4,7 @@ mod active_run;
 mod chat;
 mod control;
 mod info;
+mod input;
 mod request;
 mod response;
 mod routes;

@@ -41,6 +41,9 @@ impl ResponseWriter {
     pub fn observe(&mut self, event: Event<'_>) {
         match event {
             Event::Text(delta) => self.append_text(delta),
+            Event::LeftOut { left_out, .. } => {
+                self.response["metadata"]["leftOut"] = left_out.to_string().into()
+            }
             Event::Call { agent, call, .. } => {
                 let arguments = call
                     .arguments
@@ -68,47 +71,41 @@ impl ResponseWriter {
     /// Sends the last event, and returns the whole response.
     pub fn finish(&mut self, Answer { text, stop, usage, .. }: Answer) -> Value {
         self.close_message(if stop == Stop::Done { "completed" } else { "incomplete" });
-        let (event, status, key, details) = match &stop {
+        // OpenAI's types allow only its own codes and reasons, so Toolcrib's is in `type`.
+        let (event, status, key, mut details) = match &stop {
             Stop::Done => ("response.completed", "completed", "error", Value::Null),
-            Stop::Model(_) => (
-                "response.failed",
-                "failed",
-                "error",
-                json!({"code": "model_error", "message": stop.to_string()}),
-            ),
-            Stop::Journal(_) => (
-                "response.failed",
-                "failed",
-                "error",
-                json!({"code": "server_error", "message": stop.to_string()}),
-            ),
-            Stop::Cancelled => (
-                "response.incomplete",
-                "cancelled",
-                "incomplete_details",
-                json!({"reason": "cancelled", "message": stop.to_string()}),
-            ),
-            Stop::MaxSteps(_) | Stop::MaxToolCalls(_) | Stop::MaxTokens(_) => {
-                let reason = match stop {
-                    Stop::MaxSteps(_) => "max_steps",
-                    Stop::MaxToolCalls(_) => "max_tool_calls",
-                    _ => "max_output_tokens",
-                };
-                (
-                    "response.incomplete",
-                    "incomplete",
-                    "incomplete_details",
-                    json!({"reason": reason, "message": stop.to_string()}),
-                )
+            Stop::Model(_) | Stop::Journal(_) => {
+                ("response.failed", "failed", "error", json!({"code": "server_error"}))
             }
+            Stop::Cancelled => {
+                ("response.incomplete", "cancelled", "incomplete_details", json!({"reason": null}))
+            }
+            Stop::MaxSteps(_) | Stop::MaxToolCalls(_) => (
+                "response.incomplete",
+                "incomplete",
+                "incomplete_details",
+                json!({"reason": "max_messages"}),
+            ),
+            Stop::MaxTokens(_) => (
+                "response.incomplete",
+                "incomplete",
+                "incomplete_details",
+                json!({"reason": "max_output_tokens"}),
+            ),
         };
+        if stop != Stop::Done {
+            (details["type"], details["message"]) = (stop.name().into(), stop.to_string().into());
+        }
         let mut response = self.response.take();
         (response["status"], response[key]) = (status.into(), details);
         (response["output"], response["output_text"]) =
             (std::mem::take(&mut self.output).into(), text.into());
         let (input, output) = (usage.input_tokens, usage.output_tokens);
-        response["usage"] =
-            json!({"input_tokens": input, "output_tokens": output, "total_tokens": input + output});
+        response["usage"] = json!({
+            "input_tokens": input, "output_tokens": output, "total_tokens": input + output,
+            "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": usage.cache_write_tokens},
+            "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+        });
         self.send(event, json!({"response": response}));
         self.events = None;
         response
@@ -157,7 +154,11 @@ impl ResponseWriter {
     }
 
     fn send_text_event(&mut self, event: &str, index: usize, key: &str, value: Value) {
-        self.send(event, json!({"item_id": self.output[index]["id"], "output_index": index, "content_index": 0, key: value}));
+        let mut data = json!({"item_id": self.output[index]["id"], "output_index": index, "content_index": 0, key: value});
+        if key != "part" {
+            data["logprobs"] = json!([]);
+        }
+        self.send(event, data);
     }
 
     fn send(&mut self, event: &str, mut data: Value) {

@@ -12,18 +12,16 @@ use axum::{
 };
 use futures_util::{StreamExt, stream};
 
-use rmcp::{
-    model::RequestId,
-    transport::{
-        StreamableHttpServerConfig, StreamableHttpService,
-        streamable_http_server::session::never::NeverSessionManager,
-    },
+use rmcp::transport::{
+    StreamableHttpServerConfig, StreamableHttpService,
+    streamable_http_server::session::never::NeverSessionManager,
 };
-use serde::Deserialize;
+
 use serde_json::json;
 
 use super::{
     error::HttpError,
+    message::{self, Summary},
     sessions::{SESSION_ID, SESSION_ID_BYTES},
     tokens::random_hex,
     users::{User, keep_until_sent, without_blocking},
@@ -32,21 +30,6 @@ use crate::serve::{
     Server,
     mcp::{handler::Handler, wire},
 };
-
-/// The fields of a JSON-RPC message that this route needs before rmcp parses it.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct MessageSummary {
-    id: Option<RequestId>,
-    method: String,
-    params: Params,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Params {
-    request_id: Option<RequestId>,
-}
 
 pub fn routes(server: Server) -> Router {
     Router::new().route("/mcp", routing::post(post).get(changes)).with_state(server)
@@ -60,12 +43,12 @@ async fn post(
     let (config, (head, body)) = (server.config(), request.into_parts());
     let (bytes, body_permit) = user.read(body, config.longest_message(), wire::too_long).await?;
     let parsed_permit = user.admit_json(&bytes, config.longest_message()).await?;
-    let text = bytes.clone();
-    let summary = async move { serde_json::from_slice(&text).unwrap_or_default() };
-    let MessageSummary { id, method, params } = without_blocking(&bytes, summary).await;
     let client = user.sessions.client(&head.headers);
-
     let mut handler = Handler::new(server.clone(), user.caller.clone(), client.session.clone());
+    let (text, reader, longest) = (bytes.clone(), handler.clone(), config.longest_message());
+    let read = without_blocking(&bytes, async move { message::read(text, &reader, longest) });
+    let (Summary { id, method, params }, rest) = read.await?;
+    drop(bytes);
 
     let mut cancellable = None;
     match (&*method, id, params.request_id) {
@@ -87,9 +70,9 @@ async fn post(
         Arc::<NeverSessionManager>::default(),
         options,
     );
-    let request = Request::from_parts(head, Body::from(bytes.clone()));
+    let request = Request::from_parts(head, Body::from(rest.clone()));
     let mut response =
-        without_blocking(&bytes, async move { service.handle(request).await }).await.map(Body::new);
+        without_blocking(&rest, async move { service.handle(request).await }).await.map(Body::new);
     if method == "initialize"
         && let Some(id) = random_hex::<SESSION_ID_BYTES>().ok().and_then(|id| id.parse().ok())
     {

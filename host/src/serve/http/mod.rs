@@ -8,6 +8,7 @@ pub(super) mod error;
 mod guard;
 mod listener;
 mod mcp;
+mod message;
 mod metrics;
 mod routes;
 mod sessions;

@@ -100,7 +100,7 @@ impl User {
         })
     }
 
-    /// Waits until the user's budget has room to parse `body`, and refuses one that is too dense.
+    /// Waits until the user's budget has room to parse `body` once, and refuses one that is too dense.
     /// Hold the permit for as long as the parsed values.
     pub async fn admit_json(
         &self,
@@ -109,9 +109,8 @@ impl User {
     ) -> Result<Option<OwnedSemaphorePermit>, HttpError> {
         let text = body.clone();
         let weighed =
-            without_blocking(body, async move { json::weigh_message(&text, longest) }).await;
-        let refuse = |why| HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, wire::too_dense(&why));
-        Ok(match weighed.map_err(refuse)? {
+            without_blocking(body, async move { weigh(&text, 1, text.len(), longest) }).await;
+        Ok(match weighed? {
             ..SMALL_PARSED => None,
             bytes => {
                 let permits = (bytes >> 10).min(PARSED_BUDGET_KIB as usize) as u32;
@@ -170,6 +169,12 @@ impl Drop for ActiveRequest {
     fn drop(&mut self) {
         self.0.requests.fetch_sub(1, Ordering::Relaxed);
     }
+}
+
+/// The memory that `copies` of `text` take, if a message of `size` bytes may take that much.
+pub fn weigh(text: &[u8], copies: usize, size: usize, longest: usize) -> Result<usize, HttpError> {
+    let weighed = json::weigh(text, copies, json::request_allowance(size, longest));
+    weighed.map_err(|why| HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, wire::too_dense(&why)))
 }
 
 /// Runs `work`, which begins by parsing `body`. If that is large, the first poll is on a blocking

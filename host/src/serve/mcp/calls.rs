@@ -20,7 +20,7 @@ use rmcp::{
     },
     service::RequestContext,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tokio::{task::AbortHandle, time::Instant};
 use tokio_util::task::TaskTracker;
 
@@ -40,15 +40,15 @@ pub struct Calls {
     deadline: OnceLock<Instant>,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct CallRequest {
+pub struct CallRequest {
     #[serde(rename = "jsonrpc")]
     _version: JsonRpcVersion2_0,
     #[serde(rename = "method")]
     _method: CallToolRequestMethod,
     id: RequestId,
-    params: CallToolRequestParams,
+    pub params: CallToolRequestParams,
 }
 
 impl Calls {

@@ -8,7 +8,7 @@ use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
         CallToolRequestParams, CallToolResponse, GetPromptRequestParams, GetPromptResponse,
-        GetSkillRequestParams, GetSkillResult, Implementation, ListPromptsResult,
+        GetSkillRequestParams, GetSkillResult, Implementation, JsonObject, ListPromptsResult,
         ListResourcesResult, ListSkillsResult, ListToolsResult, PaginatedRequestParams,
         ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, SKILL_MD,
         ServerCapabilities, ServerConfig, SetLevelRequestParams, SubscriptionFilter, Tool,
@@ -45,6 +45,8 @@ pub struct Handler {
 
     /// Replaces rmcp's cancellation token, for a transport that handles cancellation itself.
     pub cancellation: Option<CancellationToken>,
+    /// Replaces the arguments of the next call, for a transport that parses them itself.
+    pub arguments: Arc<Mutex<Option<JsonObject>>>,
 }
 
 /// Per-session state, which clients of the 2025 MCP revisions expect.
@@ -57,7 +59,14 @@ pub struct Session {
 
 impl Handler {
     pub fn new(server: Server, caller: Caller, session: Arc<Session>) -> Self {
-        Self { server, caller, session, calls: TaskTracker::new(), cancellation: None }
+        Self {
+            server,
+            caller,
+            session,
+            calls: TaskTracker::new(),
+            cancellation: None,
+            arguments: Arc::default(),
+        }
     }
 
     /// The caller's view, once the MCP servers have answered or have timed out.
@@ -202,11 +211,11 @@ impl ServerHandler for Handler {
             return Err(ErrorData::internal_error("Toolcrib is stopping", None));
         }
         let cancellation = self.cancellation.as_ref().unwrap_or(&context.ct);
+        let arguments = self.arguments.lock().take().or(request.arguments).unwrap_or_default();
         let call = |observer| async move {
             let mut call_context = view.context().with_cancellation(cancellation.clone());
             call_context.observer = observer;
-            view.call(name, Value::Object(request.arguments.unwrap_or_default()), &call_context)
-                .await
+            view.call(name, Value::Object(arguments), &call_context).await
         };
         match self.notifier(&context).watch(name, call).await.result {
             // MCP makes an unknown tool a protocol error. Other errors are results, which the model

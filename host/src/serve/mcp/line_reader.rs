@@ -18,6 +18,8 @@ use crate::tool::json;
 pub const BUFFER: usize = 64 << 10;
 /// How much of each end of an overlong line is kept, to find its id in.
 const KEPT_END: usize = 4 << 10;
+/// No line up to this length takes more memory than any message may.
+const NEVER_TOO_DENSE: usize = 16 << 10;
 
 pub struct LineReader {
     input: BufReader<Input>,
@@ -66,22 +68,26 @@ impl LineReader {
         Some(())
     }
 
-    /// Why the line may not be parsed, if it is too long or would take too much memory.
-    pub fn refusal(&self, limit: impl Fn() -> usize) -> Option<String> {
+    /// Why that many `copies` of the line may not be parsed, if it is too long or they would take too
+    /// much memory.
+    pub fn refusal(&self, copies: usize, limit: impl Fn() -> usize) -> Option<String> {
         if self.is_truncated {
             return Some(wire::too_long(limit()));
         }
-        let weighed = (self.line.len() > BUFFER).then(|| json::weigh_message(&self.line, limit()));
-        Some(wire::too_dense(&weighed?.err()?))
+        let weigh =
+            || json::weigh(&self.line, copies, json::request_allowance(self.line.len(), limit()));
+        Some(wire::too_dense(&(self.line.len() > NEVER_TOO_DENSE).then(weigh)?.err()?))
     }
 
     /// Parses the line. On failure, returns the error response, if the line needs one.
     pub fn parse(
         &self,
-        refusal: Option<String>,
+        limit: impl Fn() -> usize,
     ) -> Result<ClientJsonRpcMessage, Option<Box<ServerJsonRpcMessage>>> {
         let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii();
-        let parsed = refusal.map_or_else(|| Ok(serde_json::from_slice(line)), Err);
+        let parsed = self
+            .refusal(json::COPIES_IN_RMCP, limit)
+            .map_or_else(|| Ok(serde_json::from_slice(line)), Err);
         let error = match parsed {
             Ok(Ok(message)) => return Ok(message),
             _ if line.is_empty() => return Err(None),

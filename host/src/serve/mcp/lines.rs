@@ -72,9 +72,9 @@ impl Transport<RoleServer> for LineTransport {
                 self.calls.finish().await;
                 return None;
             }
-            let refusal = self.reader.refusal(limit);
-            let is_started = refusal.is_none() && self.calls.try_start(self.reader.line());
-            let parsed = if is_started { Err(None) } else { self.reader.parse(refusal) };
+            let is_started =
+                self.reader.refusal(1, limit).is_none() && self.calls.try_start(self.reader.line());
+            let parsed = if is_started { Err(None) } else { self.reader.parse(limit) };
             self.reader.clear();
             match parsed {
                 Ok(message) => {

@@ -1,6 +1,6 @@
 //! The MCP server: the handler that both transports share, and the transport on standard input.
 
-mod calls;
+pub(super) mod calls;
 mod events;
 pub mod handler;
 pub mod line_reader;

@@ -49,7 +49,7 @@ pub fn result(result: Result<Output, CallError>, has_output_schema: bool) -> Cal
     };
     let object = output.structured.filter(|json| json.get().starts_with('{'));
     let parse = |text: &str| -> Result<Value, Box<dyn Error>> {
-        json::weigh(text.as_bytes(), json::allowance(text.len()))?;
+        json::weigh(text.as_bytes(), 1, json::answer_allowance(text.len(), usize::MAX))?;
         Ok(serde_json::from_str(text)?)
     };
     match object.map(|json| parse(json.get())).transpose() {

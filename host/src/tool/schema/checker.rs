@@ -23,9 +23,10 @@ use super::{
 /// One check may enter this many subschemas, plus `STEPS_PER_BYTE` for each byte of the value.
 const BASE_STEPS: usize = 200_000;
 const STEPS_PER_BYTE: usize = 16;
-/// The validator collects every error. That has a budget in values, of which an error takes
-/// `VALUES_PER_ERROR` and one more for each 64 bytes of its path.
-const ERROR_VALUES: usize = 500_000;
+/// The validator collects every error. That has a budget in values, which grows with the checked
+/// value. An error takes `VALUES_PER_ERROR`, and one more for each 64 bytes of its path.
+const ERROR_VALUES: usize = 100_000;
+const BYTES_PER_ERROR_VALUE: usize = 16;
 const VALUES_PER_ERROR: usize = 8;
 const STACK_BYTES: usize = 512 << 10;
 /// Compiling recurses through the gates of each level, so a deeper schema gets a stack of its own.
@@ -147,7 +148,7 @@ fn on_budget<T>(
         effort,
         started: None,
         stack_start: stack_position(),
-        error_values: ERROR_VALUES,
+        error_values: ERROR_VALUES + size / BYTES_PER_ERROR_VALUE,
         values_per_error,
     }));
     (work(), BUDGET.take().and_then(|budget| budget.steps.err()))

@@ -1,0 +1,103 @@
+//! Where a model's requests go, and with which headers.
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+use crate::{
+    config::{Api, ModelConfig},
+    plugin::{Piece, pieces},
+    project::Variables,
+    tool::names::shorten,
+};
+
+const ANTHROPIC_VERSION: &str = "2023-06-01";
+const MAX_QUOTED: usize = 1000;
+/// A shorter value is no key, and hiding it would garble messages.
+const SHORTEST_SECRET: usize = 6;
+
+pub struct Endpoint {
+    pub url: Url,
+    pub headers: HeaderMap,
+    /// The key, and the values in `headers`.
+    secrets: Vec<String>,
+}
+
+impl Endpoint {
+    pub fn new(config: &ModelConfig, variables: &Variables) -> Result<Self, String> {
+        let mut endpoint =
+            Self { url: url_of(config), headers: HeaderMap::new(), secrets: Vec::new() };
+        if config.api == Api::Anthropic {
+            endpoint
+                .headers
+                .insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
+        }
+        if let Some(name) = &config.key_env {
+            let lacks_key =
+                || format!("{name} does not hold its key. Set that variable, or change `key_env`");
+            let key = variables.get(name).map(|key| key.trim().to_owned());
+            let key = key.filter(|key| !key.is_empty()).ok_or_else(lacks_key)?;
+            let (header, scheme) = if config.api == Api::Anthropic {
+                ("x-api-key", "")
+            } else {
+                ("authorization", "Bearer ")
+            };
+            endpoint.set(header, &format!("{scheme}{key}")).ok_or_else(lacks_key)?;
+            endpoint.secrets.push(key);
+        }
+        for (name, value) in config.headers.iter() {
+            let filled = pieces(value).into_iter().map(|piece| match piece {
+                Piece::Text(text) => Ok(text.to_owned()),
+                Piece::Variable { name: variable, default } => {
+                    let value = variables.get(variable).filter(|value| !value.is_empty());
+                    let value = value.as_deref().or(default).map(|value| value.trim().to_owned());
+                    value.ok_or_else(|| {
+                        format!("its header `{name}` needs the variable {variable}. Set that")
+                    })
+                }
+            });
+            let filled = filled.collect::<Result<Vec<_>, _>>()?;
+            endpoint.set(name, &filled.concat()).ok_or_else(|| format!("its header `{name}` is not valid. Take line breaks out of its value, and spaces out of its name"))?;
+            // The last word is the key in a value such as `Bearer KEY`.
+            let words = filled.iter().filter_map(|piece| piece.split_whitespace().next_back());
+            endpoint.secrets.extend(
+                words
+                    .filter(|word| word.len() >= SHORTEST_SECRET && *word != "Bearer")
+                    .map(str::to_owned),
+            );
+        }
+        Ok(endpoint)
+    }
+
+    /// Whether a request may hold a credential.
+    pub fn has_secrets(&self) -> bool {
+        self.headers.values().any(HeaderValue::is_sensitive)
+    }
+
+    /// The server's words, made short and without a key that they repeat.
+    pub fn quote(&self, text: String) -> String {
+        shorten(
+            self.secrets.iter().fold(text, |text, secret| text.replace(secret, "[key]")),
+            MAX_QUOTED,
+        )
+    }
+
+    fn set(&mut self, name: &str, value: &str) -> Option<()> {
+        let mut value = HeaderValue::from_str(value).ok()?;
+        value.set_sensitive(true);
+        self.headers.insert(HeaderName::try_from(name).ok()?, value);
+        Some(())
+    }
+}
+
+/// People give the base URL that an SDK takes, or the whole one.
+fn url_of(config: &ModelConfig) -> Url {
+    let (mut url, base) = ((*config.url).clone(), config.url.path().trim_end_matches('/'));
+    url.set_path(&match config.api {
+        Api::OpenAi => format!("{}/chat/completions", base.trim_end_matches("/chat/completions")),
+        Api::OpenAiResponses => format!("{}/responses", base.trim_end_matches("/responses")),
+        Api::Anthropic => {
+            format!("{}/v1/messages", base.trim_end_matches("/messages").trim_end_matches("/v1"))
+        }
+    });
+    url
+}
