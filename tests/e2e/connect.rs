@@ -17,7 +17,8 @@ fn each_client_gets_its_own_variables() {
     project.config(
         "plugin.echo.allow.net = ['a.test']
          plugin.echo.secrets.key = { env = 'KEY', host = 'a.test', header = 'X-Key: {}' }
-         mcp.own = { url = 'https://a.test/${PLACE:-x}' }",
+         mcp.own = { url = 'https://a.test/${PLACE:-x}' }
+         model.default = { url = 'https://a.test', name = 'm', headers.X-Team = '${TEAM}' }",
     );
     project.run(&["connect", "cursor"]).ends(2, &["toolcrib trust"]);
     project.run(&["trust"]).ok();
@@ -32,7 +33,7 @@ fn each_client_gets_its_own_variables() {
         assert_eq!((&server["args"][5], &server["env"]["KEY"]), (&json!(workspace), &json!(key)));
     }
     let file: Value = toml::from_str(&set_up(&project, "codex")).unwrap();
-    assert_eq!(file["mcp_servers"]["toolcrib"]["env_vars"], json!(["KEY", "PLACE"]));
+    assert_eq!(file["mcp_servers"]["toolcrib"]["env_vars"], json!(["KEY", "PLACE", "TEAM"]));
 }
 
 #[test]

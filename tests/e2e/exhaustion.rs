@@ -13,7 +13,7 @@ use toolcrib::{CallContext, ErrorKind, Host, tool::Failure};
 use crate::support::{
     Project, assert_says, builder, costly, eventually, guest,
     guests::{TOOLCRIB, test_server},
-    host, project_builder, scripted,
+    host, project_builder,
     served::Served,
     warnings,
     web::{Reply, Request, Web},
@@ -100,6 +100,26 @@ async fn a_compile_holds_up_no_other_change_and_its_plugin_keeps_its_last_versio
         project.write("plugins/counter.wasm", guest("counter")).config("");
     };
     tokio::join!(host.reload(), meanwhile).0.unwrap();
+}
+
+#[tokio::test]
+async fn a_reload_that_fails_is_reported_while_a_compile_goes_on() {
+    let project = Project::with(&["echo"]);
+    let host = project_builder(project.config("")).compiler(TOOLCRIB).load().await.unwrap();
+    let (reports, mut reported) =
+        tokio::sync::mpsc::unbounded_channel::<Result<(), toolcrib::LoadError>>();
+    let change = async {
+        project.write("plugins/slow.wasm", costly::unused_locals());
+        reported.recv().await.unwrap().unwrap();
+        assert_says(warnings(&host), &["`slow`: it was still compiling"]);
+        project.write("plugins/junk.wasm", "junk");
+        let failed = reported.recv().await.unwrap();
+        assert_says(failed.unwrap_err(), &["junk"]);
+    };
+    tokio::select! {
+        () = host.watch(|result| reports.send(result).unwrap()) => {}
+        () = change => {}
+    }
 }
 
 #[test]
@@ -258,7 +278,8 @@ async fn a_message_of_very_many_small_values_is_refused_and_one_of_text_is_not()
 }
 
 #[tokio::test]
-async fn so_is_such_an_answer_on_http_and_one_that_is_too_long() {
+async fn odd_answers_on_http_fail_only_their_own_calls_and_slow_ones_hold_up_no_others() {
+    const TOGETHER: usize = 20;
     fn answer(request: &Request) -> Reply {
         let Ok(message) = serde_json::from_str::<Value>(&request.body) else {
             return Reply::new(405, "", "");
@@ -267,6 +288,17 @@ async fn so_is_such_an_answer_on_http_and_one_that_is_too_long() {
             return Reply::new(202, "", "");
         };
         match message["params"]["arguments"]["text"].as_str() {
+            Some("scope") => {
+                return Reply::new(403, "www-authenticate: Bearer scope=\"files:write\"\r\n", "");
+            }
+            Some("page") => return Reply::new(502, "", "a".repeat(3 << 20)),
+            Some("again") if message["params"]["requestState"] != "half" => {
+                answer["result"] = json!({"resultType": "input_required", "requestState": "half"})
+            }
+            Some("together") => {
+                static ALL: std::sync::Barrier = std::sync::Barrier::new(TOGETHER);
+                ALL.wait();
+            }
             Some("dense") => {
                 answer["result"]["structuredContent"] = json!({"a": vec![json!({"a": 0}); 100_000]})
             }
@@ -291,7 +323,11 @@ async fn so_is_such_an_answer_on_http_and_one_that_is_too_long() {
         let call = async |text| host.call("s.echo", json!({"text": text})).await;
         assert_says(call("dense").await.unwrap_err(), &["so many small values"]);
         assert_says(call("long").await.unwrap_err(), &["is longer than 1.0 MiB"]);
-        assert_eq!(call("short").await.unwrap().text(), "short");
+        assert_says(call("scope").await.unwrap_err(), &["403", "files:write"]);
+        assert_says(call("page").await.unwrap_err(), &["502"]);
+        assert_eq!(call("again").await.unwrap().text(), "again");
+        let together = futures_util::future::try_join_all((0..TOGETHER).map(|_| call("together")));
+        together.await.unwrap();
     }
 }
 
@@ -344,7 +380,7 @@ async fn a_large_call_on_http_still_has_its_headers_checked() {
 }
 
 #[tokio::test]
-async fn so_is_such_an_answer_from_a_server() {
+async fn an_answer_of_very_many_small_values_is_refused() {
     let project = Project::with(&[]);
     let output = json!({"content": [], "structuredContent": {"a": vec![json!({"a": 0}); 200_000]}});
     project.write("output", output.to_string());
@@ -375,10 +411,8 @@ async fn all_calls_together_have_a_limit_that_leaves_room_for_small_ones() {
         r#"(component (core module $m (memory 384) (func (export "f")))
         (core instance $i (instantiate $m)) (func (export "f") (canon lift (core func $i "f"))))"#,
     );
-    let builder = builder(
-        "limits = { total_memory = '64MiB', concurrency = 4 }\nplugin.large.isolation = 'caller'",
-    );
-    let builder = builder.component("large", large.unwrap()).component("small", scripted(""));
+    let builder = builder("limits.total_memory = '64MiB'\nplugin.large.isolation = 'caller'");
+    let builder = builder.component("large", large.unwrap()).component("small", guest("echo"));
     let host = builder.load().await.unwrap();
     let as_user = async |name: &str| {
         let context = CallContext::new(toolcrib::tool::Caller::new(name));
@@ -391,6 +425,6 @@ async fn all_calls_together_have_a_limit_that_leaves_room_for_small_ones() {
     assert_eq!(error.failure, Failure::HostOutOfMemory(64 << 20));
     assert_says(error, &["raise `total_memory` under [limits]"]);
     for _ in 0..100 {
-        host.call("small.run", json!({})).await.unwrap();
+        host.call("small.calls", json!({})).await.unwrap();
     }
 }

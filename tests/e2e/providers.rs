@@ -158,6 +158,31 @@ async fn calls_are_put_together_however_they_are_streamed() {
             one,
         ),
         ("llama.cpp, an object", json!([fragment(0, "x", SAY, json!({"text": "a"}))]), one),
+        (
+            "LocalAI, again at another index",
+            json!([fragment(0, "x", SAY, A), fragment(1, "x", SAY, r#"{ "text": "a" }"#)]),
+            one,
+        ),
+        (
+            "the arguments again",
+            json!([
+                fragment(0, "x", SAY, A),
+                fragment(0, (), (), A),
+                fragment(0, (), SAY, "{}"),
+                fragment(0, (), SAY, "\n")
+            ]),
+            one,
+        ),
+        (
+            "one id, and an index for each piece",
+            json!([fragment(0, "x", SAY, START), fragment(1, "x", (), END_A)]),
+            one,
+        ),
+        (
+            "braces in a string",
+            json!([fragment(0, "x", SAY, r#"{"text":"\"}"#), fragment(0, (), SAY, r#"{"}"#)]),
+            &[r#""}{"#],
+        ),
         ("no arguments", json!([fragment(0, "x", SAY, ())]), &["nothing"]),
         ("the old `function_call`", json!([{"function_call": {"name": SAY, "arguments": A}}]), one),
         (
@@ -297,6 +322,18 @@ async fn a_failure_is_never_an_answer() {
                 + r#"error: {"code": 400, "message": "exceeds the available context size"}"#,
             "context is full",
         ),
+        (
+            "openai",
+            half.clone() + "event: error\ndata: {\"message\": \"lost\"}\n\ndata: [DONE]\n\n",
+            "broke off: lost",
+        ),
+        (
+            "openai",
+            half.clone()
+                + &events(json!([{"error_code": "INTERNAL_ERROR", "message": "lost"}]))
+                + "data: [DONE]\n\n",
+            "broke off: lost",
+        ),
         ("openai", half.clone() + "data: {broken\n\n", "not JSON"),
         ("openai", format!("data: {}", "a".repeat(17 << 20)), "too long"),
         (
@@ -313,6 +350,15 @@ async fn a_failure_is_never_an_answer() {
         ("anthropic", anthropic(text.clone(), "model_context_window_exceeded"), "context is full"),
         ("anthropic", anthropic(text, "pause_turn"), "`pause_turn`"),
         ("anthropic", anthropic(json!([]), "end_turn"), "reply is empty"),
+        (
+            "openai-responses",
+            response(
+                "completed",
+                json!([message(json!({"type": "output_text", "text": "half"}))]),
+                json!({"usage": {"output_tokens": 4096}}),
+            ),
+            "raise the agent's `maxTokens`",
+        ),
         (
             "openai-responses",
             response(
@@ -484,6 +530,19 @@ async fn a_request_is_adapted_once_to_what_its_server_refuses() {
             json!([{"error": {"message": "function_response.name: Name cannot be empty."}}]),
         ),
         (
+            |body| body["messages"][3]["tool_call_id"].as_str().is_some_and(|id| id.len() != 9),
+            400,
+            json!({"message": "Tool call id was x but must be a-z, A-Z, 0-9, with a length of 9."}),
+        ),
+        (
+            |body| {
+                body["messages"][5]["role"] == "assistant"
+                    && body["messages"][5]["reasoning_content"].is_null()
+            },
+            400,
+            json!({"error": {"message": "The `reasoning_content` in the thinking mode must be passed back to the API."}}),
+        ),
+        (
             |body| body["messages"][4]["role"] == "user",
             400,
             json!({"message": "Unexpected role 'user' after role 'tool'"}),
@@ -491,7 +550,7 @@ async fn a_request_is_adapted_once_to_what_its_server_refuses() {
         (
             |body| body.to_string().contains("image_url"),
             500,
-            json!({"error": {"message": "image input is not supported"}}),
+            json!({"error": {"message": "image input is not supported by a-thinking-model"}}),
         ),
     ];
     for (breaks, status, refusal) in rules {
@@ -549,6 +608,36 @@ async fn a_tools_image_reaches_the_model_unless_the_config_says_no() {
         let sent = provider.bodies()[1].to_string();
         assert!(sent.contains("cannot be shown") && !sent.contains("cGl4ZWxz"), "{sent}");
     }
+}
+
+#[tokio::test]
+async fn an_answer_keeps_its_reasoning_and_roles_alternate_after_a_failed_run() {
+    let provider =
+        first_then(deltas(json!([{"reasoning_content": "Hm."}])) + &says("One.").1, says("Two.").1)
+            .await;
+    let mut history = run(&provider, "openai").await.messages;
+    history.push(Message::User { content: "Unanswered.".into() });
+    run_with(&provider.config("openai"), history, Run::default()).await;
+    let expected = [
+        json!({"reasoning_content": "Hm.", "role": "assistant", "content": "One."}),
+        json!({"role": "user", "content": "Unanswered.\n\nGo."}),
+    ];
+    assert_eq!(provider.bodies()[1]["messages"].as_array().unwrap()[2..], expected);
+}
+
+#[tokio::test]
+async fn a_call_that_a_response_only_announces_is_made() {
+    let call = json!({"type": "function_call", "id": "fc_1", "call_id": "x", "name": SAY, "arguments": ""});
+    let stream = events(json!([
+        {"type": "response.output_text.delta", "delta": "Let me."},
+        {"type": "response.output_item.added", "item": call},
+        {"type": "response.function_call_arguments.delta", "item_id": "fc_1", "delta": START},
+        {"type": "response.function_call_arguments.done", "item_id": "fc_1", "arguments": A},
+        {"type": "response.completed", "response": {"output": []}},
+    ]));
+    let provider = first_then(stream, done_in("openai-responses")).await;
+    assert_eq!(results(&run(&provider, "openai-responses").await), ["a"]);
+    assert_says(&provider.bodies()[1], &["Let me."]);
 }
 
 #[tokio::test]

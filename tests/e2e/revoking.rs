@@ -19,7 +19,8 @@ use toolcrib::{
 };
 
 use crate::support::{
-    Project, assert_says, eventually, guest,
+    Project, assert_says, costly, eventually, guest,
+    guests::TOOLCRIB,
     guests::test_server,
     model::{Model, call, delegate},
     project_builder,
@@ -263,6 +264,27 @@ async fn a_variable_that_the_program_no_longer_supplies_goes() {
     is_supplied.store(false, Ordering::SeqCst);
     refused_reload(&scene.project, &scene.host, config).await;
     assert_eq!(scene.run("attempt", "env").await.unwrap(), "[]");
+}
+
+#[tokio::test]
+async fn so_does_one_that_a_plugins_last_version_has_while_its_next_compiles() {
+    let project = Project::with(&["intruder"]);
+    let is_supplied = Arc::new(AtomicBool::new(true));
+    let flag = is_supplied.clone();
+    let vault = move |_: &str| flag.load(Ordering::SeqCst).then(|| "the key".to_owned());
+    let builder = project_builder(project.config("plugin.intruder.allow.env = ['KEY']"));
+    let host = builder.compiler(TOOLCRIB).secrets(vault).load().await.unwrap();
+    let scene = Scene { host, project };
+    scene.project.write("plugins/intruder.wasm", costly::unused_locals());
+    let withdraw = async {
+        eventually(async || warnings(&scene.host).contains("still compiling")).await;
+        assert_says(scene.run("attempt", "env").await.unwrap(), &["the key"]);
+        is_supplied.store(false, Ordering::SeqCst);
+        scene.project.write("plugins/echo.wasm", guest("echo"));
+        eventually(async || scene.run("attempt", "env").await.unwrap() == "[]").await;
+        scene.project.write("plugins/intruder.wasm", guest("intruder"));
+    };
+    tokio::join!(scene.host.reload(), withdraw).0.unwrap();
 }
 
 #[tokio::test]

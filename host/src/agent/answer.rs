@@ -67,7 +67,7 @@ impl fmt::Display for Stop {
             ),
             Self::MaxTokens(tokens) => write!(
                 f,
-                "the reply was cut at {tokens} tokens. To allow more, raise the agent's `maxTokens`"
+                "the reply was cut at {tokens} tokens. To allow more, raise the agent's `maxTokens`, or the limit in its model's `extra`"
             ),
             Self::Cancelled => write!(f, "the run was cancelled"),
             Self::Model(error) => error.fmt(f),

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::{
     Answer, Event, Journal, LeftOut, Message, Ready, Run, Stop, Usage,
-    model::{Conversation, Listener},
+    model::{Conversation, Listener, Reply},
     state::{RunState, Scope},
 };
 use crate::tool::{CallContext, CancellationToken, Entry};
@@ -65,21 +65,22 @@ impl Ready {
             text.clear();
             let reply =
                 self.model().reply(&mut conversation, definition.max_tokens, &mut text, &listener);
-            let (mut tool_calls, stop) = match run.cancellation.run_until_cancelled(reply).await {
-                None => (Vec::new(), Some(Stop::Cancelled)),
-                Some(Err(error)) => (Vec::new(), Some(Stop::Model(error))),
+            let (reply, stop) = match run.cancellation.run_until_cancelled(reply).await {
+                None => (Reply::default(), Some(Stop::Cancelled)),
+                Some(Err(error)) => (Reply::default(), Some(Stop::Model(error))),
                 Some(Ok(reply)) if reply.is_cut_short => {
-                    (Vec::new(), Some(Stop::MaxTokens(definition.max_tokens)))
+                    (reply, Some(Stop::MaxTokens(self.model().output_limit(definition.max_tokens))))
                 }
-                Some(Ok(reply)) if reply.calls.is_empty() => (Vec::new(), Some(Stop::Done)),
-                Some(Ok(reply)) => (reply.calls, None),
+                Some(Ok(reply)) if reply.calls.is_empty() => (reply, Some(Stop::Done)),
+                Some(Ok(reply)) => (reply, None),
             };
+            let Reply { calls: mut tool_calls, attached, .. } = reply;
             tool_calls.iter_mut().for_each(|call| run.make_unique(&mut call.id));
             let results = self.call_all(&scope, &mut tool_calls).await;
 
             let start = messages.len();
             if !(text.is_empty() && tool_calls.is_empty()) {
-                messages.push(Message::Assistant { content: text.clone(), tool_calls });
+                messages.push(Message::Assistant { content: text.clone(), tool_calls, attached });
                 conversation.push(messages[start].clone(), Vec::new());
             }
             for (result, images) in results {

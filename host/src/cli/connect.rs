@@ -111,7 +111,7 @@ fn secrets(snapshot: &Snapshot) -> BTreeSet<String> {
     of_plugins
         .map(String::as_str)
         .chain(of_servers)
-        .chain(config.model.values().filter_map(|model| model.key_env.as_deref()))
+        .chain(config.model.values().flat_map(|model| model.variables()))
         .map(str::to_owned)
         .collect()
 }

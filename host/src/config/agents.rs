@@ -48,6 +48,14 @@ pub struct ModelConfig {
     pub extra: Map<String, Value>,
 }
 
+impl ModelConfig {
+    /// The names of the variables that hold its key, or a part of a header.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        let in_headers = self.headers.values().flat_map(|value| crate::plugin::variables_in(value));
+        self.key_env.as_deref().into_iter().chain(in_headers)
+    }
+}
+
 /// A way to talk to a model.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]

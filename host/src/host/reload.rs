@@ -29,18 +29,18 @@ impl Host {
     /// The new snapshot is used only if the whole load succeeds. Otherwise the old one stays, minus
     /// any rights that the config or the files no longer give.
     ///
-    /// A plugin that is slow to compile holds up nothing else: the rest takes over first, with that
-    /// plugin's last version, and so does any later change. This returns once the plugin is done.
+    /// While a plugin is slow to compile, the rest takes over with that plugin's last version, and so
+    /// does any later change. This returns once the plugin is done, with the result of the last load.
     ///
     /// If the file has changed, it replaces any changes that were made to the config in code.
     pub async fn reload(&self) -> Result<(), LoadError> {
         let host = self.clone();
-        // It has a task of its own, so that dropping this future cannot lose a revocation.
         join(tokio::spawn(async move {
             let mut jobs = Jobs::default();
-            let result = loop {
+            loop {
                 let config = host.config_stamps().await;
-                let result = host.reload_or_revoke(&mut jobs).await;
+                let result;
+                (result, jobs) = host.reload_once(jobs).await;
                 if !jobs.are_pending() {
                     break result;
                 }
@@ -48,10 +48,21 @@ impl Host {
                     () = jobs.progress() => {}
                     _ = host.until_changed(&config, false) => {}
                 }
-            };
+            }
+        }))
+        .await
+    }
+
+    /// Reloads without waiting for slow compiles. It takes the jobs of the load before, and returns
+    /// its own.
+    pub(super) async fn reload_once(&self, mut jobs: Jobs) -> (Result<(), LoadError>, Jobs) {
+        let host = self.clone();
+        // It has a task of its own, so that dropping this future cannot lose a revocation.
+        join(tokio::spawn(async move {
+            let result = host.reload_or_revoke(&mut jobs).await;
             let count = if result.is_ok() { &host.0.reloads } else { &host.0.failed_reloads };
             count.fetch_add(1, Ordering::Relaxed);
-            result
+            (result, jobs)
         }))
         .await
     }
@@ -71,11 +82,10 @@ impl Host {
         Ok(())
     }
 
-    /// Loads once. `jobs` are those of the load before, and become those of this one.
     async fn reload_or_revoke(&self, jobs: &mut Jobs) -> Result<(), LoadError> {
         let _reloading = self.0.reloading.lock().await;
         let mut loading = pin!(async {
-            let (request, _earlier_jobs) = (self.plan().request.clone(), std::mem::take(jobs));
+            let request = self.plan().request.clone();
             let old = request.project.config.clone();
             let config = on_blocking_thread(move || old.read_again()).await?;
             let loaded;

@@ -12,6 +12,7 @@ use super::{Host, on_blocking_thread};
 use crate::{
     files::{Stamps, stamp},
     load::LoadError,
+    sandbox::Jobs,
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -20,20 +21,27 @@ const SLEEP_FACTOR: u32 = 100;
 
 impl Host {
     /// Reloads whenever the config or a plugin has changed and the changes have settled, and passes
-    /// each result to `report`. It never returns.
+    /// each result to `report`. The end of a slow compile is another reload. It never returns.
     pub async fn watch(&self, mut report: impl FnMut(Result<(), LoadError>)) {
         let (mut config, loaded) =
             (self.config_stamps().await, self.plan().request.project.config.clone());
         // The config was read before it was stamped, so compare its text to catch an edit made in
         // between.
         let mut is_config_stale = on_blocking_thread(move || loaded.is_outdated()).await;
+        let mut jobs = Jobs::default();
         loop {
-            let now = self.until_changed(&config, std::mem::take(&mut is_config_stale)).await;
-            config.iter_mut().for_each(|(path, stamp)| stamp.clone_from(&now[path]));
-            // A reload that fails on the config records no stamps. Record them here, or it would be
-            // retried on every poll.
-            *self.0.stamps.lock() = now;
-            report(self.reload().await);
+            tokio::select! {
+                () = jobs.progress(), if jobs.are_pending() => {}
+                now = self.until_changed(&config, std::mem::take(&mut is_config_stale)) => {
+                    config.iter_mut().for_each(|(path, stamp)| stamp.clone_from(&now[path]));
+                    // A reload that fails on the config records no stamps. Record them here, or it
+                    // would be retried on every poll.
+                    *self.0.stamps.lock() = now;
+                }
+            }
+            let result;
+            (result, jobs) = self.reload_once(jobs).await;
+            report(result);
         }
     }
 

@@ -138,7 +138,7 @@ pub enum Cause {
     /// This plugin is excluded, but the others still load.
     #[error("this plugin stays out, because {0}")]
     StaysOut(Exclusion),
-    #[error("it was still compiling at the last reload, so its new code is not in use")]
+    #[error("it was still compiling at the last reload that worked, so its new code is not in use")]
     Compiling,
     #[error("the MCP server `{0}` has no URL yet, so it brings no tools")]
     NotConfigured(String),

@@ -110,7 +110,7 @@ pub enum Exclusion {
     /// The secret's name, and what is wrong with its value.
     #[error("it lacks its secret `{0}`: {1}")]
     Secret(String, SecretError),
-    #[error("it was still compiling at the last reload")]
+    #[error("it was still compiling at the last reload that worked")]
     Compiling,
 }
 

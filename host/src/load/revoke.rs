@@ -81,6 +81,7 @@ pub fn revoke(old: &Plan, mut config: Config, services: &Services) -> Option<Pla
 /// without the rights that the new config takes from it.
 pub fn keep_last_versions(plan: &mut Plan, old: &Plan, services: &Services) {
     let narrowed = revoke(old, Config::clone(&plan.config), services);
+    plan.request.project.variables.inherit(&old.request.project.variables);
     let is_compiling =
         |plugin: &&mut LoadedPlugin| matches!(plugin.exclusion, Some(Exclusion::Compiling));
     for plugin in plan.plugins.iter_mut().filter(is_compiling) {

@@ -31,7 +31,7 @@ pub use skills::Skill;
 pub use switches::{Off, Switch, Switches};
 pub use tool_items::ToolItem;
 pub(crate) use tool_items::ToolRequest;
-pub(crate) use variables::{Piece, pieces};
+pub(crate) use variables::{Piece, pieces, variables_in};
 
 /// The parts of a plugin that are switched on.
 #[derive(Debug, Clone, Default)]

@@ -9,8 +9,8 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Fault, Manifest, Piece, Reader, manifest::one_or_many, masked, pieces, reader::PluginPath,
-    switches::PartFilter,
+    Fault, Manifest, Reader, manifest::one_or_many, masked, reader::PluginPath,
+    switches::PartFilter, variables_in,
 };
 use crate::grant::{Sensitive, quoted};
 
@@ -94,10 +94,7 @@ impl Declaration {
             .chain(self.url.as_deref())
             .chain(&*self.args);
         let texts = texts.chain(self.env.values()).chain(self.headers.values());
-        texts.flat_map(|text| pieces(text)).filter_map(|piece| match piece {
-            Piece::Variable { name, .. } => Some(name),
-            Piece::Text(_) => None,
-        })
+        texts.flat_map(|text| variables_in(text))
     }
 
     /// A hash of every field of the declaration.

@@ -11,6 +11,14 @@ pub enum Piece<'a> {
     },
 }
 
+/// The names of the variables that `text` refers to.
+pub fn variables_in(text: &str) -> impl Iterator<Item = &str> {
+    pieces(text).into_iter().filter_map(|piece| match piece {
+        Piece::Variable { name, .. } => Some(name),
+        Piece::Text(_) => None,
+    })
+}
+
 pub fn pieces(mut text: &str) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     while let Some((before, (inside, after))) =

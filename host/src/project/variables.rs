@@ -24,6 +24,12 @@ impl Variables {
         Self { lookup: self.lookup.clone(), supplied: Arc::default() }
     }
 
+    /// Counts the names that were supplied to `earlier` as supplied here too.
+    pub fn inherit(&self, earlier: &Self) {
+        let names = earlier.supplied.lock().clone();
+        self.supplied.lock().extend(names);
+    }
+
     /// The names that the program has supplied, and no longer does.
     pub fn withdrawn(&self) -> BTreeSet<String> {
         let mut names = self.supplied.lock().clone();

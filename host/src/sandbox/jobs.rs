@@ -44,9 +44,10 @@ impl Jobs {
     }
 
     /// Waits until a job that was pending has ended.
-    pub async fn progress(&self) {
+    pub async fn progress(&mut self) {
         let ends = self.pending.iter().cloned().map(CancellationToken::cancelled_owned);
         JoinSet::from_iter(ends).join_next().await;
+        self.pending.retain(|ended| !ended.is_cancelled());
     }
 
     /// Blocks until the job has ended, or has run for `patience`.

@@ -9,6 +9,8 @@ use crate::{config::HostLimits, tool::Failure};
 
 /// The default limit is never below this, so a small call need not ask the system for it.
 const ALWAYS_AVAILABLE: u64 = 32 << 20;
+/// A guest in Rust starts with a little over 1 MiB, so it has to count as small under any limit.
+const ALWAYS_SMALL: u64 = 4 << 20;
 
 #[derive(Debug, Default)]
 pub struct TotalMemory {
@@ -35,15 +37,14 @@ impl TotalMemory {
     }
 
     /// Fails unless a holder may have `held` bytes while all of them have `used`. The last quarter
-    /// is kept for small holders, with room for one in each slot, so that large ones cannot shut
-    /// them out.
+    /// is kept for small holders, so that large ones cannot shut them out.
     fn check(&self, used: u64, held: u64) -> Result<(), Failure> {
         let limit = match self.limit.load(Relaxed) {
             0 if used <= ALWAYS_AVAILABLE => return Ok(()),
             0 => HostLimits::default_total_memory(),
             limit => limit,
         };
-        let is_small = held <= limit / 4 / self.concurrency.load(Relaxed).max(1);
+        let is_small = held <= ALWAYS_SMALL.max(limit / 4 / self.concurrency.load(Relaxed).max(1));
         let most = if is_small { limit } else { limit - limit / 4 };
         (used <= most).then_some(()).ok_or(Failure::HostOutOfMemory(limit))
     }

@@ -23,6 +23,9 @@ pub enum Message {
         /// The model's tool calls. Their results are in the following messages.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         tool_calls: Vec<ToolCall>,
+        /// What the provider attached to the reply, such as signed reasoning. A store has to keep it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        attached: Option<Attached>,
     },
     /// The result of a tool call.
     Tool {
@@ -46,13 +49,9 @@ pub struct ToolCall {
     /// Normally an object, but may be whatever the model wrote. Arguments nested more than 100
     /// levels deep are kept as JSON text.
     pub arguments: Value,
-    /// What the provider attached to the reply, such as signed reasoning. The reply's first call
-    /// has it, and a store has to keep it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub attached: Option<Attached>,
 }
 
-/// Data that a model needs back with its calls. It means nothing to any other model.
+/// Data that a model needs back with its reply. It means nothing to any other model.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attached {
     pub(crate) model: String,

@@ -31,8 +31,8 @@ pub fn read_message(text: &str) -> serde_json::Result<Message> {
         let calls = tool_calls.into_iter().map(|RawToolCall { id, name, arguments }| {
             let json = arguments.get();
             let arguments = serde_json::from_str(json).unwrap_or_else(|_| Value::from(json));
-            ToolCall { id, name, arguments, attached: None }
+            ToolCall { id, name, arguments }
         });
-        Ok(Message::Assistant { content, tool_calls: calls.collect() })
+        Ok(Message::Assistant { content, tool_calls: calls.collect(), attached: None })
     })
 }

@@ -108,15 +108,18 @@ fn try_check(
         let Errors { list: errors, is_complete } = checker.errors(arguments, json.len(), effort)?;
         rounds += 1;
         let most_rounds = if is_complete { COERCION_ROUNDS } else { SINGLE_COERCIONS };
-        let mut coercions = Coercions {
-            values: BTreeMap::new(),
-            memory_left: json::request_allowance(json.len(), usize::MAX),
-        };
+        let allowed = json::request_allowance(json.len(), usize::MAX);
+        let memory_left = json::weigh(json.as_bytes(), 1, allowed).map_or(0, |used| allowed - used);
+        let mut coercions = Coercions { values: BTreeMap::new(), memory_left };
         errors.iter().for_each(|error| coercions.collect(error));
         if coercions.values.is_empty() || rounds > most_rounds {
             let problems = errors.iter().take(MAX_REPORTED).map(|error| explain(schema, error));
             let problem = problems.reduce(|all, next| format!("{all}; {next}"));
-            let problem = problem.unwrap_or("they do not fit its schema".to_owned());
+            let mut problem = problem.unwrap_or("they do not fit its schema".to_owned());
+            if !is_complete && !coercions.values.is_empty() {
+                problem +=
+                    ". There are too many such strings to convert, so send them as JSON values";
+            }
             return Err(Unchecked::Failed(Failure::InvalidArguments(problem)));
         }
         drop(errors);
@@ -256,6 +259,19 @@ mod tests {
                 format!("got invalid arguments: {expected}")
             );
         }
+    }
+
+    #[test]
+    fn what_is_too_much_to_coerce_is_refused() {
+        let schema = json!({"type": "object", "properties": {"x": {"type": "array", "items": {"type": "integer"}}}});
+        let schema = Schema::for_input(&schema.to_string()).unwrap();
+        let check = |mut arguments| check(&schema, &mut arguments, u64::MAX, Duration::MAX);
+        let many = check(json!({"x": vec!["1"; 14_000]})).unwrap_err();
+        assert!(many.to_string().contains("too many such strings"), "{many}");
+
+        let list = json!(vec![0; 40_000]);
+        check(json!({"x": list.to_string()})).unwrap();
+        check(json!({"x": list.to_string(), "beside": list})).unwrap_err();
     }
 
     #[test]

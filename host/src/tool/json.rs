@@ -17,15 +17,20 @@ const MEMBER: usize = size_of::<String>() + size_of::<Value>() + 17;
 const STRING: usize = 16;
 /// A list or table that grows past this leaves its earlier buffers behind, unused for a while.
 const REUSED_BUFFER: usize = 4 << 10;
-/// serde_json parses no deeper.
-const MAX_DEPTH: usize = 128;
+const SMALLEST_BUFFER: usize = 4 * size_of::<Value>();
+/// serde_json replaces an object that has this key with the JSON in the key's string.
+const RAW_VALUE_KEY: &str = "$serde_json::private::RawValue";
 
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "it has so many small values that reading it would take more than {} of memory. Send fewer at once, or send them as text",
-    bytesize::ByteSize(*.0 as u64)
-)]
-pub struct TooDense(usize);
+pub enum Unreadable {
+    #[error(
+        "it has so many small values that reading it would take more than {} of memory. Send fewer at once, or send them as text",
+        bytesize::ByteSize(*.0 as u64)
+    )]
+    TooDense(usize),
+    #[error("it has the key `{RAW_VALUE_KEY}`, which the JSON parser reserves. Rename it")]
+    ReservedKey,
+}
 
 /// How much memory a client's message of this size may take. `longest` is the limit on messages,
 /// most of which is for escapes.
@@ -47,12 +52,12 @@ pub fn parse(text: &str) -> Result<Value, String> {
 
 /// About how many bytes that many `copies` of `text` take as a `Value`, unless that is more than
 /// `allowed`. The text need not be valid.
-pub fn weigh(mut text: &[u8], copies: usize, allowed: usize) -> Result<usize, TooDense> {
+pub fn weigh(mut text: &[u8], copies: usize, allowed: usize) -> Result<usize, Unreadable> {
     // The number of items in each open array or object, and the size of one.
     let (mut open, mut bytes) = (Vec::<(usize, usize)>::new(), 0);
+    // No depth ends the weighing, since a parser skips a deep field that it does not know, and goes on.
     while let [first, rest @ ..] = text
-        && open.len() <= MAX_DEPTH
-        && bytes <= allowed
+        && bytes + open.len() * SMALLEST_BUFFER <= allowed
     {
         text = rest;
         match first {
@@ -63,13 +68,17 @@ pub fn weigh(mut text: &[u8], copies: usize, allowed: usize) -> Result<usize, To
             b']' | b'}' => bytes += open.pop().map_or(0, buffer_bytes),
             b'"' => {
                 text = after_string(rest);
-                bytes += STRING + rest.len() - text.len();
+                let string = &rest[..rest.len() - text.len()];
+                if matches!(string, [b'$' | b'\\', ..]) && is_reserved_key(string, text) {
+                    return Err(Unreadable::ReservedKey);
+                }
+                bytes += STRING + string.len();
             }
             _ => {}
         }
     }
     let bytes = (bytes + open.into_iter().map(buffer_bytes).sum::<usize>()).saturating_mul(copies);
-    if bytes > allowed { Err(TooDense(allowed)) } else { Ok(bytes) }
+    if bytes > allowed { Err(Unreadable::TooDense(allowed)) } else { Ok(bytes) }
 }
 
 fn buffer_bytes((items, size): (usize, usize)) -> usize {
@@ -77,6 +86,14 @@ fn buffer_bytes((items, size): (usize, usize)) -> usize {
     let needed = if size == MEMBER { items + items / 7 + 1 } else { items };
     let room = needed.next_power_of_two().max(4) * size;
     if room <= REUSED_BUFFER { room } else { room + items * size }
+}
+
+/// `string` lacks its opening quote.
+fn is_reserved_key(string: &[u8], after: &[u8]) -> bool {
+    string.len() > RAW_VALUE_KEY.len()
+        && after.trim_ascii_start().starts_with(b":")
+        && serde_json::from_slice::<String>(&[b"\"", string].concat())
+            .is_ok_and(|key| key == RAW_VALUE_KEY)
 }
 
 fn after_string(mut text: &[u8]) -> &[u8] {
@@ -101,6 +118,28 @@ mod tests {
     fn punctuation_in_a_string_weighs_like_other_text() {
         assert_eq!(weight(r#"["{,\"[,\\",1]"#), weight(r#"["abcdefgh",1]"#));
         assert!(weight(r#"["\\",{"a":1}]"#) > weight(r#"["\",{a:1}"]"#) + 4 * MEMBER);
+    }
+
+    #[test]
+    fn what_follows_a_deep_value_or_is_inside_it_is_weighed() {
+        let (open, close, list) =
+            ("[".repeat(200), "]".repeat(200), format!("[{}0]", "0,".repeat(10_000)));
+        assert!(weight(&format!("[{open}0{close},{list}]")) > weight(&list));
+        assert!(weight(&format!("{open}{list}{close}")) > weight(&list));
+    }
+
+    #[test]
+    fn the_key_that_would_have_its_text_parsed_is_refused_in_any_spelling() {
+        for key in [
+            RAW_VALUE_KEY.to_owned(),
+            RAW_VALUE_KEY.replace('$', r"\u0024"),
+            RAW_VALUE_KEY.replace('V', r"\u0056"),
+        ] {
+            let text = format!(r#"{{"{key}" : "[1]"}}"#);
+            assert_eq!(serde_json::from_str::<Value>(&text).unwrap(), serde_json::json!([1]));
+            assert!(parse(&text).unwrap_err().contains("reserves"));
+            assert_eq!(parse(&format!(r#"["{key}"]"#)).unwrap()[0], RAW_VALUE_KEY);
+        }
     }
 
     #[test]

@@ -37,11 +37,10 @@ pub trait Provider: Send + Sync {
 pub type Reservation = Option<Box<dyn Any + Send>>;
 
 /// A call that has been checked and admitted.
-#[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub tool: &'a Definition,
-    /// The arguments, which are an object.
-    pub arguments: &'a Value,
+    /// The arguments, which are an object. The provider may take them.
+    pub arguments: &'a mut Value,
     /// The arguments as JSON text.
     pub json: &'a str,
     pub context: &'a CallContext,

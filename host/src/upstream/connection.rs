@@ -6,7 +6,7 @@ use std::{error::Error, time::Duration};
 use parking_lot::Mutex;
 use rmcp::{
     RoleClient, ServiceError,
-    model::{CallToolRequestParams, ProtocolVersion, SubscriptionFilter},
+    model::{ProtocolVersion, SubscriptionFilter},
     service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::{
         StreamableHttpClientTransport,
@@ -33,6 +33,8 @@ use crate::{
 
 /// How often to poll for a closed transport. rmcp cannot await that on a shared service.
 const CLOSED_POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// Slots bound the calls. With rmcp's default of 16, one user's slow calls would hold up all others.
+const MAX_OPEN_REQUESTS: usize = 1024;
 
 pub struct Connection {
     service: RunningService<RoleClient, NotificationHandler>,
@@ -110,6 +112,7 @@ impl Connection {
                 let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                 config.custom_headers =
                     headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
+                config.max_concurrent_requests = MAX_OPEN_REQUESTS;
                 let client = HttpClient { client, longest: target.max_message };
                 let service = NotificationHandler::default().serve_with_lifecycle(
                     Throttled::new(StreamableHttpClientTransport::with_client(client, config)),
@@ -149,12 +152,11 @@ impl Connection {
         if let Some(unread) = self.unread.as_ref().filter(|unread| *unread.borrow() >= MAX_UNREAD) {
             _ = unread.clone().wait_for(|unread| *unread < MAX_UNREAD).await;
         }
-        let mut request = CallToolRequestParams::new(name.to_owned());
-        request.arguments = call.arguments.as_object().cloned();
-        match listener::call_tool(&self.service, request, call.context.observer.clone()).await {
+        let limits = call.limits;
+        match listener::call_tool(&self.service, name, call).await {
             Ok(result) => convert::output(result),
             Err(ServiceError::ResponseTooLarge { .. }) => {
-                Err(Failure::OutputTooLarge(call.limits.output))
+                Err(Failure::OutputTooLarge(limits.output))
             }
             Err(ServiceError::McpError(error)) => Err(Failure::Failed(error.message.into_owned())),
             Err(ServiceError::TransportClosed) => Err(Failure::Failed(format!(

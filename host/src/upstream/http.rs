@@ -71,6 +71,10 @@ impl StreamableHttpClient for HttpClient {
             (StatusCode::UNAUTHORIZED, Some(challenge)) => {
                 Err(HttpError::AuthRequired(AuthRequiredError::new(challenge)))
             }
+            // The challenge names the scope that the token lacks.
+            (StatusCode::FORBIDDEN, Some(challenge)) => Err(HttpError::UnexpectedServerResponse(
+                format!("HTTP {status}: {}", shorten(challenge, MAX_QUOTED)).into(),
+            )),
             (StatusCode::NOT_FOUND, _) if session.is_some() => Err(HttpError::SessionExpired),
             (StatusCode::ACCEPTED | StatusCode::NO_CONTENT, _) => Ok(Posted::Accepted),
             _ if status.is_success() && web::has_type(&response, "text/event-stream") => {
@@ -122,7 +126,8 @@ impl HttpClient {
         let (status, longest) = (response.status(), self.longest);
         let body = match web::read_body(response, longest).await? {
             Some(body) => body,
-            None => too_long(id.clone(), longest).into(),
+            None if status.is_success() => too_long(id.clone(), longest).into(),
+            None => "the page is too long to show".into(),
         };
         let read = move || {
             let text = String::from_utf8_lossy(&body);

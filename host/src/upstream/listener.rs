@@ -1,20 +1,24 @@
 //! Handles a server's notifications: tool list changes and call progress.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use rmcp::{
     ClientHandler, RoleClient, ServiceError,
     model::{
-        CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam,
-        ClientConfig, Implementation, ProgressNotificationParam, ProgressToken, ProtocolVersion,
-        RequestId, ServerResult,
+        CallToolRequest, CallToolRequestParams, CallToolResponse, CallToolResult,
+        CancelledNotificationParam, ClientConfig, DEFAULT_MRTR_MAX_ROUNDS, ErrorData,
+        Implementation, ProgressNotificationParam, ProgressToken, ProtocolVersion, RequestId,
+        ServerResult,
     },
     service::{NotificationContext, PeerRequestOptions, RunningService},
 };
 use tokio::sync::Notify;
 
-use crate::tool::{Event, Observer, names::shorten};
+use crate::tool::{Call, Event, Observer, names::shorten};
+
+/// A server may ask for a call to be sent again, with some state of its own.
+const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_millis(200);
 
 type Service = RunningService<RoleClient, NotificationHandler>;
 
@@ -53,15 +57,45 @@ impl ClientHandler for NotificationHandler {
     }
 }
 
-/// Like rmcp's `call_tool`, but forwards progress to `observer`. rmcp's version does not expose the
-/// progress token.
+/// Like rmcp's `call_tool`, which would copy the arguments and would not forward progress.
 pub async fn call_tool(
     service: &Service,
-    mut params: CallToolRequestParams,
-    observer: Option<Observer>,
+    name: &str,
+    call: Call<'_>,
 ) -> Result<CallToolResult, ServiceError> {
-    let Some(observer) = observer else { return service.call_tool(params).await };
-    let request = CallToolRequest::new(params.clone()).into();
+    let (mut arguments, mut state) = (call.arguments.as_object_mut().map(std::mem::take), None);
+    for _ in 0..DEFAULT_MRTR_MAX_ROUNDS {
+        let mut params = CallToolRequestParams::new(name.to_owned());
+        params.arguments = arguments.take().or_else(|| serde_json::from_str(call.json).ok());
+        params.request_state = state.take();
+        let response = match call.context.observer.clone() {
+            Some(observer) => call_observed(service, params, observer).await?,
+            None => service.call_tool_once(params).await?,
+        };
+        match response {
+            CallToolResponse::Complete(result) => return Ok(result),
+            CallToolResponse::InputRequired(more)
+                if more.input_requests.as_ref().is_none_or(|asked| asked.is_empty()) =>
+            {
+                state = more.request_state
+            }
+            CallToolResponse::InputRequired(_) => {
+                let why = "its MCP server asks the client for input, which Toolcrib does not offer";
+                return Err(ServiceError::McpError(ErrorData::invalid_request(why, None)));
+            }
+            _ => return Err(ServiceError::UnexpectedResponse),
+        }
+        tokio::time::sleep(PAUSE_BETWEEN_ROUNDS).await;
+    }
+    Err(ServiceError::InputRequiredRoundsExceeded { max_rounds: DEFAULT_MRTR_MAX_ROUNDS })
+}
+
+async fn call_observed(
+    service: &Service,
+    params: CallToolRequestParams,
+    observer: Observer,
+) -> Result<CallToolResponse, ServiceError> {
+    let request = CallToolRequest::new(params).into();
     let sent = service.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
     service.service().observers.lock().insert(sent.progress_token.clone(), observer);
     let mut guard = CallGuard {
@@ -72,12 +106,11 @@ pub async fn call_tool(
     let answer = sent.await_response().await;
     guard.unanswered = None;
     match answer? {
-        ServerResult::CallToolResult(result) => Ok(result),
-        ServerResult::EmptyResult(_) => Ok(CallToolResult::success(Vec::new())),
-        ServerResult::InputRequiredResult(more) => {
-            params.request_state = more.request_state;
-            service.call_tool(params).await
+        ServerResult::CallToolResult(result) => Ok(CallToolResponse::Complete(result)),
+        ServerResult::EmptyResult(_) => {
+            Ok(CallToolResponse::Complete(CallToolResult::success(Vec::new())))
         }
+        ServerResult::InputRequiredResult(more) => Ok(CallToolResponse::InputRequired(more)),
         _ => Err(ServiceError::UnexpectedResponse),
     }
 }

@@ -134,6 +134,7 @@ impl Reader for Blocks {
                     }
                 }
             }
+            "message_stop" => progress.is_over = true,
             "message_delta" => {
                 self.read_usage(&event["usage"], progress);
                 progress.end(text_of(&delta["stop_reason"]))?;

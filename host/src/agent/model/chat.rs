@@ -1,25 +1,22 @@
 //! OpenAI's chat completions, as the many servers that offer them speak it.
 
-use serde::{Serialize, de::IgnoredAny};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::{
     Conversation,
+    chat_calls::Calls,
     conversation::{Sent, arguments_of},
     error::Failed,
-    events::too_long,
+    pieces::merge,
     quirks::Quirks,
-    reply::{DraftCall, MAX_PARTS, Progress, Reader, count, items_of, text_of},
+    reply::{DraftCall, Progress, Reader, count, items_of, text_of},
 };
 use crate::{agent::Usage, store::ToolCall};
 
 /// Fields of a delta that say nothing that the model needs back.
 const NOT_SENT_BACK: [&str; 7] =
     ["role", "index", "annotations", "audio", "channel", "token_id", "name"];
-/// Fields whose text comes in pieces. Any other that is repeated replaces the earlier one.
-const STREAMED: [&str; 6] =
-    ["reasoning_content", "reasoning", "reasoning_text", "thinking", "text", "summary"];
-
 pub fn request<'a>(
     conversation: &Conversation,
     sent: impl Iterator<Item = Sent<'a>>,
@@ -36,17 +33,18 @@ pub fn request<'a>(
         {
             messages.push(json!({"role": "assistant", "content": "I have the results."}));
         }
-        messages.push(json!({"role": "user", "content": content}));
+        add_joined(messages, json!({"role": "user", "content": content}));
     };
     while let Some(message) = sent.next() {
         match message {
             Sent::User(text) => add_question(&mut messages, text.into()),
             Sent::Assistant { text, calls, attached } => {
                 last_calls = calls;
-                messages.push(assistant(text, calls, attached));
+                add_joined(&mut messages, assistant(text, calls, attached, quirks));
             }
             Sent::Result { id, text, images: own, .. } => {
-                let mut result = json!({"role": "tool", "tool_call_id": id, "content": text});
+                let mut result =
+                    json!({"role": "tool", "tool_call_id": sent_id(id, quirks), "content": text});
                 if let Some(call) =
                     last_calls.iter().find(|call| quirks.wants_names_on_results && call.id == id)
                 {
@@ -84,11 +82,42 @@ pub fn request<'a>(
     body
 }
 
-fn assistant(text: &str, calls: &[ToolCall], attached: &Value) -> Value {
+/// Some servers insist that roles alternate, and a thread has two questions in a row after a run
+/// that failed.
+fn add_joined(messages: &mut Vec<Value>, mut message: Value) {
+    let parts = |content: Value| match content {
+        Value::Array(parts) => parts,
+        Value::Null => Vec::new(),
+        text => vec![json!({"type": "text", "text": text})],
+    };
+    if let Some(mut last) =
+        messages.pop_if(|last| last["role"] == message["role"] && last.get("tool_calls").is_none())
+    {
+        message["content"] = match (last["content"].take(), message["content"].take()) {
+            (Value::String(first), Value::String(second)) => format!("{first}\n\n{second}").into(),
+            (only, Value::Null) => only,
+            (first, second) => [parts(first), parts(second)].concat().into(),
+        };
+    }
+    messages.push(message);
+}
+
+fn sent_id(id: &str, quirks: Quirks) -> String {
+    if quirks.wants_short_ids {
+        blake3::hash(id.as_bytes()).to_hex()[..9].to_owned()
+    } else {
+        id.to_owned()
+    }
+}
+
+fn assistant(text: &str, calls: &[ToolCall], attached: &Value, quirks: Quirks) -> Value {
     let with_attached =
         |attached: &Value| Value::from(attached.as_object().cloned().unwrap_or_default());
     let mut message = with_attached(&attached["message"]);
     message["role"] = "assistant".into();
+    if quirks.wants_reasoning_always && message["reasoning_content"].is_null() {
+        message["reasoning_content"] = "".into();
+    }
     // Databricks refuses empty text beside calls.
     match message.get_mut("content") {
         _ if text.is_empty() => {}
@@ -97,7 +126,7 @@ fn assistant(text: &str, calls: &[ToolCall], attached: &Value) -> Value {
     }
     let calls = calls.iter().enumerate().map(|(position, call)| {
         let mut sent = with_attached(&attached["calls"][position]);
-        (sent["id"], sent["type"]) = (call.id.as_str().into(), "function".into());
+        (sent["id"], sent["type"]) = (sent_id(&call.id, quirks).into(), "function".into());
         sent["function"] = json!({"name": call.name, "arguments": arguments_of(call).to_string()});
         sent
     });
@@ -109,15 +138,9 @@ fn assistant(text: &str, calls: &[ToolCall], attached: &Value) -> Value {
 
 #[derive(Default, Serialize)]
 pub struct Chunks {
-    calls: Vec<PartialCall>,
+    calls: Calls,
+    has_streamed: bool,
     /// The fields that the provider adds to the message.
-    attached: Map<String, Value>,
-}
-
-#[derive(Default, Serialize)]
-struct PartialCall {
-    index: Option<u64>,
-    call: DraftCall,
     attached: Map<String, Value>,
 }
 
@@ -147,11 +170,16 @@ impl Reader for Chunks {
             if !choice["error"].is_null() {
                 return Err(Failed::in_stream(&choice));
             }
-            // A server that does not stream has a whole `message`.
-            if let Value::Object(delta) =
-                choice[if choice["delta"].is_null() { "message" } else { "delta" }].clone()
-            {
+            if let Value::Object(delta) = choice["delta"].take() {
+                self.has_streamed |= !delta.is_empty();
                 self.read_delta(delta, progress)?;
+            }
+            // A server that does not stream has a whole `message`, and some that do end with one.
+            if let Value::Object(mut message) = choice["message"].take() {
+                message.retain(|key, _| {
+                    !self.has_streamed || (key == "tool_calls" && self.calls.is_empty())
+                });
+                self.read_delta(message, progress)?;
             }
             progress.end(text_of(&choice["finish_reason"].take()))?;
         }
@@ -159,15 +187,7 @@ impl Reader for Chunks {
     }
 
     fn finish(self, _: &mut Progress) -> Result<(Vec<DraftCall>, Value), Failed> {
-        let is_real = |partial: &PartialCall| {
-            !(partial.call.name.is_empty() && partial.call.arguments.is_empty())
-        };
-        let (calls, own): (Vec<_>, Vec<_>) = self
-            .calls
-            .into_iter()
-            .filter(is_real)
-            .map(|partial| (partial.call, partial.attached))
-            .unzip();
+        let (calls, own) = self.calls.finish();
         let has_any = !self.attached.is_empty() || own.iter().any(|fields| !fields.is_empty());
         Ok((
             calls,
@@ -195,10 +215,10 @@ impl Chunks {
                 }
                 ("refusal", value) => progress.refusal += text_of(&value),
                 ("tool_calls", Value::Array(fragments)) => {
-                    fragments.into_iter().try_for_each(|fragment| self.read_call(fragment))?
+                    fragments.into_iter().try_for_each(|fragment| self.calls.read(fragment))?
                 }
                 ("function_call", function @ Value::Object(_)) => {
-                    self.read_call(json!({"function": function}))?
+                    self.calls.read(json!({"function": function}))?
                 }
                 ("content" | "tool_calls" | "function_call", _) => {}
                 (key, _) if NOT_SENT_BACK.contains(&key) => {}
@@ -206,98 +226,5 @@ impl Chunks {
             }
         }
         Ok(())
-    }
-
-    /// Adds a fragment to the call that it belongs to. Servers leave `index` or `id` out, give all
-    /// calls the same one, or give each fragment its own.
-    fn read_call(&mut self, fragment: Value) -> Result<(), Failed> {
-        let Value::Object(mut fields) = fragment else { return Ok(()) };
-        let [index, id, function, _] = ["index", "id", "function", "type"]
-            .map(|key| fields.shift_remove(key).unwrap_or_default());
-        let (index, id, name) = (index.as_u64(), text_of(&id), text_of(&function["name"]));
-        let arguments = match &function["arguments"] {
-            object @ Value::Object(_) => object.to_string(),
-            other => text_of(other).to_owned(),
-        };
-
-        let last_where = |holds: &dyn Fn(&PartialCall) -> bool| self.calls.iter().rposition(holds);
-        let at_index = |other: &PartialCall| index.is_none() || other.index == index;
-        let found = last_where(&|other| at_index(other) && !id.is_empty() && other.call.id == id)
-            .or_else(|| last_where(&at_index))
-            .or_else(|| last_where(&|_| name.is_empty() && id.is_empty()));
-        let position = match found
-            .filter(|&position| !starts_another(&self.calls[position].call, id, name, &arguments))
-        {
-            Some(position) => position,
-            None if self.calls.len() == MAX_PARTS => return Err(too_long()),
-            None => {
-                self.calls.push(PartialCall { index, ..PartialCall::default() });
-                self.calls.len() - 1
-            }
-        };
-
-        let PartialCall { call, attached, .. } = &mut self.calls[position];
-        if call.id.is_empty() {
-            id.clone_into(&mut call.id);
-        }
-        if call.name != name {
-            call.name += name;
-        }
-        // Some servers begin with `{}`, and some end with the whole call again.
-        let is_repeat = !name.is_empty() && call.arguments == arguments && is_whole(&arguments);
-        if is_repeat || (call.arguments == "{}" && !arguments.trim().is_empty()) {
-            call.arguments.clear();
-        }
-        call.arguments += &arguments;
-        fields.into_iter().for_each(|(key, value)| merge(attached, key, value));
-        Ok(())
-    }
-}
-
-/// Whether a fragment with these fields is a new call, and not more of `call`.
-fn starts_another(call: &DraftCall, id: &str, name: &str, arguments: &str) -> bool {
-    let has_other_id = !id.is_empty() && !call.id.is_empty() && call.id != id;
-    // A call with an id may have its name, or all of itself, sent again.
-    let is_same_again = !call.id.is_empty()
-        && call.name == name
-        && (call.arguments == "{}" || ["", &*call.arguments].contains(&arguments));
-    !name.is_empty()
-        && !call.name.is_empty()
-        && (has_other_id || (!is_same_again && is_whole(&call.arguments)))
-}
-
-fn is_whole(arguments: &str) -> bool {
-    arguments.trim_end().ends_with('}') && serde_json::from_str::<IgnoredAny>(arguments).is_ok()
-}
-
-/// Adds a piece of a field to what has come of it so far.
-fn merge(fields: &mut Map<String, Value>, key: String, piece: Value) {
-    match (fields.get_mut(&key), piece) {
-        (_, Value::Null) => {}
-        (Some(Value::String(text)), Value::String(more))
-            if STREAMED.contains(&&*key) || more.is_empty() =>
-        {
-            *text += &more
-        }
-        (Some(Value::Object(inner)), Value::Object(more)) => {
-            more.into_iter().for_each(|(key, piece)| merge(inner, key, piece))
-        }
-        (Some(Value::Array(items)), Value::Array(more)) => {
-            for item in more {
-                // Encrypted reasoning comes whole, and each piece of other reasoning repeats its kind.
-                let continues = |last: &&mut Value| {
-                    last["type"] == item["type"]
-                        && last["index"] == item["index"]
-                        && item["data"].is_null()
-                };
-                match (items.last_mut().filter(continues).and_then(Value::as_object_mut), item) {
-                    (Some(last), Value::Object(more)) => {
-                        more.into_iter().for_each(|(key, piece)| merge(last, key, piece))
-                    }
-                    (_, item) => items.push(item),
-                }
-            }
-        }
-        (_, piece) => _ = fields.insert(key, piece),
     }
 }

@@ -12,7 +12,7 @@ use super::{
     endpoint::Endpoint,
     error::Failed,
     events::{self, Events, IDLE_TIMEOUT},
-    quirks::Quirks,
+    quirks::{Guesses, Quirks},
     reply::{Ending, Progress, Reader, Reply},
     responses,
 };
@@ -82,6 +82,15 @@ impl Model {
         })))
     }
 
+    /// The most tokens that a reply may have, for an agent that asks for `max_tokens`.
+    pub fn output_limit(&self, max_tokens: u32) -> u32 {
+        let keys = ["max_completion_tokens", "max_output_tokens", "max_tokens"];
+        let set = keys
+            .into_iter()
+            .find_map(|key| self.0.config.extra.get(key)?.as_u64()?.try_into().ok());
+        set.unwrap_or(max_tokens)
+    }
+
     /// Requests one reply, whose text is appended to `text`. What does not fit the model's context
     /// is taken out of `conversation`.
     pub async fn reply(
@@ -93,10 +102,16 @@ impl Model {
     ) -> Result<Reply, ModelError> {
         let client = &*self.0;
         let shrink = |conversation: &mut Conversation, full: usize| {
+            let before = conversation.size();
             let left_out = conversation.shrink_to(full / 100 * SHRUNK_PERCENT);
-            (left_out != LeftOut::default()).then(|| listener.left_out(left_out)).is_some()
+            if left_out != LeftOut::default() {
+                listener.left_out(left_out);
+            }
+            conversation.size() < before
         };
-        if let Some(room) = client.room(max_tokens).filter(|room| conversation.size() > *room) {
+        if let Some(room) =
+            client.room(self.output_limit(max_tokens)).filter(|room| conversation.size() > *room)
+        {
             shrink(conversation, room);
             if conversation.size() > room {
                 return Err(ModelError::ContextFull(
@@ -106,6 +121,7 @@ impl Model {
         }
 
         let (mut quirks, mut retries, mut before_guess) = (*client.quirks.lock(), 0..RETRIES, None);
+        let mut guesses = Guesses::default();
         let error = loop {
             let failed =
                 match client.try_once(conversation, max_tokens, quirks, text, listener).await {
@@ -121,12 +137,10 @@ impl Model {
             if matches!(error, ModelError::ContextFull(_)) && shrink(conversation, size) {
                 continue;
             }
-            let guess = || {
-                quirks.guessed_from(
-                    error,
-                    conversation.has_images(),
-                    conversation.has_attachments(&client.identity),
-                )
+            let mut guess = || {
+                let (images, attachments) =
+                    (conversation.has_images(), conversation.has_attachments(&client.identity));
+                guesses.next(quirks, error, images, attachments)
             };
             if let Some(named) = quirks.named_by(error) {
                 quirks = named;
@@ -185,6 +199,7 @@ impl Client {
         }
         self.config.extra.iter().for_each(|(key, value)| body[key] = value.clone());
 
+        let output_limit = body["max_output_tokens"].as_u64();
         let events = Events::of(self.send(body).await?);
         let on_text = |text: &str| listener.text(text);
         let progress = Progress {
@@ -193,11 +208,16 @@ impl Client {
             usage: Usage::default(),
             ending: None,
             refusal: String::new(),
+            is_over: false,
         };
         match self.config.api {
-            Api::OpenAi => self.read::<chat::Chunks>(events, progress, listener).await,
-            Api::OpenAiResponses => self.read::<responses::Items>(events, progress, listener).await,
-            Api::Anthropic => self.read::<anthropic::Blocks>(events, progress, listener).await,
+            Api::OpenAi => self.read(chat::Chunks::default(), events, progress, listener).await,
+            Api::OpenAiResponses => {
+                self.read(responses::Items::up_to(output_limit), events, progress, listener).await
+            }
+            Api::Anthropic => {
+                self.read(anthropic::Blocks::default(), events, progress, listener).await
+            }
         }
     }
 
@@ -231,13 +251,13 @@ impl Client {
         tokio::time::timeout(IDLE_TIMEOUT, exchange).await.map_err(|_| events::silent())?
     }
 
-    async fn read<R: Reader>(
+    async fn read(
         &self,
+        mut reader: impl Reader,
         mut events: Events,
         mut progress: Progress<'_>,
         listener: &impl Listener,
     ) -> Result<Reply, Failed> {
-        let mut reader = R::default();
         let read = read_all(&mut reader, &mut events, &mut progress).await;
         listener.used(progress.usage);
         read?;
@@ -256,7 +276,7 @@ async fn read_all(
     progress: &mut Progress<'_>,
 ) -> Result<(), Failed> {
     let mut weighed_at = 0;
-    loop {
+    while !progress.is_over {
         let event = match events.next().await {
             Ok(Some(event)) => event,
             Ok(None) => return Ok(()),
@@ -267,6 +287,7 @@ async fn read_all(
         if event["type"] == "error"
             || event["object"] == "error"
             || !event["error"].is_null()
+            || !event["error_code"].is_null()
             || !event[0]["error"].is_null()
         {
             return Err(Failed::in_stream(&event));
@@ -280,4 +301,5 @@ async fn read_all(
             json::weigh(&held, 1, json::ANSWER_MEMORY).map_err(|_| events::too_long())?;
         }
     }
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! What a model is sent, and what is left out of that when it outgrows the model's context.
 
-use std::fmt;
+use std::{fmt, ops::AddAssign};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -19,7 +19,7 @@ const IMAGE_AS_TEXT: usize = 4 << 10;
 /// The oldest images are left out past this, since requests have a limit in bytes too.
 const MAX_IMAGES_BYTES: usize = 16 << 20;
 /// A result is not cut shorter than this.
-const SHORTEST_RESULT: usize = 1 << 10;
+const SHORTEST_RESULT: usize = 128;
 const RESULT_LEFT_OUT: &str =
     "[This result is left out, to fit your context. Call the tool again if you need it.]";
 const RESULT_CUT: &str = "\n[The rest is left out, to fit your context.]";
@@ -126,7 +126,8 @@ impl Conversation {
     }
 
     /// Leaves things out until the size is at most `limit`, or only the last question and the last
-    /// step are left: first the oldest results, then the oldest turns, then the ends of the last results.
+    /// step are left: first the oldest results, then the oldest turns, then the ends of the last
+    /// results, and then what is attached to the last step.
     pub(super) fn shrink_to(&mut self, limit: usize) -> LeftOut {
         let (mut size, mut left_out) = (self.size(), LeftOut::default());
         let last_step = self.turns.iter().rposition(|turn| !turn.is_result()).unwrap_or(0);
@@ -169,6 +170,9 @@ impl Conversation {
             });
             left_out.results += 1;
         }
+        if self.size() > limit {
+            self.turns.iter_mut().for_each(Turn::drop_attachment);
+        }
         left_out
     }
 
@@ -180,9 +184,9 @@ impl Conversation {
                     Sent::User(format!("{TURNS_LEFT_OUT}{content}"))
                 }
                 Message::User { content } => Sent::User(content.clone()),
-                Message::Assistant { content, tool_calls } => {
-                    let attached = tool_calls.first().and_then(|call| call.attached.as_ref());
+                Message::Assistant { content, tool_calls, attached } => {
                     let attached = attached
+                        .as_ref()
                         .filter(|attached| attached.model == model && !quirks.refuses_attachments);
                     // Servers refuse text that is only white space, and a message with nothing in it.
                     let text = if content.trim().is_empty() { "" } else { content };
@@ -220,11 +224,19 @@ impl Turn {
     fn new(message: Message, images: Vec<Image>) -> Self {
         let text = match &message {
             Message::User { content } | Message::Tool { content, .. } => content.len(),
-            Message::Assistant { content, tool_calls } => {
-                content.len() + json!(tool_calls).to_string().len()
+            Message::Assistant { content, tool_calls, attached } => {
+                content.len() + json!([tool_calls, attached]).to_string().len()
             }
         };
         Self { size: text + images.len() * IMAGE_AS_TEXT, message, images }
+    }
+
+    fn drop_attachment(&mut self) {
+        if let Message::Assistant { attached, .. } = &mut self.message
+            && let Some(attached) = attached.take()
+        {
+            self.size = self.size.saturating_sub(json!(attached).to_string().len());
+        }
     }
 
     fn is_question(&self) -> bool {
@@ -241,6 +253,13 @@ impl Turn {
         change(content);
         self.images.clear();
         std::mem::replace(&mut self.size, content.len()).saturating_sub(self.size)
+    }
+}
+
+impl AddAssign for LeftOut {
+    fn add_assign(&mut self, more: Self) {
+        self.results += more.results;
+        self.messages += more.messages;
     }
 }
 

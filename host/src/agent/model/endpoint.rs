@@ -45,6 +45,10 @@ impl Endpoint {
             endpoint.secrets.push(key);
         }
         for (name, value) in config.headers.iter() {
+            // The name is not shown, since it may be a whole header with its key.
+            HeaderName::try_from(name).map_err(
+                |_| "a name in its `headers` is not valid. Write `headers.NAME = \"VALUE\"`",
+            )?;
             let filled = pieces(value).into_iter().map(|piece| match piece {
                 Piece::Text(text) => Ok(text.to_owned()),
                 Piece::Variable { name: variable, default } => {
@@ -56,9 +60,11 @@ impl Endpoint {
                 }
             });
             let filled = filled.collect::<Result<Vec<_>, _>>()?;
-            endpoint.set(name, &filled.concat()).ok_or_else(|| format!("its header `{name}` is not valid. Take line breaks out of its value, and spaces out of its name"))?;
-            // The last word is the key in a value such as `Bearer KEY`.
-            let words = filled.iter().filter_map(|piece| piece.split_whitespace().next_back());
+            endpoint.set(name, &filled.concat()).ok_or_else(|| {
+                format!("its header `{name}` is not valid. Take line breaks out of its value")
+            })?;
+            // A server may repeat one part of a value such as `Bearer KEY` or `a=KEY; b=KEY`.
+            let words = filled.iter().flat_map(|piece| piece.split([' ', ';', ',', '=']));
             endpoint.secrets.extend(
                 words
                     .filter(|word| word.len() >= SHORTEST_SECRET && *word != "Bearer")
@@ -76,7 +82,9 @@ impl Endpoint {
     /// The server's words, made short and without a key that they repeat.
     pub fn quote(&self, text: String) -> String {
         shorten(
-            self.secrets.iter().fold(text, |text, secret| text.replace(secret, "[key]")),
+            self.secrets.iter().fold(text, |text, secret| {
+                text.replace(secret, "[key]").replace(&secret.replace('/', "\\/"), "[key]")
+            }),
             MAX_QUOTED,
         )
     }

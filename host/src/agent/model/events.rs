@@ -27,6 +27,8 @@ pub struct Events {
     data: String,
     /// Whether the body is one JSON value rather than events. `None` before its first line.
     is_plain: Option<bool>,
+    /// Whether the server has called the next event an error.
+    is_error: bool,
     pub received: usize,
     /// Whether the server has sent `[DONE]`.
     pub is_done: bool,
@@ -51,6 +53,7 @@ impl Events {
             lines: lines.boxed(),
             data: String::new(),
             is_plain: None,
+            is_error: false,
             received: 0,
             is_done: false,
         }
@@ -72,6 +75,13 @@ impl Events {
                 Some(("data", "[DONE]")) => {
                     self.is_done = true;
                     break;
+                }
+                Some(("event", "error")) => {
+                    self.is_error = true;
+                    continue;
+                }
+                Some(("data", value)) if self.is_error => {
+                    return Err(Failed::in_stream(&parse(value).unwrap_or_else(|_| value.into())));
                 }
                 Some(("data", value)) => self.data += value,
                 // llama.cpp has a field of its own for errors.

@@ -2,11 +2,13 @@
 
 mod anthropic;
 mod chat;
+mod chat_calls;
 mod client;
 mod conversation;
 mod endpoint;
 mod error;
 mod events;
+mod pieces;
 mod quirks;
 mod reply;
 mod responses;
@@ -14,3 +16,4 @@ mod responses;
 pub use client::{Listener, Model};
 pub use conversation::{Conversation, Image, LeftOut};
 pub use error::ModelError;
+pub use reply::Reply;

@@ -14,13 +14,15 @@ const MAX_TEXT: usize = 8 << 20;
 /// Calls, and blocks of other kinds.
 pub const MAX_PARTS: usize = 1000;
 
+#[derive(Default)]
 pub struct Reply {
     pub calls: Vec<ToolCall>,
+    pub attached: Option<Attached>,
     pub is_cut_short: bool,
 }
 
 /// Reads the events of one API.
-pub trait Reader: Default + Serialize + Send {
+pub trait Reader: Serialize + Send {
     fn read(&mut self, event: Value, progress: &mut Progress) -> Result<(), Failed>;
 
     /// The reply's calls, and what has to be sent back with them. That is `null` for nothing.
@@ -35,6 +37,8 @@ pub struct Progress<'a> {
     pub ending: Option<Ending>,
     /// The model's own words for why it does not answer.
     pub refusal: String,
+    /// Whether the API's last event has come.
+    pub is_over: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -115,7 +119,7 @@ impl Progress<'_> {
         }
         // A reply that is cut short may have incomplete calls, so none of them run.
         if ending == Ending::CutShort {
-            return Ok(Reply { calls: Vec::new(), is_cut_short: true });
+            return Ok(Reply { is_cut_short: true, ..Reply::default() });
         }
         if calls.iter().any(|call| call.name.is_empty()) {
             return Err(Failed::broke_off("it has a call that names no tool"));
@@ -126,13 +130,13 @@ impl Progress<'_> {
         if calls.is_empty() && self.text.trim().is_empty() {
             return Err(ModelError::Empty.into());
         }
-        let mut calls: Vec<_> = calls.into_iter().map(DraftCall::finish).collect();
-        if let Some(first) =
-            calls.first_mut().filter(|_| !attached.is_null() && !is_too_deep(&attached))
-        {
-            first.attached = Some(Attached { model: model.to_owned(), data: attached });
-        }
-        Ok(Reply { calls, is_cut_short: false })
+        let attached = Some(attached).filter(|data| !data.is_null() && !is_too_deep(data));
+        let attached = attached.map(|data| Attached { model: model.to_owned(), data });
+        Ok(Reply {
+            calls: calls.into_iter().map(DraftCall::finish).collect(),
+            attached,
+            is_cut_short: false,
+        })
     }
 }
 
@@ -141,13 +145,18 @@ impl DraftCall {
     fn finish(self) -> ToolCall {
         let Self { id, name, arguments } = self;
         let parsed = json::parse(&arguments).ok().filter(|value| !is_too_deep(value));
-        ToolCall { id, name, arguments: parsed.unwrap_or(arguments.into()), attached: None }
+        ToolCall { id, name, arguments: parsed.unwrap_or(arguments.into()) }
     }
 }
 
 /// A string, or nothing if `value` is not one.
 pub fn text_of(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+/// A call's arguments as text. Some servers send them as an object.
+pub fn arguments_text(value: &Value) -> String {
+    if value.is_object() { value.to_string() } else { text_of(value).to_owned() }
 }
 
 pub fn items_of(value: &mut Value) -> Vec<Value> {

@@ -9,7 +9,7 @@ use super::{
     error::Failed,
     events::too_long,
     quirks::Quirks,
-    reply::{DraftCall, MAX_PARTS, Progress, Reader, count, items_of, text_of},
+    reply::{DraftCall, MAX_PARTS, Progress, Reader, arguments_text, count, items_of, text_of},
 };
 use crate::{agent::Usage, store::ToolCall};
 
@@ -66,8 +66,11 @@ fn assistant(text: &str, calls: &[ToolCall], attached: &Value) -> Vec<Value> {
     items
 }
 
-#[derive(Default, Serialize)]
-pub struct Items(Vec<Value>);
+#[derive(Serialize)]
+pub struct Items {
+    items: Vec<Value>,
+    max_tokens: Option<u64>,
+}
 
 impl Reader for Items {
     fn read(&mut self, mut event: Value, progress: &mut Progress) -> Result<(), Failed> {
@@ -78,16 +81,34 @@ impl Reader for Items {
                 progress.say("\n\n")
             }
             "response.output_text.delta" => progress.say(text_of(&event["delta"])),
-            "response.output_item.done" if self.0.len() == MAX_PARTS => Err(too_long()),
-            "response.output_item.done" => {
-                self.0.push(event["item"].take());
+            "response.output_item.added" if event["item"]["call_id"].is_string() => {
+                self.put(event["item"].take())
+            }
+            "response.output_item.done" => self.put(event["item"].take()),
+            // Some servers never send the item again once its arguments are done.
+            kind @ ("response.function_call_arguments.delta"
+            | "response.function_call_arguments.done") => {
+                let is_meant = |item: &&mut Value| {
+                    item["type"] == "function_call"
+                        && (item["id"] == event["item_id"] || item["id"].is_null())
+                };
+                match self.items.iter_mut().rfind(is_meant).map(|call| &mut call["arguments"]) {
+                    Some(Value::String(text)) if kind.ends_with("delta") => {
+                        *text += text_of(&event["delta"])
+                    }
+                    Some(arguments) => {
+                        *arguments = event
+                            [if kind.ends_with("delta") { "delta" } else { "arguments" }]
+                        .take()
+                    }
+                    None => {}
+                }
                 Ok(())
             }
-            "response.completed" | "response.incomplete" | "response.failed" => {
-                self.read_end(event["response"].take(), progress)
-            }
+            kind @ ("response.completed" | "response.incomplete" | "response.failed") => self
+                .read_end(event["response"].take(), kind.trim_start_matches("response."), progress),
             // A server that does not stream.
-            "" if event["object"] == "response" => self.read_end(event, progress),
+            "" if event["object"] == "response" => self.read_end(event, "", progress),
             _ => Ok(()),
         }
     }
@@ -95,7 +116,7 @@ impl Reader for Items {
     fn finish(self, progress: &mut Progress) -> Result<(Vec<DraftCall>, Value), Failed> {
         let (mut calls, mut kept, was_streamed) =
             (Vec::new(), Vec::new(), !progress.text.is_empty());
-        for mut item in self.0.into_iter().filter(Value::is_object) {
+        for mut item in self.items.into_iter().filter(Value::is_object) {
             for part in item["content"].as_array().into_iter().flatten() {
                 progress.refusal += text_of(&part["refusal"]);
                 if part["type"] == "output_text" && !was_streamed {
@@ -103,8 +124,8 @@ impl Reader for Items {
                 }
             }
             if item["type"] == "function_call" {
-                let [id, name, arguments] = ["call_id", "name", "arguments"]
-                    .map(|key| text_of(&item[key].take()).to_owned());
+                let [id, name, arguments] =
+                    ["call_id", "name", "arguments"].map(|key| arguments_text(&item[key].take()));
                 calls.push(DraftCall { id, name, arguments });
             }
             item.as_object_mut()
@@ -118,12 +139,35 @@ impl Reader for Items {
                 && item["encrypted_content"].is_null()
                 && item["content"][0].is_null()
         };
-        Ok((calls, if kept.iter().any(is_lost) { Value::Null } else { kept.into() }))
+        let lacks_text =
+            !progress.text.is_empty() && !kept.iter().any(|item| item["type"] == "message");
+        Ok((calls, if lacks_text || kept.iter().any(is_lost) { Value::Null } else { kept.into() }))
     }
 }
 
 impl Items {
-    fn read_end(&mut self, mut response: Value, progress: &mut Progress) -> Result<(), Failed> {
+    pub fn up_to(max_tokens: Option<u64>) -> Self {
+        Self { items: Vec::new(), max_tokens }
+    }
+    /// Adds an item, in place of the form in which it was announced.
+    fn put(&mut self, item: Value) -> Result<(), Failed> {
+        let is_same =
+            |known: &Value| !item["call_id"].is_null() && known["call_id"] == item["call_id"];
+        match self.items.iter().rposition(is_same) {
+            Some(position) => self.items[position] = item,
+            None if self.items.len() == MAX_PARTS => return Err(too_long()),
+            None => self.items.push(item),
+        }
+        Ok(())
+    }
+
+    fn read_end(
+        &mut self,
+        mut response: Value,
+        status: &str,
+        progress: &mut Progress,
+    ) -> Result<(), Failed> {
+        progress.is_over = true;
         let count = |place| count(&response["usage"], &[place]).unwrap_or(0);
         progress.usage = Usage {
             input_tokens: count("/input_tokens"),
@@ -136,18 +180,29 @@ impl Items {
             return Err(Failed::in_stream(&json!({"error": response["error"]})));
         }
         // Some servers leave the items out here, and others send no event for each.
-        if let Some(items) =
-            response.get_mut("output").map(items_of).filter(|items| !items.is_empty())
+        if let Some(items) = response
+            .get_mut("output")
+            .map(items_of)
+            .filter(|items| !items.is_empty() && count_calls(items) >= count_calls(&self.items))
         {
-            self.0 = items;
+            self.items = items;
         }
-        if self.0.len() > MAX_PARTS {
+        if self.items.len() > MAX_PARTS {
             return Err(too_long());
+        }
+        // llama.cpp calls a reply `completed` even when it has cut it.
+        if self.max_tokens == Some(progress.usage.output_tokens) {
+            progress.end("length")?;
         }
         progress.end(
             response["incomplete_details"]["reason"]
                 .as_str()
-                .unwrap_or(text_of(&response["status"])),
+                .or(response["status"].as_str())
+                .unwrap_or(status),
         )
     }
+}
+
+fn count_calls(items: &[Value]) -> usize {
+    items.iter().filter(|item| item["type"] == "function_call").count()
 }

@@ -44,7 +44,9 @@ fn message(item: &Value) -> Result<Message, &'static str> {
     };
     let content = content.ok_or("needs a `content` that is text, or a list of text parts")?;
     match item["role"].as_str() {
-        Some("assistant") => Ok(Message::Assistant { content, tool_calls: Vec::new() }),
+        Some("assistant") => {
+            Ok(Message::Assistant { content, tool_calls: Vec::new(), attached: None })
+        }
         // The agent's file has its instructions, and a caller cannot speak with their authority.
         Some("user" | "system" | "developer") if !content.trim().is_empty() => {
             Ok(Message::User { content })

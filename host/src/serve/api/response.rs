@@ -4,7 +4,7 @@ use axum::response::sse;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use crate::agent::{Answer, Event, Question, Stop};
+use crate::agent::{Answer, Event, LeftOut, Question, Stop};
 
 /// Builds the response object. When streaming, it also sends an event for each change.
 pub struct ResponseWriter {
@@ -14,6 +14,7 @@ pub struct ResponseWriter {
     open_message: Option<(usize, String)>,
     events: Option<mpsc::UnboundedSender<sse::Event>>,
     sequence_number: u64,
+    left_out: LeftOut,
 }
 
 impl ResponseWriter {
@@ -31,8 +32,14 @@ impl ResponseWriter {
             "output": [], "error": null, "incomplete_details": null, "metadata": ids,
             "parallel_tool_calls": true, "tool_choice": "auto", "tools": [],
         });
-        let mut writer =
-            Self { response, output: Vec::new(), open_message: None, events, sequence_number: 0 };
+        let mut writer = Self {
+            response,
+            output: Vec::new(),
+            open_message: None,
+            events,
+            sequence_number: 0,
+            left_out: LeftOut::default(),
+        };
         ids["response"] = writer.response.clone();
         writer.send("response.created", ids);
         writer
@@ -42,7 +49,8 @@ impl ResponseWriter {
         match event {
             Event::Text(delta) => self.append_text(delta),
             Event::LeftOut { left_out, .. } => {
-                self.response["metadata"]["leftOut"] = left_out.to_string().into()
+                self.left_out += left_out;
+                self.response["metadata"]["leftOut"] = self.left_out.to_string().into();
             }
             Event::Call { agent, call, .. } => {
                 let arguments = call

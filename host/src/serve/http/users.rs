@@ -174,7 +174,7 @@ impl Drop for ActiveRequest {
 /// The memory that `copies` of `text` take, if a message of `size` bytes may take that much.
 pub fn weigh(text: &[u8], copies: usize, size: usize, longest: usize) -> Result<usize, HttpError> {
     let weighed = json::weigh(text, copies, json::request_allowance(size, longest));
-    weighed.map_err(|why| HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, wire::too_dense(&why)))
+    weighed.map_err(|why| HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, wire::refusal(&why)))
 }
 
 /// Runs `work`, which begins by parsing `body`. If that is large, the first poll is on a blocking

@@ -76,7 +76,7 @@ impl LineReader {
         }
         let weigh =
             || json::weigh(&self.line, copies, json::request_allowance(self.line.len(), limit()));
-        Some(wire::too_dense(&(self.line.len() > NEVER_TOO_DENSE).then(weigh)?.err()?))
+        Some(wire::refusal(&(self.line.len() > NEVER_TOO_DENSE).then(weigh)?.err()?))
     }
 
     /// Parses the line. On failure, returns the error response, if the line needs one.

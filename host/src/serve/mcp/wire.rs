@@ -36,7 +36,7 @@ pub fn too_long(limit: usize) -> String {
     )
 }
 
-pub fn too_dense(why: &json::TooDense) -> String {
+pub fn refusal(why: &json::Unreadable) -> String {
     format!("the message is refused: {why}")
 }
 

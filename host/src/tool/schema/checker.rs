@@ -225,14 +225,21 @@ impl<'i> Keyword<'i> for Meter {
     }
 
     fn iter_errors(&self, value: &'i Value) -> Box<dyn Iterator<Item = ValidationError<'i>> + 'i> {
-        let ErrorCost { errors, errors_per_child, quoted } = self.cost;
+        let ErrorCost { errors, errors_per_child, quoted, lists_names, lists_items } = self.cost;
         spend(|budget| {
             let copied = if self.copies_values { size_of(value) } else { 0 };
             let in_children = errors_per_child.saturating_mul(children(value).count());
+            let listed = match value {
+                Value::Object(members) if lists_names => {
+                    members.keys().map(|name| 1 + name.len() / 64).sum()
+                }
+                Value::Array(_) if lists_items => size_of(value),
+                _ => 0,
+            };
             let cost = errors
                 .saturating_mul(budget.values_per_error + copied)
                 .saturating_add(in_children.saturating_mul(budget.values_per_error))
-                .saturating_add(quoted);
+                .saturating_add(quoted + listed);
             budget.error_values = budget.error_values.checked_sub(cost).ok_or(Spent::Errors)?;
             Ok(())
         });
@@ -245,6 +252,21 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn errors_that_list_a_large_value_many_times_are_not_all_collected() {
+        let names = Value::from_iter((0..5000).map(|name| (name.to_string(), 0)));
+        let items = Value::from_iter(0..5000);
+        for (branch, value) in [
+            (json!({"properties": {"a": {}}, "additionalProperties": false}), &names),
+            (json!({"unevaluatedProperties": false}), &names),
+            (json!({"unevaluatedItems": false}), &items),
+        ] {
+            let checker = Checker::new(json!({"allOf": vec![&branch; 40]})).unwrap();
+            let effort = Effort { time: Duration::MAX, untimed_steps: 0, match_steps: 0 };
+            assert_eq!(checker.errors(value, 50_000, effort).unwrap().list.len(), 1, "{branch}");
+        }
+    }
 
     #[test]
     fn budget_checks_do_not_change_results() {

@@ -27,6 +27,9 @@ pub struct ErrorCost {
     pub errors_per_child: usize,
     /// How many of the subschema's own values they can quote.
     pub quoted: usize,
+    /// Whether one can list the value's names, or its items.
+    pub lists_names: bool,
+    pub lists_items: bool,
 }
 
 impl ErrorCost {
@@ -66,6 +69,9 @@ impl ErrorCost {
                 "propertyNames",
             ]),
             quoted: sum(&["const", "enum", "not"]),
+            lists_names: schema["additionalProperties"] == false
+                || schema.get("unevaluatedProperties").is_some(),
+            lists_items: schema.get("unevaluatedItems").is_some(),
         }
     }
 }
