@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::{
     Failure, Schema, json,
     names::{Suggestion, shorten},
-    schema::{Effort, Errors, Spent},
+    schema::{Effort, Errors, Spent, count_values},
 };
 
 const MAX_REPORTED: usize = 5;
@@ -23,6 +23,7 @@ const SINGLE_COERCIONS: usize = 16;
 
 /// A check is first tried on the calling task, if the arguments are small, with this much effort.
 const QUICK_BYTES: usize = 256 << 10;
+const QUICK_VALUES: usize = 8 << 10;
 const QUICK_TIME: Duration = Duration::from_millis(1);
 const QUICK_MATCH_STEPS: usize = 200_000;
 /// For arguments of up to `SMALL_BYTES`, this many subschemas are quick whatever they are.
@@ -70,7 +71,7 @@ pub fn check_quickly(
 ) -> Option<Result<String, Failure>> {
     let effort =
         Effort { time: QUICK_TIME, untimed_steps: QUICK_STEPS, match_steps: QUICK_MATCH_STEPS };
-    if !schema.has_quick_checker() {
+    if !schema.has_quick_checker() || count_values(arguments) > QUICK_VALUES {
         return None;
     }
     match try_check(schema, arguments, limit, QUICK_BYTES, effort) {

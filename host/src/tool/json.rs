@@ -5,8 +5,8 @@
 
 use serde_json::Value;
 
-/// A message may take this many times its size. Copies of its text add less than five more.
-const MAX_GROWTH: usize = 24;
+/// A message may take this many times its size. Copies of its text add less than ten more.
+const MAX_GROWTH: usize = 20;
 /// A client's message may always take this much, and a tool's result or a server's message more.
 const REQUEST_MEMORY: usize = 8 << 20;
 pub const ANSWER_MEMORY: usize = 64 << 20;

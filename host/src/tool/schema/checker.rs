@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::{
     SchemaError,
     bounds::{children, levels, path_bytes},
-    gates::{ErrorCost, GATE, METER, add_gates, size_of},
+    gates::{ErrorCost, GATE, METER, add_gates, count_values},
     unique::UniqueItems,
 };
 
@@ -227,13 +227,13 @@ impl<'i> Keyword<'i> for Meter {
     fn iter_errors(&self, value: &'i Value) -> Box<dyn Iterator<Item = ValidationError<'i>> + 'i> {
         let ErrorCost { errors, errors_per_child, quoted, lists_names, lists_items } = self.cost;
         spend(|budget| {
-            let copied = if self.copies_values { size_of(value) } else { 0 };
+            let copied = if self.copies_values { count_values(value) } else { 0 };
             let in_children = errors_per_child.saturating_mul(children(value).count());
             let listed = match value {
                 Value::Object(members) if lists_names => {
                     members.keys().map(|name| 1 + name.len() / 64).sum()
                 }
-                Value::Array(_) if lists_items => size_of(value),
+                Value::Array(_) if lists_items => count_values(value),
                 _ => 0,
             };
             let cost = errors

@@ -35,7 +35,11 @@ pub struct ErrorCost {
 impl ErrorCost {
     fn of(schema: &Value) -> Self {
         let sum = |keywords: &[&str]| {
-            keywords.iter().filter_map(|keyword| schema.get(keyword)).map(size_of).sum::<usize>()
+            keywords
+                .iter()
+                .filter_map(|keyword| schema.get(keyword))
+                .map(count_values)
+                .sum::<usize>()
         };
         // The schema `false` gets no gate.
         let falses = |keywords: &[&str]| {
@@ -128,12 +132,12 @@ fn relocate(target: &str, root: &Value) -> String {
 }
 
 /// The number of values in `value`, with one more for each 64 bytes of text.
-pub fn size_of(value: &Value) -> usize {
+pub fn count_values(value: &Value) -> usize {
     1 + match value {
         Value::String(text) => text.len() / 64,
-        Value::Array(items) => items.iter().map(size_of).sum(),
+        Value::Array(items) => items.iter().map(count_values).sum(),
         Value::Object(members) => {
-            members.iter().map(|(name, value)| 1 + name.len() / 64 + size_of(value)).sum()
+            members.iter().map(|(name, value)| 1 + name.len() / 64 + count_values(value)).sum()
         }
         _ => 0,
     }

@@ -13,6 +13,7 @@ use std::{
 
 use checker::Checker;
 pub(super) use checker::{Effort, Errors, Spent};
+pub(super) use gates::count_values;
 use jsonschema::{PatternOptions, ValidationError, ValidationOptions, Validator};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
