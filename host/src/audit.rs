@@ -12,9 +12,8 @@ use std::{
 };
 
 use parking_lot::{Condvar, Mutex};
-use serde::Serialize;
 
-use crate::tool::{ErrorKind, Record, Recorder};
+use crate::tool::{Record, Recorder};
 
 /// How long lines are batched before a write. Also the delay before a retry.
 const BATCH_DELAY: Duration = Duration::from_millis(50);
@@ -69,42 +68,36 @@ struct Backlog {
     failure: Option<io::Error>,
 }
 
-#[derive(Serialize)]
-struct Line<'a> {
-    #[serde(serialize_with = "display")]
-    time: humantime::Rfc3339Timestamp,
-    caller: &'a str,
-    tool: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    component: Option<&'a str>,
-    arguments: &'a str,
-    #[serde(serialize_with = "outcome")]
-    outcome: Option<ErrorKind>,
-    fuel: u64,
-    micros: u64,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    refused: Vec<String>,
-}
-
 fn now() -> humantime::Rfc3339Timestamp {
     humantime::format_rfc3339_millis(SystemTime::now().max(SystemTime::UNIX_EPOCH))
 }
 
-fn display<S: serde::Serializer>(
-    value: &impl std::fmt::Display,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(value)
-}
-
-fn outcome<S: serde::Serializer>(
-    failure: &Option<ErrorKind>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    match failure {
-        Some(kind) => kind.serialize(serializer),
-        None => serializer.serialize_str("ok"),
+/// Writes the line as JSON. Only text that may need escapes goes through serde, which is slower.
+fn write_line(line: &mut Vec<u8>, record: &Record<'_>, arguments: &str) -> io::Result<()> {
+    write!(line, r#"{{"time":"{}","caller":"#, now())?;
+    serde_json::to_writer(&mut *line, record.caller.name())?;
+    line.write_all(br#","tool":"#)?;
+    serde_json::to_writer(&mut *line, record.tool)?;
+    if let Some(digest) = record.digest {
+        write!(line, r#","component":"{digest}""#)?;
     }
+    write!(line, r#","arguments":"{arguments}","outcome":"#)?;
+    match record.failure {
+        Some(kind) => serde_json::to_writer(&mut *line, &kind)?,
+        None => line.write_all(br#""ok""#)?,
+    }
+    write!(
+        line,
+        r#","fuel":{},"micros":{}"#,
+        record.report.fuel,
+        record.elapsed.as_micros() as u64
+    )?;
+    if !record.report.refusals.is_empty() {
+        line.write_all(br#","refused":"#)?;
+        let refused = Vec::from_iter(record.report.refusals.iter().map(ToString::to_string));
+        serde_json::to_writer(&mut *line, &refused)?;
+    }
+    line.write_all(b"}\n")
 }
 
 impl AuditLog {
@@ -143,23 +136,10 @@ impl AuditLog {
 impl Recorder for AuditLog {
     fn record(&self, record: Record<'_>) {
         let digest = blake3::hash(record.arguments.as_bytes()).to_hex();
-        let line = Line {
-            time: now(),
-            caller: record.caller.name(),
-            tool: record.tool,
-            component: record.digest,
-            arguments: &digest,
-            outcome: record.failure,
-            fuel: record.report.fuel,
-            micros: record.elapsed.as_micros() as u64,
-            refused: record.report.refusals.iter().map(ToString::to_string).collect(),
-        };
-
         let mut pending = self.shared.pending.lock();
         let is_first = pending.lines.is_empty();
         // Strings and numbers always serialize, and a vector takes any write.
-        _ = serde_json::to_writer(&mut pending.lines, &line);
-        pending.lines.push(b'\n');
+        _ = write_line(&mut pending.lines, &record, &digest);
         let is_full = pending.lines.len() > MAX_PENDING_BYTES;
         drop(pending);
 

@@ -38,7 +38,7 @@ impl Host {
         join(tokio::spawn(async move {
             let mut jobs = Jobs::default();
             loop {
-                let config = host.config_stamps().await;
+                let config = host.config_stamps();
                 let result;
                 (result, jobs) = host.reload_once(jobs).await;
                 if !jobs.are_pending() {

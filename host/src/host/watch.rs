@@ -24,7 +24,9 @@ impl Host {
     /// each result to `report`. The end of a slow compile is another reload. It never returns.
     pub async fn watch(&self, mut report: impl FnMut(Result<(), LoadError>)) {
         let (mut config, loaded) =
-            (self.config_stamps().await, self.plan().request.project.config.clone());
+            (self.config_stamps(), self.plan().request.project.config.clone());
+        // Starting a thread at once would slow the first call.
+        tokio::time::sleep(POLL_INTERVAL).await;
         // The config was read before it was stamped, so compare its text to catch an edit made in
         // between.
         let mut is_config_stale = on_blocking_thread(move || loaded.is_outdated()).await;
@@ -46,13 +48,10 @@ impl Host {
     }
 
     /// The stamps of the config and its trust mark.
-    pub(super) async fn config_stamps(&self) -> Stamps {
-        let project = self.plan().request.project.clone();
-        on_blocking_thread(move || {
-            let config = project.config.path().map(Into::into);
-            stamps_of(config.into_iter().chain(project.trust_mark_path().ok()))
-        })
-        .await
+    pub(super) fn config_stamps(&self) -> Stamps {
+        let project = &self.plan().request.project;
+        let config = project.config.path().map(Into::into);
+        stamps_of(config.into_iter().chain(project.trust_mark_path().ok()))
     }
 
     /// Waits until `config` or a file of the last load has changed, or at once if `has_changed`,

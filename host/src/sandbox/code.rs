@@ -7,12 +7,12 @@ use wasmtime::component::Component;
 
 use super::{
     ComponentError, ComponentSource, Sandbox,
-    bindings::{INTERFACE, PluginPre},
+    bindings::INTERFACE,
     compiler,
     engine::Runtime,
     estimate,
     footprint::Footprint,
-    instance::Linked,
+    instance::{Linked, Toolkit},
     plain::Plain,
 };
 
@@ -84,7 +84,7 @@ impl Code {
         let pre = runtime.linker()?.instantiate_pre(&component);
         let pre = pre.map_err(|error| ComponentError::MissingImport(error.to_string()))?;
         if version.is_some() {
-            return PluginPre::new(pre)
+            return Toolkit::new(pre)
                 .map(Linked::Toolkit)
                 .map_err(|error| ComponentError::WrongTypes(format!("{error:#}")));
         }

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
-use wasmtime::Store;
+use wasmtime::{
+    Store,
+    component::{ComponentExportIndex, InstancePre, TypedFunc},
+    error::Context,
+};
 
 use super::{
     access::Access,
-    bindings::{Plugin, PluginPre, toolkit},
+    bindings::{INTERFACE, PluginPre, VERSION, toolkit},
     fault,
     plain::Plain,
     state::{CallOptions, HostCallHook, InstanceState, MAX_HANDLES},
@@ -21,8 +25,26 @@ const TRANSFER_ALLOWANCE: usize = 1 << 20;
 
 /// A component that is linked, and ready to be instantiated.
 pub enum Linked {
-    Toolkit(PluginPre<InstanceState>),
+    Toolkit(Toolkit),
     Plain(Arc<Plain>),
+}
+
+pub struct Toolkit {
+    pre: PluginPre<InstanceState>,
+    /// The generated bindings would also check the type of `describe`, in each instance.
+    call: ComponentExportIndex,
+}
+
+type CallFunction = TypedFunc<(&'static str, &'static str), (Answer,)>;
+type Answer = Result<toolkit::Output, toolkit::Error>;
+
+impl Toolkit {
+    pub fn new(pre: InstancePre<InstanceState>) -> wasmtime::Result<Self> {
+        let component = pre.component();
+        let interface = component.get_export_index(None, format!("{INTERFACE}@{VERSION}"));
+        let call = component.get_export_index(interface.as_ref(), "call");
+        Ok(Self { pre: PluginPre::new(pre)?, call: call.context("it has no function `call`")? })
+    }
 }
 
 impl Linked {
@@ -37,14 +59,14 @@ impl Linked {
 /// The guest is instantiated during its first call, so that call's limits also cover its start-up code.
 pub struct Instance {
     store: Store<InstanceState>,
-    toolkit: Option<Plugin>,
+    call: Option<CallFunction>,
     plain: Option<wasmtime::component::Instance>,
 }
 
 impl Instance {
     pub fn new(linked: &Linked, access: Arc<Access>, limits: &Limits) -> Self {
         let engine = match linked {
-            Linked::Toolkit(pre) => pre.engine(),
+            Linked::Toolkit(toolkit) => toolkit.pre.engine(),
             Linked::Plain(plain) => plain.pre.engine(),
         };
         let mut store = Store::new(engine, InstanceState::new(access, limits));
@@ -53,16 +75,17 @@ impl Instance {
         store.set_hostcall_fuel(largest_transfer(limits, 1));
         // Leaves room for the handles to resources that the guest defines itself.
         store.set_max_component_handles(MAX_HANDLES * 8);
-        Self { store, toolkit: None, plain: None }
+        Self { store, call: None, plain: None }
     }
 
     pub async fn describe(
         &mut self,
-        pre: &PluginPre<InstanceState>,
+        toolkit: &Toolkit,
         limits: &Limits,
     ) -> Result<toolkit::Manifest, Failure> {
         let describe = async |store: &mut Store<InstanceState>| {
-            ensure_instantiated(&mut self.toolkit, pre, store).await?.call_describe(store).await
+            let plugin = toolkit.pre.instantiate_async(&mut *store).await?;
+            plugin.toolcrib_plugin_toolkit().call_describe(store).await
         };
         run(&mut self.store, limits, &mut Report::default(), describe).await
     }
@@ -86,10 +109,17 @@ impl Instance {
             write_limit: limits.written,
         });
         let result = match linked {
-            Linked::Toolkit(pre) => {
+            Linked::Toolkit(Toolkit { pre, call: export }) => {
                 let invoke = async |store: &mut Store<InstanceState>| {
-                    let guest = ensure_instantiated(&mut self.toolkit, pre, store).await?;
-                    let answer = guest.call_call(&mut *store, &call.tool.name, call.json).await?;
+                    let function = match self.call {
+                        Some(function) => function,
+                        None => {
+                            let guest = pre.instance_pre().instantiate_async(&mut *store).await?;
+                            *self.call.insert(guest.get_typed_func(&mut *store, export)?)
+                        }
+                    };
+                    let (answer,) =
+                        function.call_async(&mut *store, (&*call.tool.name, call.json)).await?;
                     Ok((answer, store.data_mut().finish_files().await?))
                 };
                 let (answer, saved) = run(&mut self.store, limits, report, invoke).await?;
@@ -144,18 +174,6 @@ fn largest_transfer(limits: &Limits, expansion: usize) -> usize {
     let bytes =
         limits.output.saturating_mul(expansion as u64).min(limits.memory).max(limits.output);
     usize::try_from(bytes).unwrap_or(usize::MAX).saturating_add(TRANSFER_ALLOWANCE)
-}
-
-async fn ensure_instantiated<'a>(
-    plugin: &'a mut Option<Plugin>,
-    pre: &PluginPre<InstanceState>,
-    store: &mut Store<InstanceState>,
-) -> wasmtime::Result<&'a toolkit::Guest> {
-    let plugin = match plugin {
-        Some(plugin) => plugin,
-        None => plugin.insert(pre.instantiate_async(store).await?),
-    };
-    Ok(plugin.toolcrib_plugin_toolkit())
 }
 
 async fn run<T>(

@@ -201,15 +201,16 @@ async fn describe(
     request: &ComponentRequest,
     deadline: Instant,
 ) -> Result<toolkit::Manifest, ComponentError> {
-    let pre = match linked {
-        Linked::Toolkit(pre) => pre,
+    let toolkit = match linked {
+        Linked::Toolkit(toolkit) => toolkit,
         Linked::Plain(plain) => {
             let (plain, source) = (plain.clone(), request.source.clone());
             return blocking(move || Ok(plain.manifest(&Docs::of(&source.read()?)))).await;
         }
     };
     let limits = limits_for_describe(request.limits);
-    let ask = async { Instance::new(linked, Arc::default(), &limits).describe(pre, &limits).await };
+    let ask =
+        async { Instance::new(linked, Arc::default(), &limits).describe(toolkit, &limits).await };
     let timeout = Timeout { started: Instant::now(), limit: limits.timeout, slot: None };
     let context = CallContext::default().with_deadline(deadline);
     run_with_deadline(&context, Some(timeout), ask).await.map_err(|failure| match failure {

@@ -59,7 +59,10 @@ impl Calls {
 
     /// Starts the call on this line. Returns `false` if rmcp has to handle the line instead.
     pub fn try_start(self: &Arc<Self>, line: &[u8]) -> bool {
-        let read = |peer| Some((peer, serde_json::from_slice::<CallRequest>(line).ok()?));
+        // Checking the whole line for UTF-8 is quicker than checking each of its strings.
+        let read = |peer| {
+            Some((peer, serde_json::from_str::<CallRequest>(str::from_utf8(line).ok()?).ok()?))
+        };
         let Some((peer, call)) = self.peer.get().and_then(read) else { return false };
         let id = call.id.clone();
         let mut answer = Box::pin(self.clone().answer(call, peer.clone()));
