@@ -52,8 +52,8 @@ pub fn run() {
         ("4 MB of wrong arguments, twice", |scene| {
             Box::pin(scene.post(2, costly::call_with_list("list__run", "0", 4_000_000)))
         }),
-        ("600 KB of them, which are parsed, 16 times", |scene| {
-            Box::pin(scene.post(16, costly::call_with_list("list__run", "0", 600_000)))
+        ("60 KB of them, which are parsed, 16 times", |scene| {
+            Box::pin(scene.post(16, costly::call_with_list("list__run", "0", 60_000)))
         }),
         ("two bodies with 12 MB of small objects", |scene| {
             Box::pin(scene.post(2, costly::call_with_list("list__run", r#"{"a":0}"#, 12_000_000)))

@@ -34,7 +34,10 @@ fn a_file_that_is_no_plugin_stops_every_command_alike() {
     ] {
         let project = Project::with(&[]);
         project.write("plugins/bad.wasm", bytes);
-        for command in [&["list"][..], &["validate"], &["call", "bad.run"], &["serve"]] {
+        // On stdio, `serve` would not wait for a slow load once its client has gone.
+        for command in
+            [&["list"][..], &["validate"], &["call", "bad.run"], &["serve", "--http", "0"]]
+        {
             let run =
                 project.run(command).ends(2, &phrases).ends(2, &["error: plugins/bad.wasm: "]);
             assert_eq!(run.stdout, "");
