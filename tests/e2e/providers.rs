@@ -147,6 +147,11 @@ async fn calls_are_put_together_however_they_are_streamed() {
             json!([fragment(1, "x", SAY, START), fragment(1, (), (), END_A)]),
             one,
         ),
+        (
+            "announced at another index",
+            json!([fragment(0, "x", SAY, ""), fragment(1, "x", SAY, A)]),
+            one,
+        ),
         ("a huge index", json!([fragment(4_000_000_000_u64, "x", SAY, A)]), one),
         (
             "the whole call again",

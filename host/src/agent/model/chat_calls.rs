@@ -123,9 +123,15 @@ impl Calls {
         {
             let parsed = json::parse(&partial.call.arguments).ok();
             let is_blank = ["", "{}"].contains(&partial.call.arguments.trim());
-            let repeats = |(earlier, arguments): &(PartialCall, Option<Value>)| {
+            let is_twin = |earlier: &PartialCall| {
                 (earlier.origin, &earlier.call.name) == (partial.origin, &partial.call.name)
-                    && (is_blank || (parsed.is_some() && *arguments == parsed))
+            };
+            // One with no arguments at all only announced this one.
+            kept.retain(|(earlier, _)| {
+                is_blank || !is_twin(earlier) || !earlier.call.arguments.is_empty()
+            });
+            let repeats = |(earlier, arguments): &(PartialCall, Option<Value>)| {
+                is_twin(earlier) && (is_blank || (parsed.is_some() && *arguments == parsed))
             };
             if !kept.iter().any(repeats) {
                 kept.push((partial, parsed));
