@@ -159,6 +159,20 @@ async fn a_sub_agents_destructive_tool_waits_for_its_owner_on_chat_and_is_denied
 }
 
 #[tokio::test]
+async fn a_run_that_is_refused_no_longer_counts_when_its_client_hears_of_it() {
+    let Scene { ada, .. } = &Scene::new("openai", "http.max_streams_per_user = 1");
+    for _ in 0..20 {
+        for request in [
+            ada.post("/chat", json!({"message": "more", "threadId": "thread_0"})),
+            ada.request(Method::DELETE, "/threads/thread_0"),
+            ada.post("/invocations", json!({"input": "hi", "agent": "nobody"})),
+        ] {
+            assert_eq!(status(request).await, 404);
+        }
+    }
+}
+
+#[tokio::test]
 async fn an_agent_gives_nobody_a_plugin_that_is_hidden_from_them() {
     let scene = Scene::new("openai", "plugin.counter.users = ['carol']");
     let input = json!([call("counter__next", json!({}))]).to_string();

@@ -57,7 +57,7 @@ impl ActiveRun {
             with_timeout(replica.add_run(owner, &run.id, thread, admit)).await??;
         }
         if let Some(thread) = thread {
-            let lock = api.lock_thread(owner, thread).await?;
+            let lock = run.end_on_error(api.lock_thread(owner, thread)).await?;
             run.update(|controls| controls.thread_lock = Some(lock));
         }
         Ok(run)
@@ -83,6 +83,18 @@ impl ActiveRun {
         if let Some(removal) = self.remove() {
             _ = with_timeout(async { Ok(removal.await) }).await;
         }
+    }
+
+    /// Runs a step that may refuse the request, and then [ends](Self::end) the run if it does.
+    pub async fn end_on_error<T>(
+        &self,
+        step: impl Future<Output = Result<T, HttpError>>,
+    ) -> Result<T, HttpError> {
+        let result = step.await;
+        if result.is_err() {
+            self.end().await;
+        }
+        result
     }
 
     fn update<T>(&self, change: impl FnOnce(&mut RunControls) -> T) -> Option<T> {

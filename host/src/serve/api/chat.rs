@@ -72,8 +72,9 @@ pub async fn chat(
     let thread = chat.thread_id.clone().map_or_else(|| new_id("thread"), Ok)?;
     let run = ActiveRun::begin(&api, user.caller.name(), Some(threads::check_id(&thread)?)).await?;
     let store = api.storage.store()?;
-    let view = api.view(&user).await?;
-    let (ready, history) = open_thread(&view, &user, &*store, &thread, &chat).await?;
+    let view = run.end_on_error(api.view(&user)).await?;
+    let (ready, history) =
+        run.end_on_error(open_thread(&view, &user, &*store, &thread, &chat)).await?;
 
     let (sender, mut events) = mpsc::unbounded_channel();
     let writer = Arc::new(Mutex::new(ResponseWriter::new(
@@ -109,8 +110,8 @@ pub async fn invoke(
         input::read(input).map_err(|why| HttpError::new(StatusCode::BAD_REQUEST, why))?;
     check_message("input", &input)?;
     let run = ActiveRun::begin(&api, user.caller.name(), None).await?;
-    let view = api.view(&user).await?;
-    let ready = prepare(&view, agent.as_deref()).await?;
+    let view = run.end_on_error(api.view(&user)).await?;
+    let ready = run.end_on_error(prepare(&view, agent.as_deref())).await?;
     let writer =
         Arc::new(Mutex::new(ResponseWriter::new(&run.id, None, ready.name(), now(), None)));
     let answer = ready.run(input, Run { history, ..run_options(&view, &run, &writer) }).await;
