@@ -167,4 +167,4 @@ def test_a_response_goes_back_in_as_input(model, serve):
     earlier = [item.model_dump() for item in response.output]
     next(post(url, "/invocations", {"input": question + earlier + question}))
     said = [message["content"] for message in asked[2]["messages"]]
-    assert said == ["Help.", "Look.", "Looking.", "Done.", "Look."]
+    assert said == ["Help.", "Look.", "Looking.\n\nDone.", "Look."]
